@@ -1,0 +1,75 @@
+//! What the tests share: the runner, the library, C programs and scratch folders.
+
+mod compile;
+mod outcome;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+pub use compile::{compile, program};
+pub use outcome::{Outcome, Run};
+use tempfile::TempDir;
+
+pub const RUNNER: &str = env!("CARGO_BIN_EXE_mishim");
+
+/// A command that the settings of whoever runs the tests do not reach.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        let prefixes = ["MISHIM_", "MIMALLOC_", "MALLOC_", "LD_PRELOAD"];
+        if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+pub fn mishim<A: AsRef<OsStr>>(arguments: impl IntoIterator<Item = A>) -> Command {
+    let mut runner = command(RUNNER);
+    runner.args(arguments);
+    runner
+}
+
+pub fn library() -> &'static Path {
+    static PATH: LazyLock<PathBuf> =
+        LazyLock::new(|| mishim(["lib"]).succeeds().stdout.trim_end().into());
+    &PATH
+}
+
+/// `program` under the bare library.
+pub fn preloaded(program: impl AsRef<OsStr>) -> Command {
+    let mut command = command(program);
+    command.env("LD_PRELOAD", library());
+    command
+}
+
+/// Runs `mishim run --stats-json FILE ARGUMENTS...` and returns what it wrote as well.
+pub fn run_counted<A: AsRef<OsStr>>(
+    arguments: impl IntoIterator<Item = A>,
+) -> (Outcome, serde_json::Value) {
+    let folder = scratch();
+    let file = folder.path().join("stats.json");
+    let outcome = mishim(["run", "--stats-json"]).arg(&file).args(arguments).finishes();
+    assert!(file.exists(), "no statistics were written\n{outcome}");
+    (outcome, read_json(&file))
+}
+
+pub fn read_json(path: &Path) -> serde_json::Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+pub fn scratch() -> TempDir {
+    tempfile::tempdir().unwrap()
+}
+
+/// A path inside shim-tests/.
+pub fn source(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("shim-tests").join(relative)
+}
+
+pub fn is_root() -> bool {
+    // SAFETY: geteuid has no preconditions.
+    unsafe { libc::geteuid() == 0 }
+}

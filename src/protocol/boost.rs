@@ -1,0 +1,89 @@
+//! The boosts, and how the shim tells the runner what each one did.
+
+use core::sync::atomic::{AtomicU8, AtomicU64};
+
+use super::values::{Invalid, choice, list, parse_switch, same_word};
+
+choice! {
+    Boost {
+        DirectCalls = "direct-calls",
+        FaultAhead = "fault-ahead",
+        BuiltinPages = "builtin-pages",
+        PgJson = "pg-json",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Boosts(u8);
+
+impl Boosts {
+    pub const NONE: Self = Self(0);
+    /// What a bare `--boost` takes.
+    pub const USUAL: Self =
+        Self::NONE.with(Boost::DirectCalls).with(Boost::FaultAhead).with(Boost::BuiltinPages);
+
+    pub const fn with(self, boost: Boost) -> Self {
+        Self(self.0 | 1 << boost as u8)
+    }
+
+    pub const fn contains(self, boost: Boost) -> bool {
+        self.0 & 1 << boost as u8 != 0
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Boost> {
+        Boost::ALL.iter().copied().filter(move |&boost| self.contains(boost))
+    }
+
+    /// Reads a list of names, in which `on` stands for the usual boosts.
+    pub fn parse(text: &str) -> Result<Self, Invalid<'_>> {
+        list(text).try_fold(Self::NONE, |chosen, entry| match parse_switch(entry) {
+            Ok(true) => Ok(Self(chosen.0 | Self::USUAL.0)),
+            Ok(false) => Ok(Self::NONE),
+            Err(_) if same_word(entry, "none") => Ok(Self::NONE),
+            Err(_) => Ok(chosen.with(Boost::parse(entry)?)),
+        })
+    }
+}
+
+choice! {
+    /// What a boost did in one process, or why it stood aside.
+    Outcome {
+        NotAsked = "not-asked",
+        Applied = "applied",
+        WrongProcessor = "wrong-processor",
+        Refused = "refused",
+        Sandboxed = "sandboxed",
+        HeapSmall = "heap-small",
+        OneCpu = "one-cpu",
+        MemoryTight = "memory-tight",
+        NoHugePages = "no-huge-pages",
+    }
+}
+
+impl Outcome {
+    /// Completes "stood aside: ...".
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NotAsked => "it was not asked for in this process",
+            Self::Applied => "",
+            Self::WrongProcessor => "it works only on x86-64",
+            Self::Refused => "the system refused it",
+            Self::Sandboxed => "the program installed a seccomp filter",
+            Self::HeapSmall => "the heap stayed small or did not grow steadily",
+            Self::OneCpu => "only one CPU is allowed",
+            Self::MemoryTight => "memory is tight",
+            Self::NoHugePages => "the heap is not on transparent huge pages",
+        }
+    }
+}
+
+/// A boost's entry in a process's record.
+#[repr(C)]
+pub struct BoostReport {
+    /// An [`Outcome`].
+    pub outcome: AtomicU8,
+    /// How much it did, in its own unit: calls patched, bytes faulted in.
+    pub amount: AtomicU64,
+    /// Memory that it cost.
+    pub private_bytes: AtomicU64,
+}

@@ -1,0 +1,9 @@
+//! All that the shim and the runner share. Nothing here allocates or makes a system call.
+
+pub mod boost;
+pub mod mimalloc_options;
+pub mod readable;
+pub mod residency;
+pub mod session;
+pub mod settings;
+pub mod values;

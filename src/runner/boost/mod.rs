@@ -1,0 +1,31 @@
+//! The runner's half of the boosts: what must be worked out before launch.
+
+mod builtin_pages;
+mod direct_calls;
+mod pg_json;
+
+use std::ffi::OsString;
+
+use super::launch::Environment;
+use crate::protocol::boost::{Boost, Boosts};
+
+/// What the runner has to say about a boost before launch.
+pub struct Note {
+    pub boost: Boost,
+    /// Follows the boost's name and a colon.
+    pub text: String,
+    /// Whether to say it even without `--stats`.
+    pub urgent: bool,
+}
+
+/// Readies each boost for `command`, adding the variables that it needs. A boost that cannot be
+/// readied stands aside with a note.
+pub fn prepare(boosts: Boosts, command: &[OsString], environment: &mut Environment) -> Vec<Note> {
+    let prepare_one = |boost| match boost {
+        Boost::DirectCalls => direct_calls::prepare(command, environment),
+        Boost::FaultAhead => None,
+        Boost::BuiltinPages => builtin_pages::prepare(command, environment),
+        Boost::PgJson => pg_json::prepare(command, environment),
+    };
+    boosts.iter().filter_map(prepare_one).collect()
+}

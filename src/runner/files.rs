@@ -1,0 +1,78 @@
+//! Writing files so that a failure never leaves half of one.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use tempfile::NamedTempFile;
+
+/// Replaces `path` in one step with a file of exactly this mode. A link there is replaced too.
+pub fn install(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    replace(path, content, Some(Permissions::from_mode(mode)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file that the user named for our output. Check it before the work, and write it after.
+pub struct OutputFile {
+    path: PathBuf,
+}
+
+impl OutputFile {
+    /// Fails now if writing is sure to fail later.
+    pub fn check(path: &Path) -> Result<Self> {
+        let check = || {
+            let file = Self { path: std::path::absolute(path)? };
+            if file.path.is_dir() {
+                bail!("it is a folder");
+            }
+            if !file.is_stream() {
+                temporary_beside(&file.target())?;
+            }
+            Ok(file)
+        };
+        check().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn write(&self, content: &[u8]) -> Result<()> {
+        let written = if self.is_stream() {
+            let stream = fs::OpenOptions::new().append(true).open(&self.path);
+            stream.and_then(|mut stream| stream.write_all(content)).map_err(Into::into)
+        } else {
+            let permissions = fs::metadata(&self.path).ok().map(|old| old.permissions());
+            replace(&self.target(), content, permissions)
+        };
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    /// A pipe, a device or one of our own descriptors, none of which may be replaced.
+    fn is_stream(&self) -> bool {
+        let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+        descriptors.iter().any(|name| self.path.starts_with(name))
+            || fs::metadata(&self.path).is_ok_and(|found| !found.is_file())
+    }
+
+    fn target(&self) -> PathBuf {
+        self.path.canonicalize().unwrap_or_else(|_| self.path.clone())
+    }
+}
+
+fn replace(path: &Path, content: &[u8], permissions: Option<Permissions>) -> Result<()> {
+    let mut file = temporary_beside(path)?;
+    file.write_all(content)?;
+    if let Some(permissions) = permissions {
+        file.as_file().set_permissions(permissions)?;
+    }
+    file.as_file().sync_all()?;
+    file.persist(path).map_err(|failed| failed.error)?;
+    Ok(())
+}
+
+fn temporary_beside(path: &Path) -> Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".mishim-").permissions(Permissions::from_mode(0o666));
+    // The error would name the temporary file, which the user has never heard of.
+    Ok(builder.tempfile_in(folder).map_err(|error| std::io::Error::from(error.kind()))?)
+}

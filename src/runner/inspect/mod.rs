@@ -1,0 +1,1 @@
+//! Reading executables without running them.

@@ -1,0 +1,87 @@
+//! What the kernel can give in huge pages, and how to make it give more.
+
+use std::fs;
+
+use crate::protocol::residency::{kib_field, leading_number};
+use crate::protocol::settings::HugePages;
+use crate::runner::units::Bytes;
+
+pub const TRANSPARENT: &str = "/sys/kernel/mm/transparent_hugepage";
+
+/// The bracketed word in one of the files for transparent huge pages, such as `enabled`.
+pub fn transparent_setting(file: &str) -> Option<String> {
+    let text = fs::read_to_string(format!("{TRANSPARENT}/{file}")).ok()?;
+    Some(text.split_once('[')?.1.split_once(']')?.0.to_owned())
+}
+
+/// Why advice gets no transparent huge pages, with the remedy.
+pub fn transparent_obstacle() -> Option<String> {
+    match transparent_setting("enabled").as_deref() {
+        None => Some("this kernel shows no transparent huge pages; it needs CONFIG_TRANSPARENT_HUGEPAGE and /sys".into()),
+        Some("never") => Some(format!(
+            "transparent huge pages are off; to turn them on: echo madvise | sudo tee {TRANSPARENT}/enabled"
+        )),
+        Some(_) => None,
+    }
+}
+
+/// The hugetlb pages of one size.
+pub struct Pool {
+    pub page_bytes: u64,
+    pub total: u64,
+    /// Free and not promised to any mapping.
+    pub available: u64,
+}
+
+impl Pool {
+    /// The pool that a hugetlb mode draws on, if the kernel supports its page size.
+    pub fn of(mode: HugePages) -> Option<Self> {
+        let page_bytes = match mode {
+            HugePages::Hugetlb1G => 1 << 30,
+            _ => kib_field(&fs::read("/proc/meminfo").ok()?, b"Hugepagesize:")?,
+        };
+        let read = |file| leading_number(&fs::read(format!("{}/{file}", folder(page_bytes))).ok()?);
+        let available = read("free_hugepages")?.saturating_sub(read("resv_hugepages")?);
+        Some(Self { page_bytes, total: read("nr_hugepages")?, available })
+    }
+
+    /// The command that adds room for a heap of 1 GiB and its copy after a fork.
+    pub fn growth_command(&self) -> String {
+        let pages = self.total + (2u64 << 30).div_ceil(self.page_bytes);
+        format!("echo {pages} | sudo tee {}/nr_hugepages", folder(self.page_bytes))
+    }
+}
+
+fn folder(page_bytes: u64) -> String {
+    format!("/sys/kernel/mm/hugepages/hugepages-{}kB", page_bytes >> 10)
+}
+
+/// Why the kernel cannot give what was asked for by name. `auto` asks for nothing in particular.
+pub fn huge_page_warning(mode: HugePages) -> Option<String> {
+    let obstacle = match mode {
+        HugePages::Auto | HugePages::Never => None,
+        HugePages::Always => transparent_obstacle(),
+        HugePages::Hugetlb | HugePages::Hugetlb1G => pool_obstacle(mode),
+    };
+    obstacle.map(|obstacle| format!("huge-pages={}: {obstacle}", mode.name()))
+}
+
+fn pool_obstacle(mode: HugePages) -> Option<String> {
+    let Some(pool) = Pool::of(mode) else {
+        return Some("this kernel has no hugetlb pool of that page size, so the heap uses transparent huge pages".into());
+    };
+    // The shim takes 32 MiB or one page at a time, and leaves as much again.
+    let needed = 2 * (32u64 << 20).div_ceil(pool.page_bytes);
+    let state = if pool.total == 0 {
+        "is empty".into()
+    } else {
+        format!("has {} free of the {needed} needed", pool.available)
+    };
+    (pool.available < needed).then(|| {
+        format!(
+            "the hugetlb pool of {} pages {state}, so the heap uses transparent huge pages; to fill it: {}",
+            Bytes(pool.page_bytes),
+            pool.growth_command()
+        )
+    })
+}

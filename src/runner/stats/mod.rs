@@ -1,0 +1,1 @@
+//! Reading the counters of a session, and presenting them.

@@ -1,0 +1,1 @@
+//! Running a program as a child, as if the runner were not there.
