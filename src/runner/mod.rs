@@ -25,6 +25,7 @@ mod library;
 mod os;
 mod output;
 mod preflight;
+mod recording;
 mod setting_args;
 mod stats;
 mod supervise;

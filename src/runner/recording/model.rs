@@ -1,0 +1,78 @@
+//! What a profile holds. The names of these fields are the keys of the saved file.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Bucket, Code, StackId};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// Since 1970. Every other time counts from this one.
+    pub started_unix_ns: u64,
+    pub duration_ns: u64,
+    /// The mean number of bytes between samples; none if every allocation was recorded.
+    pub sample_bytes: Option<u64>,
+    /// Processes that found no room for a record, and of which nothing is known.
+    pub dropped_processes: u64,
+    /// Anything else that whoever reads the figures must know, a sentence each.
+    pub notes: Vec<String>,
+    pub code: Code,
+    pub processes: Vec<Process>,
+}
+
+/// One program in one process. A fork and an exec each begin a new one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub command: String,
+    pub ending: Ending,
+    /// The most requested bytes that were live at once.
+    pub peak_bytes: u64,
+    /// Nanoseconds and live requested bytes, in order of time.
+    pub timeline: Vec<(u64, u64)>,
+    pub sites: Vec<Site>,
+    pub dropped: Dropped,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    /// It exited, crashed or was killed.
+    #[default]
+    Ended,
+    /// It executed another program, so what it had not freed is no leak.
+    Replaced,
+    /// It was still running when the profile was taken.
+    Running,
+}
+
+/// What one call stack allocated in one process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub stack: StackId,
+    pub figures: Figures,
+    /// Requested bytes. Any buckets will do, and empty ones are left out.
+    pub sizes: Vec<Bucket>,
+    /// Nanoseconds, for the blocks that were freed.
+    pub lifetimes: Vec<Bucket>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Figures {
+    pub allocated: Amount,
+    /// Live when the process's heap was at its largest.
+    pub peak: Amount,
+    /// Live at the end.
+    pub live: Amount,
+}
+
+/// What a process's full tables could not hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    /// Allocations whose stack found no room. They are in no site.
+    pub unattributed: Amount,
+    /// Allocations that count in their site's `allocated` but were not followed until their free.
+    pub untracked: Amount,
+}
