@@ -2,6 +2,7 @@
 
 mod compile;
 mod outcome;
+pub mod postgres;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
