@@ -80,16 +80,16 @@ impl From<Bucket> for (u64, u64, Short) {
     }
 }
 
-/// Is written with at most two decimals, and with none if it is whole.
+/// Is written with at most two decimals, with none if it is whole, and never below zero.
 pub struct Short(pub f64);
 
 impl Serialize for Short {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let fractional = self.0.abs() < 1e6 && self.0.fract() != 0.0;
+        let fractional = (0.0..1e6).contains(&self.0) && self.0.fract() != 0.0;
         if fractional {
             out.serialize_f64((self.0 * 100.0).round() / 100.0)
         } else {
-            out.serialize_i64(self.0.round() as i64)
+            out.serialize_u64(self.0.round() as u64)
         }
     }
 }

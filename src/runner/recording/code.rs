@@ -1,6 +1,6 @@
 //! The call stacks of a profile, and the code that they run through.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
@@ -18,8 +18,31 @@ pub struct Code {
     pub modules: Vec<Module>,
     pub functions: Vec<Function>,
     pub frames: Vec<Frame>,
-    /// Innermost frame first, starting with the caller of `malloc`.
+    /// Innermost frame first, starting with the caller of `malloc`. Never empty.
     pub stacks: Vec<Vec<FrameId>>,
+}
+
+impl Code {
+    /// Every call of a stack, inlined ones included, innermost first.
+    pub fn places_of(&self, stack: StackId) -> impl DoubleEndedIterator<Item = &Place> + Clone {
+        self.stacks[stack as usize].iter().flat_map(|&frame| &self.frames[frame as usize].places)
+    }
+
+    pub fn functions_of(
+        &self,
+        stack: StackId,
+    ) -> impl DoubleEndedIterator<Item = &Function> + Clone {
+        self.places_of(stack).map(|place| &self.functions[place.function as usize])
+    }
+
+    /// The names of the modules that have frames but could not be read.
+    pub fn unread_modules(&self) -> Vec<&str> {
+        let used: BTreeSet<_> = self.frames.iter().filter_map(|frame| frame.module).collect();
+        let modules = used.into_iter().map(|id| &self.modules[id as usize]);
+        // The kernel's own module has no path.
+        let unread = modules.filter(|it| it.naming == Naming::Nothing && it.path.contains('/'));
+        unread.map(Module::file_name).collect()
+    }
 }
 
 /// An executable or a library.
@@ -28,6 +51,27 @@ pub struct Module {
     pub path: String,
     /// In lower-case hexadecimal; empty if it has none.
     pub build_id: String,
+    pub naming: Naming,
+}
+
+impl Module {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+/// Where a module's names came from, poorest first.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Naming {
+    /// The file had gone, or had another build ID.
+    #[default]
+    Nothing,
+    Exports,
+    Symbols,
+    DebugInfo,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,6 +82,16 @@ pub struct Function {
     pub symbol: String,
     /// The source file; empty if unknown.
     pub file: String,
+}
+
+impl Function {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn is_nameless(&self) -> bool {
+        self.name.contains("+0x")
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -67,13 +121,17 @@ pub struct CodeBuilder {
 impl CodeBuilder {
     /// `build_id` is that of the loaded image. A file that has another one gives no names.
     pub fn module(&mut self, path: &str, build_id: &[u8]) -> ModuleId {
-        self.modules.intern(Module { path: path.to_owned(), build_id: hexadecimal(build_id) })
+        let (path, build_id) = (path.to_owned(), hexadecimal(build_id));
+        self.modules.intern(Module { path, build_id, naming: Naming::Nothing })
     }
 
     /// Takes frames innermost first, each as its module and [`Frame::address`]: that is, the
     /// return address less one, less the load bias.
     pub fn stack(&mut self, frames: impl IntoIterator<Item = (Option<ModuleId>, u64)>) -> StackId {
-        let stack = frames.into_iter().map(|frame| self.frames.intern(frame)).collect();
+        let mut stack: Vec<_> = frames.into_iter().map(|it| self.frames.intern(it)).collect();
+        if stack.is_empty() {
+            stack.push(self.frames.intern((None, 0)));
+        }
         self.stacks.intern(stack)
     }
 

@@ -4,13 +4,21 @@
 //! the result in a [`Profile`]. Nothing that reads a profile needs the binaries again.
 
 mod amount;
+pub mod callers;
 mod code;
 pub mod file;
+pub mod histogram;
+mod metric;
 mod model;
 pub mod summary;
 mod symbols;
+mod validation;
+mod wrappers;
 
-pub use amount::{Amount, Bucket};
-pub use code::{Code, CodeBuilder, Frame, Function, Module, ModuleId, Place, StackId};
+pub use amount::{Amount, Bucket, Short};
+pub use code::{
+    Code, CodeBuilder, Frame, Function, Interner, Module, ModuleId, Naming, Place, StackId,
+};
+pub use metric::{Estimate, Metric};
 pub use model::{Dropped, Ending, Figures, Process, Profile, Site};
 pub use symbols::Symbolizer;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Amount, Bucket, Code, StackId};
+use crate::runner::units::{Bytes, Count};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -28,9 +29,10 @@ pub struct Process {
     pub parent: u32,
     pub command: String,
     pub ending: Ending,
-    /// The most requested bytes that were live at once.
+    /// The most bytes that were live at once. It is measured apart from the sites, and need not
+    /// equal their sum.
     pub peak_bytes: u64,
-    /// Nanoseconds and live requested bytes, in order of time.
+    /// Nanoseconds and live bytes, in order of time.
     pub timeline: Vec<(u64, u64)>,
     pub sites: Vec<Site>,
     pub dropped: Dropped,
@@ -75,4 +77,62 @@ pub struct Dropped {
     pub unattributed: Amount,
     /// Allocations that count in their site's `allocated` but were not followed until their free.
     pub untracked: Amount,
+}
+
+impl Profile {
+    pub fn sites(&self) -> impl Iterator<Item = &Site> {
+        self.processes.iter().flat_map(|process| &process.sites)
+    }
+
+    /// Its `peak` is the sum of each process's own.
+    pub fn total(&self) -> Figures {
+        let mut total = Figures::default();
+        self.processes.iter().for_each(|process| total += process.total());
+        total
+    }
+
+    pub fn command_line(&self) -> String {
+        shell_words::join(&self.command)
+    }
+
+    /// Whatever makes the figures or the names less than they seem, a sentence each.
+    pub fn caveats(&self) -> Vec<String> {
+        let mut caveats = self.notes.clone();
+        let mut dropped = Dropped::default();
+        for process in &self.processes {
+            dropped.unattributed += process.dropped.unattributed;
+            dropped.untracked += process.dropped.untracked;
+        }
+        let losses = [
+            (dropped.unattributed, "the table of stacks was full, so they are in no site"),
+            (
+                dropped.untracked,
+                "the table of live blocks was full, so they have no lifetime and never count as live",
+            ),
+        ];
+        for (Amount { count, bytes, .. }, why) in
+            losses.into_iter().filter(|(lost, _)| lost.count > 0.0)
+        {
+            let (count, bytes) = (Count(count.round() as u64), Bytes(bytes as u64));
+            caveats.push(format!("dropped {bytes} in {count} blocks: {why}."));
+        }
+        if self.dropped_processes > 0 {
+            let count = Count(self.dropped_processes);
+            caveats.push(format!("dropped {count} processes: the table of processes was full."));
+        }
+        let unread = self.code.unread_modules();
+        if !unread.is_empty() {
+            let unread = unread.join(", ");
+            caveats.push(format!("no names from files that had gone or changed: {unread}."));
+        }
+        caveats
+    }
+}
+
+impl Process {
+    pub fn total(&self) -> Figures {
+        let mut total = Figures { allocated: self.dropped.unattributed, ..Figures::default() };
+        self.sites.iter().for_each(|site| total += site.figures);
+        total
+    }
 }

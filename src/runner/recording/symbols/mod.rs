@@ -1,21 +1,184 @@
-//! Giving names to addresses.
+//! Giving names to addresses, from files on this machine alone.
 
+mod debug_files;
+mod dwarf;
+mod names;
+mod sections;
+mod tables;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use object::Object;
+
+use self::debug_files::Binary;
 use super::code::Interner;
-use super::{Code, Function, Place};
+use super::{Code, Frame, Function, Module, Naming, Place};
+
+/// The name of a frame in no module, such as one in generated code.
+const UNKNOWN: &str = "[unknown]";
+const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+/// The functions at one address with their lines, innermost first.
+type Chain = Vec<(Function, u32)>;
+
+/// What is known of one module.
+#[derive(Default)]
+struct Findings {
+    naming: Naming,
+    chains: HashMap<u64, Chain>,
+}
 
 /// Keep one to name many profiles: it remembers what it has looked up.
-#[derive(Default)]
-pub struct Symbolizer {}
+pub struct Symbolizer {
+    debug_folders: Vec<PathBuf>,
+    /// By path and build ID.
+    known: HashMap<(String, String), Findings>,
+}
+
+impl Default for Symbolizer {
+    fn default() -> Self {
+        Self::with_debug_folders(Vec::new())
+    }
+}
 
 impl Symbolizer {
+    /// Searches these folders for debug files, and then the system's.
+    pub fn with_debug_folders(mut debug_folders: Vec<PathBuf>) -> Self {
+        debug_folders.push(SYSTEM_DEBUG_FOLDER.into());
+        Self { debug_folders, known: HashMap::new() }
+    }
+
+    /// Names the frames that have no name yet, and those for which there is now a better source.
     pub fn name_frames(&mut self, code: &mut Code) {
+        self.look_up(code);
         let mut functions = Interner::default();
         for frame in &mut code.frames {
-            let path = frame.module.map_or("", |id| &code.modules[id as usize].path);
-            let name = format!("{}+{:#x}", path.rsplit('/').next().unwrap_or(path), frame.address);
-            let function = functions.intern(Function { name, ..Function::default() });
-            frame.places = vec![Place { function, line: 0 }];
+            let module = frame.module.map(|id| &code.modules[id as usize]);
+            let chain = match module.and_then(|module| self.better_chain(module, frame)) {
+                Some(chain) => chain.clone(),
+                None if frame.places.is_empty() => vec![(Function::named(UNKNOWN), 0)],
+                None => (frame.places.iter())
+                    .map(|place| (code.functions[place.function as usize].clone(), place.line))
+                    .collect(),
+            };
+            let place = |(function, line)| Place { function: functions.intern(function), line };
+            frame.places = chain.into_iter().map(place).collect();
         }
         code.functions = functions.into_values();
+        for module in &mut code.modules {
+            let found = self.known.get(&key(module)).map(|findings| findings.naming);
+            module.naming = module.naming.max(found.unwrap_or_default());
+        }
     }
+
+    fn better_chain(&self, module: &Module, frame: &Frame) -> Option<&Chain> {
+        let findings = self.known.get(&key(module))?;
+        let better = frame.places.is_empty() || findings.naming > module.naming;
+        findings.chains.get(&frame.address).filter(|_| better)
+    }
+
+    fn look_up(&mut self, code: &Code) {
+        let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
+        for frame in &code.frames {
+            let Some(id) = frame.module else { continue };
+            // Without a build ID, nothing shows later that a file is still the one that ran.
+            if frame.places.is_empty() || !code.modules[id as usize].build_id.is_empty() {
+                wanted.entry(id).or_default().insert(frame.address);
+            }
+        }
+        let unknown = |(id, addresses): (u32, BTreeSet<u64>)| {
+            let module = &code.modules[id as usize];
+            let known = self.known.get(&key(module));
+            let is_new = |address: &u64| known.is_none_or(|it| !it.chains.contains_key(address));
+            let addresses: Vec<_> = addresses.into_iter().filter(is_new).collect();
+            (!addresses.is_empty()).then_some((module, addresses))
+        };
+        let jobs: Vec<_> = wanted.into_iter().filter_map(unknown).collect();
+        let found = in_parallel(&jobs, |(module, at)| examine(module, at, &self.debug_folders));
+        for ((module, _), found) in jobs.iter().zip(found) {
+            let findings = self.known.entry(key(module)).or_default();
+            findings.naming = found.naming;
+            findings.chains.extend(found.chains);
+        }
+    }
+}
+
+fn key(module: &Module) -> (String, String) {
+    (module.path.clone(), module.build_id.clone())
+}
+
+/// `addresses` are in order.
+fn examine(module: &Module, addresses: &[u64], debug_folders: &[PathBuf]) -> Findings {
+    let binary = Binary::open(Path::new(&module.path), &module.build_id);
+    let separate = debug_files::find(module, binary.as_ref(), debug_folders);
+    let binaries: Vec<_> = separate.iter().chain(&binary).collect();
+    let files: Vec<_> = binaries.iter().filter_map(|binary| binary.parse()).collect();
+
+    let with_dwarf = binaries.iter().find(|binary| binary.has_dwarf());
+    let from_dwarf = with_dwarf.and_then(|binary| {
+        let shared = debug_files::find_supplement(binary, debug_folders);
+        let shared = shared.as_ref().and_then(Binary::parse);
+        dwarf::chains(&binary.parse()?, shared.as_ref(), addresses)
+    });
+    let naming = match &from_dwarf {
+        Some(_) => Naming::DebugInfo,
+        None if files.iter().any(|file| file.symbol_table().is_some()) => Naming::Symbols,
+        None if !files.is_empty() => Naming::Exports,
+        None => Naming::Nothing,
+    };
+
+    let mut from_dwarf = from_dwarf.unwrap_or_default();
+    let complete = |(&address, holder): (&u64, tables::Holder)| {
+        let mut chain = from_dwarf.remove(&address).unwrap_or_else(|| vec![Default::default()]);
+        if let Some((outermost, _)) = chain.last_mut() {
+            name_outermost(outermost, &holder, module, address);
+        }
+        (address, chain)
+    };
+    let holders = tables::holders(&files, addresses);
+    Findings { naming, chains: addresses.iter().zip(holders).map(complete).collect() }
+}
+
+/// A symbol beats DWARF, which has glibc's internal aliases and leaves static C++ unqualified.
+fn name_outermost(function: &mut Function, holder: &tables::Holder, module: &Module, address: u64) {
+    if let Some(symbol) = holder.symbol {
+        *function =
+            Function { file: std::mem::take(&mut function.file), ..names::function(symbol) };
+    }
+    if function.name.is_empty() {
+        function.name = format!("{}+{:#x}", module.file_name(), holder.start.unwrap_or(address));
+    }
+}
+
+/// Maps on a few threads, or on this one if no other can be started.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    const AT_ONCE: usize = 16;
+    let work = &work;
+    let batch = |items: &[T]| {
+        thread::scope(|scope| {
+            let start =
+                |item| (item, thread::Builder::new().spawn_scoped(scope, move || work(item)));
+            let started: Vec<_> = items.iter().map(start).collect();
+            let results = started.into_iter().map(|(item, thread)| match thread {
+                Ok(thread) => {
+                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                }
+                Err(_) => work(item),
+            });
+            results.collect::<Vec<_>>()
+        })
+    };
+    items.chunks(AT_ONCE).flat_map(batch).collect()
+}
+
+/// The indices of those of the ordered `addresses` that lie in `start..end`.
+fn within(addresses: &[u64], start: u64, end: u64) -> std::ops::Range<usize> {
+    // Linkers leave the code that they discard described at address zero.
+    if start == 0 {
+        return 0..0;
+    }
+    let first = addresses.partition_point(|&address| address < start);
+    first..first + addresses[first..].partition_point(|&address| address < end)
 }
