@@ -18,6 +18,7 @@ mod choices;
 mod config_file;
 pub mod failure;
 mod files;
+mod html;
 pub mod inherited;
 mod inspect;
 mod launch;
