@@ -98,24 +98,11 @@ impl Profile {
     /// Whatever makes the figures or the names less than they seem, a sentence each.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = self.notes.clone();
-        let mut dropped = Dropped::default();
-        for process in &self.processes {
-            dropped.unattributed += process.dropped.unattributed;
-            dropped.untracked += process.dropped.untracked;
-        }
-        let losses = [
-            (dropped.unattributed, "the table of stacks was full, so they are in no site"),
-            (
-                dropped.untracked,
-                "the table of live blocks was full, so they have no lifetime and never count as live",
-            ),
-        ];
-        for (Amount { count, bytes, .. }, why) in
-            losses.into_iter().filter(|(lost, _)| lost.count > 0.0)
-        {
-            let (count, bytes) = (Count(count.round() as u64), Bytes(bytes as u64));
-            caveats.push(format!("dropped {bytes} in {count} blocks: {why}."));
-        }
+        caveats.extend(self.caveat_of_dropped_stacks());
+        caveats.extend(self.caveat_of(
+            |dropped| dropped.untracked,
+            "the table of live blocks was full, so they have no lifetime and never count as live",
+        ));
         if self.dropped_processes > 0 {
             let count = Count(self.dropped_processes);
             caveats.push(format!("dropped {count} processes: the table of processes was full."));
@@ -126,6 +113,18 @@ impl Profile {
             caveats.push(format!("no names from files that had gone or changed: {unread}."));
         }
         caveats
+    }
+
+    pub fn caveat_of_dropped_stacks(&self) -> Option<String> {
+        let why = "the table of stacks was full, so their callers are unknown";
+        self.caveat_of(|dropped| dropped.unattributed, why)
+    }
+
+    fn caveat_of(&self, part: fn(&Dropped) -> Amount, why: &str) -> Option<String> {
+        let mut lost = Amount::default();
+        self.processes.iter().for_each(|process| lost += part(&process.dropped));
+        let (count, bytes) = (Count(lost.count.round() as u64), Bytes(lost.bytes as u64));
+        (lost.count > 0.0).then(|| format!("dropped {bytes} in {count} blocks: {why}."))
     }
 }
 

@@ -1,0 +1,114 @@
+// The flame graph. It grows downwards, and only frames wide enough to see are worked out.
+
+const ROW_PIXELS = 20;
+const LEAST_PIXELS = 1.5;
+const LABEL_PIXELS = 24;
+
+// The sites whose stacks begin with the same names.
+class Branch {
+  constructor(view, parent, name, sites) {
+    Object.assign(this, { view, parent, name, sites });
+    this.depth = parent ? parent.depth + 1 : 0;
+    this.sum = sumOf(sites, view.metric);
+    // A stack that has vanished since the base keeps its room.
+    this.weight = data.base ? weightWithBase(sites, view.metric) : this.sum.now;
+  }
+
+  get label() {
+    return this.parent ? data.names[this.name] : "all";
+  }
+
+  // From the root down to this branch.
+  get ancestry() {
+    const branches = [];
+    for (let branch = this; branch; branch = branch.parent) branches.push(branch);
+    return branches.reverse();
+  }
+
+  children() {
+    const groups = groupBy(this.sites, ({ path }) => {
+      const names = data.paths[path];
+      return names[this.view.inverted ? names.length - 1 - this.depth : this.depth];
+    });
+    groups.delete(undefined);
+    const children = [...groups].map(([name, sites]) => new Branch(this.view, this, name, sites));
+    return children.sort((a, b) => b.weight - a.weight || a.name - b.name);
+  }
+
+  // As far along these names as the stacks go.
+  follow(names) {
+    let branch = this;
+    for (const name of names) {
+      const child = branch.children().find((it) => it.name === name && it.weight > 0);
+      if (!child) break;
+      branch = child;
+    }
+    return branch;
+  }
+}
+
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return groups;
+}
+
+const sumsByPath = (sites, metric) =>
+  [...groupBy(sites, (site) => site.path)].map(([path, group]) => ({ path, sum: sumOf(group, metric) }));
+
+const weightWithBase = (sites, metric) =>
+  sumsByPath(sites, metric).reduce((weight, { sum }) => weight + Math.max(sum.now, sum.base), 0);
+
+function colour({ label, sum, parent }) {
+  if (data.base && sum.isClear) {
+    const strength = Math.abs(sum.change) / Math.max(sum.now, sum.base);
+    return `hsl(${sum.change > 0 ? 6 : 212} 85% ${88 - 20 * strength}%)`;
+  }
+  if (data.base || !parent) return "hsl(220 10% 85%)";
+  let hash = 0;
+  for (const letter of label) hash = (hash * 31 + letter.codePointAt(0)) % 9973;
+  return `hsl(${14 + (hash % 36)} ${label.includes("+0x") ? 35 : 88}% ${70 + (hash % 9)}%)`;
+}
+
+function describeBranch(branch) {
+  const { sum, label, view } = branch;
+  const figure = `${view.metric.show(sum.now)} ${sum.marginText()}`.trim();
+  if (data.base) return `${label}\n${view.metric.show(sum.base)} → ${figure}\n${sum.changeText(view.metric)}`;
+  return `${label}\n${figure}, ${percent(sum.now, branch.ancestry[0].sum.now)} of all`;
+}
+
+function drawFlame(focus, matches, zoomTo) {
+  const flame = byId("flame");
+  const pixels = flame.clientWidth;
+  const frames = document.createDocumentFragment();
+  let rows = 0;
+  const place = (branch, left, width) => {
+    const hasRoom = width * pixels >= LABEL_PIXELS;
+    const frame = element("div", { className: "frame", role: "button" }, hasRoom ? branch.label : "");
+    frame.classList.toggle("above", branch.depth < focus.depth);
+    frame.classList.toggle("match", matches.has(branch.name));
+    frame.style.cssText = `left: ${100 * left}%; width: ${100 * width}%; top: ${branch.depth * ROW_PIXELS}px; background: ${colour(branch)}`;
+    if (hasRoom) frame.tabIndex = 0;
+    frame.onclick = () => zoomTo(branch);
+    frame.onkeydown = (event) => event.key === "Enter" && zoomTo(branch);
+    explain(frame, () => describeBranch(branch));
+    frames.append(frame);
+    rows = Math.max(rows, branch.depth + 1);
+  };
+  for (const branch of focus.ancestry.slice(0, -1)) place(branch, 0, 1);
+  const pending = focus.weight ? [[focus, 0]] : [];
+  while (pending.length) {
+    let [branch, left] = pending.pop();
+    place(branch, left, branch.weight / focus.weight);
+    for (const child of branch.children()) {
+      if ((child.weight / focus.weight) * pixels >= LEAST_PIXELS) pending.push([child, left]);
+      left += child.weight / focus.weight;
+    }
+  }
+  flame.replaceChildren(rows ? frames : element("p", { className: "quiet" }, "Nothing to show for this metric."));
+  flame.style.height = rows ? `${rows * ROW_PIXELS}px` : "";
+}
