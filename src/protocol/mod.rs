@@ -2,6 +2,7 @@
 
 pub mod boost;
 pub mod mimalloc_options;
+pub mod plan;
 pub mod readable;
 pub mod residency;
 pub mod session;

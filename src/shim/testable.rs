@@ -1,1 +1,8 @@
 //! The modules of the shim whose unit tests run in an ordinary process.
+
+#[cfg(target_arch = "x86_64")]
+#[path = "boost/pg_json/escape.rs"]
+mod escape;
+
+#[path = "boost/direct_calls/rewrite.rs"]
+mod rewrite;

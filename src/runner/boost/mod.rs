@@ -2,6 +2,7 @@
 
 mod builtin_pages;
 mod direct_calls;
+mod machine_code;
 mod pg_json;
 
 use std::ffi::OsString;
