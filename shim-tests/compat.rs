@@ -6,16 +6,16 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
-use harness::{Case, allocator_of, case_names, passed};
+use harness::{Case, allocator_of, case_names, is_sanitized, passed};
 
-use crate::support::{RUNNER, Run, library, read_json, scratch};
+use crate::support::{RUNNER, Run, WINDOW, library, read_json, scratch};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
     /// The control: a case that fails here is itself wrong.
     Glibc,
     Run,
-    /// The library alone. Here and below mimalloc starts at once, so the late start hides nothing.
+    /// The library alone.
     Bare,
     Counted,
     Boosted,
@@ -24,33 +24,39 @@ enum Mode {
 impl Mode {
     const ALL: [Self; 5] = [Self::Glibc, Self::Run, Self::Bare, Self::Counted, Self::Boosted];
 
+    /// Most modes start mimalloc at once, so that the late start hides nothing.
+    fn starts_late(self, case: &str) -> bool {
+        self == Self::Run || (self != Self::Bare && case.starts_with("start_"))
+    }
+
     fn prefix(self, case: &str) -> Vec<OsString> {
         let preload = format!("LD_PRELOAD={}", library().display());
-        let at_once = "--start-after=0";
+        let start = if self.starts_late(case) { "--start-after=1M" } else { "--start-after=0" };
         let words: &[&str] = match self {
             Self::Glibc => &[],
             Self::Run => &[RUNNER, "run", "--"],
             Self::Bare => &["env", &preload, "MISHIM_START_AFTER=0"],
-            Self::Counted => &[RUNNER, "run", at_once, "--stats-json=stats.json", "--"],
+            Self::Counted => &[RUNNER, "run", start, "--stats-json=stats.json", "--"],
             // The case forbids threads, and fault-ahead is one.
             Self::Boosted if case == "process_state_untouched" => {
-                &[RUNNER, "run", at_once, "--boost=direct-calls,builtin-pages", "--"]
+                &[RUNNER, "run", start, "--boost=direct-calls,builtin-pages", "--"]
             }
-            Self::Boosted => &[RUNNER, "run", at_once, "--boost", "--"],
+            Self::Boosted => &[RUNNER, "run", start, "--boost", "--"],
         };
         words.iter().map(OsString::from).collect()
     }
 }
 
-/// A sanitizer's runtime must be the first library, so the runner leaves the shim out.
-fn is_sanitized(case: &str) -> bool {
-    case.starts_with("asan_")
-}
-
 fn try_in(mode: Mode, name: &str, case: &Case) -> Result<(), String> {
     let folder = scratch();
-    let outcome = case.command(&mode.prefix(name), folder.path()).finishes();
+    // A sanitizer's runtime must be the first library, so the runner leaves the shim out.
     let wants_shim = mode != Mode::Glibc && !is_sanitized(name);
+    let mut command = case.command(&mode.prefix(name), folder.path());
+    if wants_shim {
+        command.env("CASE_WINDOW", format!("{:x}-{:x}", WINDOW.start, WINDOW.end));
+        command.envs(mode.starts_late(name).then_some(("CASE_STARTS_LATE", "1")));
+    }
+    let outcome = command.finishes();
     let fault = if !passed(&outcome) {
         "the case failed"
     } else if (allocator_of(&outcome) == Some(library())) != wants_shim {
@@ -95,56 +101,131 @@ fn every_case_file_has_a_test() {
 }
 
 cases! {
+    aligned_blocks_every_size,
+    aligned_blocks_very_many,
     aligned_family_contract,
     allocate_before_constructors,
     allocate_during_exit,
     #[ignore = "needs the sanitizer runtimes"]
     asan_program_runs,
+    blocks_cross_every_way,
+    calloc_after_any_reuse,
+    calloc_after_locked_block,
+    cfree_in_old_program,
     daemon_reuses_descriptors,
     deepbind_plugin_frees,
+    deepbind_plugin_resizes,
+    dlmopen_plugin_has_own_libc,
+    errno_kept_by_every_call,
     errno_kept_on_success,
+    errno_kept_when_kernel_refuses,
+    errno_set_for_bad_alignment,
     errno_set_on_failure,
+    exit_from_secondary_thread,
     first_allocation_inside_atfork,
+    fork_child_frees_lost_threads_blocks,
     fork_copy_on_write_cost,
     fork_handler_waits_for_allocator,
+    fork_handlers_allocate,
+    fork_in_signal_handler,
     fork_while_stdio_allocates,
     fork_while_threads_allocate,
+    fork_while_threads_report,
+    fork_without_handlers,
+    freed_memory_serves_other_sizes,
     huge_alignment,
+    interposer_adds_headers,
+    interposer_calls_libc_names,
+    interposer_calls_next,
+    interposer_is_minimal_allocator,
+    interposer_is_whole_allocator,
     large_free_returns_memory,
+    layout_legacy,
+    layout_mostly_reserved,
     libc_handle_malloc,
     libc_prefixed_aliases,
+    libc_resizes_program_buffers,
     main_thread_exits_first,
+    mallinfo_counts_all_threads,
+    mallinfo_sees_small_leak,
     mallinfo_tracks_usage,
+    malloc_reports_cover_all_threads,
+    malloc_trim_between_survivors,
+    malloc_trim_covers_all_threads,
     malloc_trim_releases,
+    mallopt_keeps_memory,
     many_threads_footprint,
     memalign_odd_alignment,
     minimal_stack_thread,
+    mlockall_after_growth,
+    mlockall_before_growth,
     mlockall_small_footprint,
+    #[ignore = "needs a C++ compiler"]
+    new_fails_when_exhausted,
     #[ignore = "needs a C++ compiler"]
     new_handler_retries,
     #[ignore = "needs a C++ compiler"]
+    new_in_plugin_of_c_program,
+    #[ignore = "needs a C++ compiler"]
     new_throws_bad_alloc,
     oversized_request_refused,
+    own_allocator_in_library,
+    own_free_only,
+    own_libc_wrappers_allocate,
     #[ignore = "needs a C++ compiler"]
     own_malloc_in_program,
+    own_malloc_wraps_libc_names,
     own_mmap_wrapper_allocates,
     own_sbrk_use,
     process_state_untouched,
+    realloc_between_any_sizes,
+    realloc_copies_linearly,
     realloc_growth_peak,
+    realloc_shrink_returns_memory,
     realloc_to_zero_frees,
     #[ignore = "needs a C++ compiler"]
     replaced_new_sees_all_forms,
+    rlimit_as_large_recovers,
     rlimit_as_leaves_room,
+    rlimit_as_lowered_after_growth,
     rlimit_as_recovers,
     rlimit_as_set_while_running,
     rlimit_as_small,
+    rlimit_data_large_recovers,
+    rlimit_data_small,
+    rlimit_no_files_or_processes,
+    seccomp_after_growth,
+    seccomp_inherited_from_service,
     seccomp_memory_calls_only,
+    seccomp_then_fork,
+    seccomp_with_threads,
+    seccomp_without_libc,
     signals_and_spawn_during_allocation,
     #[ignore = "needs a C++ compiler"]
     sized_delete_ignores_size,
     small_block_alignment,
+    small_frees_return_memory,
+    small_frees_return_memory_in_use,
     sparse_block_stays_sparse,
+    sparse_blocks_of_many_sizes,
+    #[ignore = "needs root"]
+    start_after_chroot,
+    start_after_lowered_limit,
+    start_after_retitling,
+    start_after_seccomp,
+    start_in_fork_handler,
+    start_inside_libc,
+    start_on_small_stack,
+    start_races_fork,
+    start_races_threads,
+    start_while_ending,
+    start_while_loader_is_locked,
+    start_with_cancellation_pending,
     static_tls_plugin_loads,
+    thread_destructors_allocate,
+    thread_keys_exhausted,
+    thread_keys_many,
+    thread_stacks_recycled,
     tuning_calls_accepted,
     usable_size_is_usable,
     zero_size_requests,

@@ -14,6 +14,8 @@ pub use outcome::{Outcome, Run};
 use tempfile::TempDir;
 
 pub const RUNNER: &str = env!("CARGO_BIN_EXE_mishim");
+/// Where mimalloc's blocks lie, so that an address shows whose block it is.
+pub const WINDOW: std::ops::Range<u64> = 0x2000_0000_0000..0x3000_0000_0000;
 
 /// A command that the settings of whoever runs the tests do not reach.
 pub fn command(program: impl AsRef<OsStr>) -> Command {

@@ -21,6 +21,10 @@ pub fn case_names() -> BTreeSet<String> {
     sources.map(|file| file.file_prefix().unwrap().to_str().unwrap().to_owned()).collect()
 }
 
+pub fn is_sanitized(case: &str) -> bool {
+    case.starts_with("asan_")
+}
+
 pub struct Case {
     program: PathBuf,
     companion: Option<PathBuf>,
@@ -33,11 +37,7 @@ impl Case {
         let witness = compile(&source("compat/harness/witness.c"), &["-fPIC", "-c"]);
         let mut flags = vec![witness.to_str().unwrap()];
         flags.extend(plugin.as_deref().and_then(Path::to_str));
-        flags.extend(match name.split('_').next() {
-            Some("asan") => Some("-fsanitize=address"),
-            Some("lsan") => Some("-fsanitize=leak"),
-            _ => None,
-        });
+        flags.extend(is_sanitized(name).then_some("-fsanitize=address"));
         let file = find(name).unwrap_or_else(|| panic!("there is no case {name}"));
         Self { program: compile(&file, &flags), companion: plugin.or_else(|| shared("preload")) }
     }

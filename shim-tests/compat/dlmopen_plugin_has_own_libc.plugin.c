@@ -1,0 +1,3 @@
+#include "case.h"
+
+void *plugin_churn(void *result) { return churn(result); }

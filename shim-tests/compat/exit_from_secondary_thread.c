@@ -1,0 +1,24 @@
+// A secondary thread calls exit while the main thread and others allocate, start and end.
+#include "case.h"
+
+static void *start_threads(void *result) {
+    for (;;) in_thread(churn, NULL);
+    return result;
+}
+
+static void *leave(void *result) {
+    usleep(2000);
+    exit(0);
+}
+
+static void race(void) {
+    atexit(warm_up);
+    start_thread(start_threads, NULL);
+    start_thread(leave, NULL);
+    for (;;) churn(NULL);
+}
+
+int main(void) {
+    for (int round = 0; round < 15; round++) in_child(race);
+    return ok();
+}

@@ -1,0 +1,2 @@
+#define ONLY_THE_FOUR_REQUIRED
+#include "mapped.h"

@@ -1,0 +1,3 @@
+#include "mapped.h"
+
+void *pool_allocate(size_t size) { return take(16, size); }
