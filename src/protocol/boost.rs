@@ -4,6 +4,10 @@ use core::sync::atomic::{AtomicU8, AtomicU64};
 
 use super::values::{Invalid, choice, list, parse_switch, same_word};
 
+/// The value that `builtin-pages` gives MIMALLOC_LARGE_OS_PAGES. A program's own
+/// mimalloc reads it as 1, and the shim takes exactly this spelling as unset.
+pub const FOR_BUILTIN_MIMALLOC: &str = "01";
+
 choice! {
     Boost {
         DirectCalls = "direct-calls",

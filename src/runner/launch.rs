@@ -98,7 +98,7 @@ impl Launch {
     pub fn prepare(choices: &Choices, arguments: Vec<OsString>) -> Result<Self> {
         let settings = choices.settings();
         let mut environment = Environment::for_shim(choices, &library::path(&settings)?);
-        let verdict = preflight::check(&arguments);
+        let verdict = preflight::check(&arguments, &settings, &environment);
         if verdict.omit_preload {
             environment.unload_shim();
         }

@@ -2,6 +2,11 @@
 
 use std::ffi::OsString;
 
+use super::inspect::{self, Depth, Finding, Severity};
+use super::launch::Environment;
+use super::output::printable;
+use crate::protocol::settings::Settings;
+
 #[derive(Default)]
 pub struct Verdict {
     /// One line that says why the shim will not help.
@@ -10,6 +15,19 @@ pub struct Verdict {
     pub omit_preload: bool,
 }
 
-pub fn check(_command: &[OsString]) -> Verdict {
-    Verdict::default()
+/// Says nothing of a program that cannot be run or read: the launch itself reports what matters.
+pub fn check(command: &[OsString], settings: &Settings, environment: &Environment) -> Verdict {
+    let Ok(resolved) = inspect::resolve(command, environment) else { return Verdict::default() };
+    let findings = inspect::examine(&resolved, settings, environment, Depth::Quick);
+    findings.iter().find_map(verdict).unwrap_or_default()
+}
+
+fn verdict(Finding { severity, cause, advice, .. }: &Finding) -> Option<Verdict> {
+    // Where a preload is merely ignored it stays, for the sake of the program's children.
+    let (warning, omit_preload) = match severity {
+        Severity::Harmful => (format!("running without the shim: {cause}; {advice}"), true),
+        Severity::NoEffect => (format!("{cause}; {advice}"), false),
+        Severity::Info | Severity::Warning | Severity::Error => return None,
+    };
+    Some(Verdict { warning: Some(printable(&warning)), omit_preload })
 }

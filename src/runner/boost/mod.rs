@@ -1,6 +1,6 @@
 //! The runner's half of the boosts: what must be worked out before launch.
 
-mod builtin_pages;
+pub mod builtin_pages;
 mod direct_calls;
 mod machine_code;
 mod pg_json;

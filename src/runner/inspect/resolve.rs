@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::Access;
 
-use super::{Source, env_line};
+use super::{Source, env_line, macho, rustup};
 use crate::runner::launch::Environment;
 use crate::runner::output::printable;
 use crate::runner::{failure, os};
@@ -20,7 +20,7 @@ const FIRST_LINE_BYTES: u64 = 256;
 const MAX_STEPS: usize = 12;
 
 pub struct Resolved {
-    /// The scripts and `env`s on the way, in order, and last the executable. Links are kept.
+    /// The scripts, `env`s and proxies on the way, in order, and last the executable. Links are kept.
     pub route: Vec<PathBuf>,
     /// The file that holds the machine code, with links followed.
     pub executable: PathBuf,
@@ -35,9 +35,14 @@ impl Resolved {
     }
 }
 
-/// Follows a command, which must not be empty, through PATH, links, `#!` lines and `env`.
+/// The file that a command's first word names.
+pub fn locate(name: &OsStr, environment: &Environment) -> Result<PathBuf> {
+    Walk::new(environment).find(name)
+}
+
+/// Follows a command, which must not be empty, through PATH, links, `#!`, `env` and rustup.
 pub fn resolve(command: &[OsString], environment: &Environment) -> Result<Resolved> {
-    let mut walk = Walk { search_path: environment.get("PATH"), drops_preload: false };
+    let mut walk = Walk::new(environment);
     let mut route = vec![walk.find(&command[0])?];
     let mut arguments = command[1..].to_vec();
     while route.len() <= MAX_STEPS {
@@ -53,12 +58,17 @@ pub fn resolve(command: &[OsString], environment: &Environment) -> Result<Resolv
     bail!("{} leads through more than {MAX_STEPS} scripts", shown(&route[0]))
 }
 
-struct Walk {
+struct Walk<'a> {
+    environment: &'a Environment,
     search_path: Option<OsString>,
     drops_preload: bool,
 }
 
-impl Walk {
+impl<'a> Walk<'a> {
+    fn new(environment: &'a Environment) -> Self {
+        Self { environment, search_path: environment.get("PATH"), drops_preload: false }
+    }
+
     fn find(&self, name: &OsStr) -> Result<PathBuf> {
         if name.as_bytes().contains(&b'/') {
             return existing(name);
@@ -86,7 +96,7 @@ impl Walk {
             return Ok(Some("/bin/sh".into()));
         }
         if file.file_name() != Some("env".as_ref()) {
-            return Ok(None);
+            return Ok(rustup::proxied_tool(file, arguments, self.environment));
         }
         let Some(mut line) = env_line::parse(arguments) else { return Ok(None) };
         self.apply(&line);
@@ -96,7 +106,7 @@ impl Walk {
 
     fn apply(&mut self, line: &env_line::EnvLine) {
         if line.clears {
-            *self = Self { search_path: None, drops_preload: true };
+            *self = Self { search_path: None, drops_preload: true, ..*self };
         }
         for (name, value) in &line.changes {
             if name == "PATH" {
@@ -126,8 +136,8 @@ fn split_first_line(text: &[u8]) -> Result<(&OsStr, Option<&OsStr>)> {
 fn is_text(head: &[u8]) -> bool {
     let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
     let line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let starts_as_macho = head.first().is_some_and(|byte| (0xca..=0xcf).contains(byte));
-    !head.is_empty() && !line.iter().any(is_binary) && !starts_as_macho
+    let is_executable = head.starts_with(b"MZ") || macho::has_magic(head);
+    !head.is_empty() && !line.iter().any(is_binary) && !is_executable
 }
 
 fn existing(path: &OsStr) -> Result<PathBuf> {

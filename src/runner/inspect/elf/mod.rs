@@ -1,12 +1,16 @@
 //! What the loader sees of an ELF file. Each question reads only the few bytes that answer it.
 
+mod allocators;
+mod judgement;
 mod symbols;
 
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+pub use judgement::judge;
 use object::Endianness;
 use object::elf::{self, DynamicTag, FileHeader32, FileHeader64, Machine};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
@@ -30,6 +34,16 @@ impl Target {
         is_64_bit: true,
         endian: Endianness::Little,
     };
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.machine {
+            elf::EM_X86_64 => out.write_str("x86-64"),
+            elf::EM_AARCH64 => out.write_str("aarch64"),
+            other => write!(out, "ELF machine {}", other.0),
+        }
+    }
 }
 
 /// A part of the file that is mapped into memory.
@@ -130,6 +144,17 @@ impl Elf {
     /// Whether it is only a library, which cannot be run.
     pub fn is_library(&self) -> bool {
         self.is_shared_object && self.interpreter.is_none() && self.value(elf::DT_NEEDED).is_some()
+    }
+
+    /// Shows `visit` all code and data, in pieces that overlap enough to hold any short string.
+    pub fn scan(&self, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        const STEP: u64 = 256 << 10;
+        const OVERLAP: u64 = 256;
+        let end = self.segments.iter().map(|segment| segment.offset + segment.size).max();
+        for offset in (0..end.unwrap_or(0)).step_by(STEP as usize) {
+            visit(&self.source.read_up_to(offset, STEP + OVERLAP)?);
+        }
+        Ok(())
     }
 
     fn values(&self, tag: DynamicTag) -> impl Iterator<Item = u64> {

@@ -1,10 +1,15 @@
 //! Linux with glibc.
 
 pub mod allocators;
+pub mod checkup;
 pub mod huge_pages;
 pub mod libraries;
 mod loader_cache;
 mod preload;
+pub mod privileges;
 
 pub use huge_pages::huge_page_warning;
 pub use preload::*;
+
+/// The end of this system's Rust target names.
+pub const RUST_PLATFORM: &str = "unknown-linux-gnu";
