@@ -1,7 +1,7 @@
 //! The runner's half of the boosts: what must be worked out before launch.
 
 pub mod builtin_pages;
-mod direct_calls;
+pub mod direct_calls;
 mod machine_code;
 mod pg_json;
 

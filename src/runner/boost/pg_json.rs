@@ -42,7 +42,7 @@ fn find_server(command: &[OsString], environment: &Environment) -> Result<PathBu
         let (word, arguments) = (&words[index], &words[index + 1..]);
         let name = Path::new(word).file_name().and_then(OsStr::to_str).unwrap_or_default();
         if name == "pg_ctlcluster" {
-            bail!("pg_ctlcluster clears the server's environment; start pg_ctl or postgres itself");
+            bail!("pg_ctlcluster clears the environment; use pg_ctl, or mishim setup systemd");
         }
         if index > 0 && !["postgres", "postmaster", "pg_ctl"].contains(&name) {
             continue;

@@ -21,24 +21,31 @@ use crate::runner::output::printable;
 use crate::runner::{cache, inspect, os};
 
 pub fn prepare(command: &[OsString], environment: &mut Environment) -> Option<Note> {
-    // Elsewhere the shim says that it stood aside.
-    if !cfg!(target_arch = "x86_64") {
-        return None;
-    }
     let note = |text, urgent| Note { boost: Boost::DirectCalls, text, urgent };
+    let unnamed =
+        match cache::with_folder("plans", |folder| plan_into(folder, command, environment)) {
+            Ok(unnamed) => unnamed,
+            Err(error) => return Some(note(format!("cannot keep plans: {error:#}"), true)),
+        };
+    let names =
+        printable(&unnamed.iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>().join(", "));
+    (!names.is_empty())
+        .then(|| note(format!("no plan can be kept without a build ID: {names}"), false))
+}
+
+/// Brings the plans in `folder` up to date for `command`, which may be empty, and points the shim
+/// at them. Returns the libraries that lack a build ID.
+pub fn plan_into(
+    folder: &Path,
+    command: &[OsString],
+    environment: &mut Environment,
+) -> Result<Vec<PathBuf>> {
+    environment.set(FOLDER_VARIABLE, folder);
     // What is wrong with the command is for the launch to say.
     let libraries = candidates(command, environment).unwrap_or_default();
-    let planned = cache::with_folder("plans", |folder| {
-        environment.set(FOLDER_VARIABLE, folder);
-        Store { folder }.update(&libraries)
-    });
-    if let Err(error) = planned {
-        return Some(note(format!("cannot keep plans: {error:#}"), true));
-    }
-    let anonymous = libraries.iter().filter(|library| library.binary.build_id.is_none());
-    let names: Vec<_> = anonymous.map(|library| library.path.to_string_lossy()).collect();
-    let text = format!("no plan can be kept without a build ID: {}", printable(&names.join(", ")));
-    (!names.is_empty()).then(|| note(text, false))
+    Store { folder }.update(&libraries)?;
+    let unnamed = libraries.into_iter().filter(|library| library.binary.build_id.is_none());
+    Ok(unnamed.map(|library| library.path).collect())
 }
 
 struct Library {
