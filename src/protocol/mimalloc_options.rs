@@ -1,56 +1,7 @@
 //! mimalloc 3.7.3's options, so that a misspelt name is refused instead of ignored.
 
+pub use super::mimalloc_names::NAMES;
 use super::values::{Expected, Invalid, list, parse_size, parse_switch, same_word};
-
-pub const NAMES: &[&str] = &[
-    "show_errors",
-    "show_stats",
-    "verbose",
-    "arena_eager_commit",
-    "purge_decommits",
-    "allow_large_os_pages",
-    "reserve_huge_os_pages",
-    "reserve_huge_os_pages_at",
-    "reserve_os_memory",
-    "purge_delay",
-    "use_numa_nodes",
-    "disallow_os_alloc",
-    "os_tag",
-    "max_errors",
-    "max_warnings",
-    "destroy_on_exit",
-    "arena_reserve",
-    "arena_purge_mult",
-    "disallow_arena_alloc",
-    "retry_on_oom",
-    "guarded_min",
-    "guarded_max",
-    "guarded_sample_rate",
-    "guarded_sample_seed",
-    "generic_collect",
-    "page_reclaim_on_free",
-    "page_full_retain",
-    "page_max_candidates",
-    "max_vabits",
-    "pagemap_commit",
-    "page_commit_on_demand",
-    "page_max_reclaim",
-    "page_cross_thread_max_reclaim",
-    "allow_thp",
-    "arena_purge_min_size",
-    "arena_max_object_size",
-    "arena_is_numa_local",
-    "stats_merge_on_collect",
-    "profile_alloc_interval",
-    "profile_inuse_interval",
-    "profile_time_interval",
-    "profile_sample_rate",
-    "stats_merge_threshold",
-    "arena_purge_immediate_size",
-    "mte",
-    "remap_threshold",
-    "os_extend",
-];
 
 /// Older names that mimalloc still reads, each with today's.
 const FORMER_NAMES: &[(&str, &str)] = &[
@@ -107,7 +58,7 @@ pub fn find(name: &str) -> Option<&'static str> {
         Some((prefix, rest)) if prefix.eq_ignore_ascii_case("mimalloc_") => rest,
         _ => name,
     };
-    let current = NAMES.iter().map(|&name| (name, name));
+    let current = NAMES.iter().filter(|name| !name.is_empty()).map(|&name| (name, name));
     let mut known = current.chain(FORMER_NAMES.iter().copied());
     known.find(|(known, _)| same_word(known, name)).map(|(_, current)| current)
 }

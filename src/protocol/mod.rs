@@ -1,6 +1,7 @@
 //! All that the shim and the runner share. Nothing here allocates or makes a system call.
 
 pub mod boost;
+mod mimalloc_names;
 pub mod mimalloc_options;
 pub mod plan;
 pub mod readable;
@@ -8,3 +9,4 @@ pub mod residency;
 pub mod session;
 pub mod settings;
 pub mod values;
+pub mod window;

@@ -22,6 +22,8 @@ pub const SIZE_CLASSES: usize = 24;
 /// A thread adds to its process's live bytes once it is this far ahead or behind.
 pub const PENDING_LIMIT: i64 = 32 << 10;
 pub const COMMAND_BYTES: usize = 144;
+/// Stands for the PID of a child forked under a seccomp filter, which may forbid asking for it.
+pub const UNKNOWN_PID: u32 = u32::MAX;
 /// The extension starts on a multiple of this, which every page size divides.
 pub const EXTENSION_ALIGNMENT: usize = 64 << 10;
 
@@ -99,7 +101,9 @@ choice! {
         NotSelected = "not-selected",
         AddressSpaceLimited = "address-space-limited",
         MemoryLocked = "memory-locked",
-        StartFailed = "start-failed",
+        MemoryRefused = "memory-refused",
+        Perturbed = "perturbed",
+        StrictSeccomp = "strict-seccomp",
     }
 }
 
@@ -113,7 +117,9 @@ impl HeapState {
             Self::NotSelected => "only or except left the program out",
             Self::AddressSpaceLimited => "an address-space or data limit leaves mimalloc no room",
             Self::MemoryLocked => "the program locks all its memory",
-            Self::StartFailed => "the kernel refused mimalloc its memory",
+            Self::MemoryRefused => "the kernel refused mimalloc its memory",
+            Self::Perturbed => "the program set M_PERTURB, which only glibc offers",
+            Self::StrictSeccomp => "the program entered strict seccomp mode",
         }
     }
 }
@@ -141,6 +147,8 @@ pub struct Process {
     pub threads_without_slot: AtomicU32,
     /// A [`HeapState`].
     pub heap: AtomicU8,
+    /// Whether mimalloc has ever served it.
+    pub used_mimalloc: AtomicU8,
     pub obstacles: AtomicU8,
     /// Whether `malloc` resolves to something in front of the shim.
     pub shadowed: AtomicU8,

@@ -1,0 +1,154 @@
+//! The functions behind the shim's own: those that the program would have called without it.
+
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::marker::PhantomData;
+use core::ops::ControlFlow;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+
+use super::elf::{self, Object};
+
+/// A function of type `F` that is looked up by name on first use.
+pub struct Function<F> {
+    name: &'static CStr,
+    /// The first definition after ours, which may be a second interposer's.
+    next: AtomicUsize,
+    glibc: AtomicUsize,
+    signature: PhantomData<F>,
+}
+
+impl<F: Copy> Function<F> {
+    /// # Safety
+    /// `F` is a pointer to a function with the signature that `name` has in glibc.
+    pub const unsafe fn new(name: &'static CStr) -> Self {
+        Self { name, next: AtomicUsize::new(0), glibc: AtomicUsize::new(0), signature: PhantomData }
+    }
+
+    #[inline]
+    pub fn next(&self) -> Option<F> {
+        self.get(&self.next)
+    }
+
+    pub fn glibc(&self) -> Option<F> {
+        self.get(&self.glibc)
+    }
+
+    #[inline]
+    fn get(&self, slot: &AtomicUsize) -> Option<F> {
+        if slot.load(Relaxed) == 0 {
+            look_up(self.name, &self.next, &self.glibc);
+        }
+        let address = slot.load(Relaxed);
+        // SAFETY: `new` was promised that this is the function's type.
+        (address != 0).then(|| unsafe { core::mem::transmute_copy(&address) })
+    }
+
+    fn is_interposed(&self) -> bool {
+        self.next().and(self.glibc()).is_some()
+            && self.next.load(Relaxed) != self.glibc.load(Relaxed)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn look_up(name: &CStr, next: &AtomicUsize, glibc: &AtomicUsize) {
+    // The first answer stands, since `repoint` later changes what libc's table says.
+    let offer =
+        |slot: &AtomicUsize, address| _ = slot.compare_exchange(0, address, Relaxed, Relaxed);
+    let mut past_shim = false;
+    elf::each_object(|object| {
+        let in_glibc = is_glibc(&object);
+        if (past_shim || in_glibc)
+            && let Some(address) = object.symbols().and_then(|symbols| symbols.function(name))
+        {
+            offer(next, address);
+            if in_glibc {
+                offer(glibc, address);
+            }
+        }
+        past_shim |= object.is_shim();
+        if in_glibc { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+}
+
+pub fn is_glibc(object: &Object) -> bool {
+    unsafe extern "C" {
+        safe fn gnu_get_libc_version() -> *const c_char;
+    }
+    // The string is libc's own, whereas a function's address can be a stub in the program.
+    object.segment_at(gnu_get_libc_version() as usize).is_some()
+}
+
+/// Declares statics for functions behind ours.
+macro_rules! functions {
+    ($($visibility:vis $item:ident = $name:literal ($($argument:tt)*) $(-> $result:ty)?;)*) => {$(
+        $visibility static $item: $crate::shim::backing::Function<unsafe extern "C" fn($($argument)*) $(-> $result)?> =
+            // SAFETY: each use of this macro gives glibc's signature.
+            unsafe { $crate::shim::backing::Function::new($name) };
+    )*};
+}
+pub(super) use functions;
+
+pub type Handler = Option<unsafe extern "C" fn()>;
+
+functions! {
+    pub MALLOC = c"malloc"(usize) -> *mut u8;
+    pub CALLOC = c"calloc"(usize, usize) -> *mut u8;
+    pub REALLOC = c"realloc"(*mut u8, usize) -> *mut u8;
+    pub FREE = c"free"(*mut u8);
+    pub USABLE_SIZE = c"malloc_usable_size"(*mut u8) -> usize;
+    pub MEMALIGN = c"memalign"(usize, usize) -> *mut u8;
+    pub ALIGNED_ALLOC = c"aligned_alloc"(usize, usize) -> *mut u8;
+    pub POSIX_MEMALIGN = c"posix_memalign"(*mut *mut u8, usize, usize) -> c_int;
+    pub REGISTER_ATFORK = c"__register_atfork"(Handler, Handler, Handler, *mut c_void) -> c_int;
+    pub PRCTL = c"prctl"(c_int, ...) -> c_int;
+    pub SYSCALL = c"syscall"(c_long, ...) -> c_long;
+}
+
+static RESOLVED: AtomicBool = AtomicBool::new(false);
+static INTERPOSED: AtomicBool = AtomicBool::new(false);
+static MEASURABLE: AtomicBool = AtomicBool::new(false);
+
+/// Looks up what allocation needs. A look-up takes the loader's list lock, which a forked child
+/// may find taken for good, so this is done at load.
+pub fn resolve() {
+    if RESOLVED.load(Acquire) {
+        return;
+    }
+    let interposed = MALLOC.is_interposed()
+        | CALLOC.is_interposed()
+        | REALLOC.is_interposed()
+        | FREE.is_interposed()
+        | MEMALIGN.is_interposed()
+        | ALIGNED_ALLOC.is_interposed()
+        | POSIX_MEMALIGN.is_interposed();
+    let sizes_interposed = USABLE_SIZE.is_interposed();
+    let _ = (PRCTL.next(), SYSCALL.next());
+    INTERPOSED.store(interposed, Relaxed);
+    MEASURABLE.store(sizes_interposed || !interposed, Relaxed);
+    RESOLVED.store(true, Release);
+}
+
+/// Whether another allocator, or a wrapper of one, stands between the shim and glibc.
+pub fn is_interposed() -> bool {
+    resolve();
+    INTERPOSED.load(Relaxed)
+}
+
+/// Whether `malloc_usable_size` can be trusted with the blocks that `malloc` returns.
+pub fn is_measurable() -> bool {
+    MEASURABLE.load(Relaxed)
+}
+
+/// Whether the program or an earlier library defines `malloc`, so that calls need not reach ours.
+pub fn is_shadowed() -> bool {
+    let mut shadowed = false;
+    elf::each_object(|object| {
+        if object.symbols().is_some_and(|symbols| symbols.find(c"malloc").is_some()) {
+            shadowed = !object.is_shim();
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    });
+    shadowed
+}

@@ -1,0 +1,127 @@
+//! The heap's operations while counters are on. Every call passes through here, with either heap.
+
+use super::heap::{self, Request};
+use super::mimalloc::layout::SMALL_BYTES;
+use super::mimalloc::page::{Page, take_block};
+use super::{backing, counters, window};
+use crate::protocol::session::Slot;
+
+#[inline(always)]
+pub fn malloc(size: usize) -> *mut u8 {
+    if size <= SMALL_BYTES
+        && let Some(slot) = counters::held_slot()
+        // SAFETY: the size was just checked.
+        && let Some((block, page)) = unsafe { take_block(size) }
+    {
+        let unsettled = counters::allocated(slot, size, page.block_size());
+        return if unsettled { settle_and_return(block, slot) } else { block };
+    }
+    allocate_plain(size)
+}
+
+/// A tail call, so that the path above needs no stack frame.
+#[cold]
+#[inline(never)]
+extern "C" fn settle_and_return(block: *mut u8, slot: &Slot) -> *mut u8 {
+    counters::settle(slot);
+    core::hint::black_box(block)
+}
+
+#[inline(never)]
+extern "C" fn allocate_plain(size: usize) -> *mut u8 {
+    note_allocation(heap::allocate_plain(size), size)
+}
+
+#[inline(never)]
+pub fn allocate(size: usize, request: Request) -> *mut u8 {
+    note_allocation(heap::allocate(size, request), size)
+}
+
+#[inline(always)]
+fn note_allocation(block: *mut u8, size: usize) -> *mut u8 {
+    if !block.is_null() {
+        // SAFETY: it has just been allocated.
+        let usable = unsafe { measure(block) };
+        count(true, |slot| counters::allocated(slot, size, usable));
+    }
+    block
+}
+
+/// # Safety
+/// As for [`heap::free`].
+#[inline(always)]
+pub unsafe fn free(block: *mut u8) {
+    // SAFETY: the window holds only mimalloc's blocks.
+    unsafe {
+        if window::contains(block)
+            && let Some(slot) = counters::held_slot()
+            && let page = Page::of(block)
+            && page.holds_whole_blocks()
+        {
+            let unsettled = counters::freed(slot, page.block_size());
+            return if unsettled {
+                settle_and_free(block, slot)
+            } else {
+                heap::free_own(block, page)
+            };
+        }
+        free_any(block);
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn settle_and_free(block: *mut u8, slot: &Slot) {
+    counters::settle(slot);
+    // SAFETY: as for `free`.
+    unsafe { heap::free(block) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_any(block: *mut u8) {
+    if !block.is_null() {
+        // SAFETY: as for `free`.
+        unsafe {
+            let usable = measure(block);
+            count(false, |slot| counters::freed(slot, usable));
+            heap::free(block);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`heap::reallocate`].
+#[inline(never)]
+pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
+    // SAFETY: passed on to the caller; each block is measured while it is live.
+    unsafe {
+        let old_usable = measure(block);
+        let resized = heap::reallocate(block, size);
+        if !resized.is_null() {
+            let usable = measure(resized);
+            count(true, |slot| counters::reallocated(slot, size, old_usable, usable));
+        }
+        resized
+    }
+}
+
+#[inline(always)]
+fn count(allocates: bool, event: impl FnOnce(&Slot) -> bool) {
+    counters::with_slot(allocates, |slot| {
+        if event(slot) {
+            counters::settle(slot);
+        }
+    });
+}
+
+/// A live block's usable size, or zero if its allocator cannot be asked.
+#[inline(always)]
+unsafe fn measure(block: *mut u8) -> usize {
+    if window::contains(block) || backing::is_measurable() {
+// SAFETY: the caller's block is live.
+
+        unsafe { heap::usable_size(block) }
+    } else {
+        0
+    }
+}

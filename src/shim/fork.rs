@@ -1,0 +1,68 @@
+//! Fork handlers.
+//!
+//! glibc locks its heap after every handler has run and after taking the lock on the list of
+//! streams, because the holder of either may be about to allocate. Ours are registered first, so
+//! that they run last before a fork and first after it, and they take that lock themselves.
+
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::AcqRel;
+
+use super::mimalloc::{self, ForkHandlers};
+use super::{backing, counters, release, sandbox, start};
+
+unsafe extern "C" {
+    fn _IO_list_lock();
+    fn _IO_list_unlock();
+    fn _IO_list_resetlock();
+}
+
+/// Call this before passing on anyone else's handlers.
+pub fn register() {
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.swap(true, AcqRel)
+        && let Some(register) = backing::REGISTER_ATFORK.next()
+    {
+        // SAFETY: the library is never unloaded, so the handlers need no owner.
+        unsafe { register(Some(prepare), Some(in_parent), Some(in_child), core::ptr::null_mut()) };
+    }
+}
+
+/// # Safety
+/// As for [`ForkHandlers::run`]. mimalloc cannot start between the calls, as that is held off.
+unsafe fn in_mimalloc(handler: ForkHandlers) {
+    if let Some(mimalloc) = mimalloc::started() {
+        // SAFETY: passed on to the caller.
+        unsafe { handler.run(mimalloc) }
+    }
+}
+
+unsafe extern "C" fn prepare() {
+    // SAFETY: the lock is recursive, and glibc calls one of the handlers below next.
+    unsafe {
+        _IO_list_lock();
+        start::hold_off();
+        in_mimalloc(ForkHandlers::Prepare);
+    }
+    counters::before_fork();
+}
+
+unsafe extern "C" fn in_parent() {
+    // SAFETY: this undoes `prepare`.
+    unsafe {
+        in_mimalloc(ForkHandlers::Parent);
+        start::allow();
+        _IO_list_unlock();
+    }
+}
+
+unsafe extern "C" fn in_child() {
+    sandbox::after_fork_in_child();
+    release::after_fork_in_child();
+    counters::after_fork_in_child();
+    // SAFETY: this undoes `prepare`. glibc may have reset the lock already, so it cannot be unlocked.
+    unsafe {
+        in_mimalloc(ForkHandlers::Child);
+        start::allow();
+        _IO_list_resetlock();
+    }
+}

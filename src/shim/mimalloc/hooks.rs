@@ -1,0 +1,209 @@
+//! What mimalloc calls in place of libc. The build script renames each with a `-D` flag.
+//!
+//! So the shim decides where mappings go and which system calls are made, and mimalloc never
+//! reaches a program's own wrappers or its `errno`.
+
+use core::ffi::{c_int, c_long, c_void};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use super::layout::SLICE_BYTES;
+use crate::shim::{pages, sandbox, sys, thread, window};
+
+/// Enough for mimalloc's records and the root of its page map.
+const STARTING_BYTES: usize = 5 << 20;
+
+static STARTING_NEXT: AtomicUsize = AtomicUsize::new(0);
+static STARTING_END: AtomicUsize = AtomicUsize::new(0);
+static PURGED: AtomicUsize = AtomicUsize::new(0);
+static FORK_HANDLERS: [AtomicPtr<()>; 3] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 3];
+
+/// Runs `start` with memory in hand for it, because mimalloc aborts if a mapping fails then.
+pub fn with_starting_memory(start: impl FnOnce()) -> Option<()> {
+    let memory =
+        sys::map(0, STARTING_BYTES, sys::READ_WRITE, sys::ANONYMOUS | libc::MAP_NORESERVE).ok()?;
+    pages::keep_small(memory..memory + STARTING_BYTES);
+    STARTING_NEXT.store(memory, Relaxed);
+    STARTING_END.store(memory + STARTING_BYTES, Relaxed);
+    start();
+    STARTING_END.store(0, Relaxed);
+    Some(())
+}
+
+fn take_starting_memory(length: usize) -> Option<usize> {
+    let address = STARTING_NEXT.load(Relaxed).next_multiple_of(SLICE_BYTES);
+    let end = address.checked_add(length).filter(|&end| end <= STARTING_END.load(Relaxed))?;
+    STARTING_NEXT.store(end, Relaxed);
+    Some(address)
+}
+
+/// The bytes that mimalloc has given back to the kernel so far.
+pub fn purged_bytes() -> usize {
+    PURGED.load(Relaxed)
+}
+
+/// mimalloc's own fork handlers, which the shim runs at the right moment.
+#[derive(Clone, Copy)]
+pub enum ForkHandlers {
+    Prepare,
+    Parent,
+    Child,
+}
+
+impl ForkHandlers {
+    /// # Safety
+    /// `Prepare` is followed by exactly one of the others, in the same thread, across a fork.
+    pub unsafe fn run(self, _: super::Started) {
+        let handler = FORK_HANDLERS
+            .get(self as usize)
+            .map_or(core::ptr::null_mut(), |slot| slot.load(Relaxed));
+        // SAFETY: the slot holds null or what mimalloc passed to `pthread_atfork`.
+        let handler = unsafe { core::mem::transmute::<*mut (), Option<extern "C" fn()>>(handler) };
+if let Some(handler) = handler
+        {
+            handler();
+        }
+    }
+}
+
+fn as_in_c(result: sys::Result<usize>) -> isize {
+    result.map_or_else(
+        |error| {
+            thread::state().mimalloc_errno.set(error);
+            -1
+        },
+        |value| value as isize,
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_errno_location() -> *mut c_int {
+    thread::state().mimalloc_errno.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_mmap(_hint: usize, length: usize, protection: c_int, flags: c_int) -> isize {
+    as_in_c(take_starting_memory(length).map_or_else(|| pages::map(length, protection, flags), Ok))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_munmap(address: usize, length: usize) -> c_int {
+    // SAFETY: mimalloc unmaps only what it mapped and has finished with.
+    as_in_c(unsafe { window::vacate(address, length) }.map(|()| 0)) as c_int
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_mprotect(address: usize, length: usize, protection: c_int) -> c_int {
+    // The starting memory is writable already, and a refusal there would be fatal.
+    if !window::contains(address as *mut u8) {
+        return 0;
+    }
+    // SAFETY: mimalloc changes only its own memory.
+    as_in_c(unsafe { sys::protect(address, length, protection) }.map(|()| 0)) as c_int
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_madvise(address: usize, length: usize, advice: c_int) -> c_int {
+    let result = match advice {
+        // The kernel reports success for a part of a hugetlb page and leaves it as it was, and
+        // `calloc` would then trust it to be zero.
+        _ if pages::holds_hugetlb(address..address + length) => Err(libc::EPERM),
+        libc::MADV_DONTNEED => {
+            PURGED.fetch_add(length, Relaxed);
+            // SAFETY: mimalloc purges only free slices.
+            unsafe { sys::discard(address, length) }.map(|()| 0)
+        }
+        libc::MADV_FREE => {
+            // SAFETY: as above. On EINVAL mimalloc falls back to MADV_DONTNEED.
+            sandbox::unless_filtered(|| unsafe {
+                sys::call(libc::SYS_madvise, [address, length, advice as usize])
+            })
+            .unwrap_or(Err(libc::EINVAL))
+        }
+        _ => Err(libc::EINVAL),
+    };
+    as_in_c(result) as c_int
+}
+
+/// mimalloc reads files about the machine this way, and has a default for each.
+///
+/// On Linux, both architectures pass variadic integers exactly like these named ones.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_syscall(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> c_long {
+    // SAFETY: mimalloc would have made the same call through libc.
+    let result = sandbox::unless_filtered(|| unsafe { sys::call(number, [a, b, c, d, e, f]) });
+    as_in_c(result.unwrap_or(Err(libc::ENOSYS))) as c_long
+}
+
+// Where the kernel lacks `open` and `access`, as on aarch64, mimalloc uses libc's functions.
+#[cfg(not(target_arch = "x86_64"))]
+mod files {
+    use super::*;
+
+    macro_rules! forward {
+        ($($name:ident($($argument:ident),*) = $number:ident($($passed:expr),*);)*) => {$(
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: usize),*) -> c_long {
+                // SAFETY: mimalloc would have made the same call through libc.
+                let result = sandbox::unless_filtered(|| unsafe { sys::call(libc::$number, [$($passed),*]) });
+                as_in_c(result.unwrap_or(Err(libc::ENOSYS))) as c_long
+            }
+        )*};
+    }
+
+    forward! {
+        mishim_open(path, flags) = SYS_openat(libc::AT_FDCWD as usize, path, flags);
+        mishim_access(path, mode) = SYS_faccessat(libc::AT_FDCWD as usize, path, mode);
+        mishim_read(file, buffer, length) = SYS_read(file, buffer, length);
+        mishim_close(file) = SYS_close(file);
+    }
+}
+
+/// mimalloc would name its mappings and switch huge pages off for the process.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_prctl() -> c_int {
+    as_in_c(Err(libc::EINVAL)) as c_int
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_clock_gettime(
+    _clock: c_int,
+    now: &mut core::mem::MaybeUninit<libc::timespec>,
+) -> c_int {
+    now.write(sys::coarse_time());
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_atfork(prepare: *mut (), parent: *mut (), child: *mut ()) -> c_int {
+    FORK_HANDLERS
+        .iter()
+        .zip([prepare, parent, child])
+        .for_each(|(slot, handler)| slot.store(handler, Relaxed));
+    0
+}
+
+/// mimalloc's only key tells it of a thread's end, and the shim has a key for that already.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_key_create(
+    key: &mut core::mem::MaybeUninit<libc::pthread_key_t>,
+) -> c_int {
+    key.write(0);
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_setspecific(_key: libc::pthread_key_t, value: *const c_void) -> c_int {
+    if !value.is_null() {
+        thread::watch_exit();
+    }
+    0
+}

@@ -1,0 +1,54 @@
+//! What the shim relies on in mimalloc 3.7.3's private structures.
+//!
+//! The build script turns each line into a C assertion against mimalloc's headers, so a build in
+//! which one is false fails.
+
+macro_rules! facts {
+    ($($(#[$doc:meta])* $name:ident = $value:expr, $in_c:literal;)*) => {
+        $($(#[$doc])* pub const $name: usize = $value;)*
+
+        #[allow(dead_code, reason = "read by the build script")]
+        pub const FACTS: &[(&str, usize)] = &[$(($in_c, $name)),*];
+    };
+}
+
+facts! {
+    /// The largest block that a thread finds through its table of pages.
+    SMALL_BYTES = 1024, "MI_SMALL_SIZE_MAX";
+    /// The largest block in a page of one slice.
+    SLICE_BLOCK_BYTES = 10 << 10, "MI_SMALL_MAX_OBJ_SIZE";
+    /// The largest block that shares its page with others.
+    SHARED_BLOCK_BYTES = 80 << 10, "MI_LARGE_MAX_OBJ_SIZE";
+    SLICE_BYTES = 64 << 10, "MI_ARENA_SLICE_SIZE";
+    /// An arena's chunks each hold pages of one size.
+    CHUNK_BYTES = 32 << 20, "MI_ARENA_CHUNK_SIZE";
+    /// Each aligned area starts with a page record for each of its slices.
+    AREA_BYTES = 256 << 20, "MI_PAGE_META_ALIGNMENT";
+    PAGE_RECORD_BYTES = 128, "sizeof(mi_page_t)";
+    INTERIOR_POINTERS_FLAG = 2, "MI_PAGE_HAS_INTERIOR_POINTERS";
+
+    PAGE_OWNER = 0, "offsetof(mi_page_t, xthread_id)";
+    PAGE_FREE = 16, "offsetof(mi_page_t, free)";
+    PAGE_LOCAL_FREE = 24, "offsetof(mi_page_t, local_free)";
+    PAGE_BLOCK_SIZE = 32, "offsetof(mi_page_t, block_size)";
+    PAGE_COUNTS = 40, "offsetof(mi_page_t, xused)";
+    PAGE_FIRST = 48, "offsetof(mi_page_t, self)";
+    PAGE_CAPACITY = 56, "offsetof(mi_page_t, capacity)";
+    PAGE_RETIRED = 62, "offsetof(mi_page_t, retire_expire)";
+    THREAD_PAGES = 0, "offsetof(mi_theap_t, pages_free_direct)";
+
+    ARENA_START = 40, "offsetof(mi_arena_t, start)";
+    ARENA_SLICE_COUNT = 48, "offsetof(mi_arena_t, slice_count)";
+    ARENA_FREE_SLICES = 128, "offsetof(mi_arena_t, slices_free)";
+    ARENA_DIRTY_SLICES = 144, "offsetof(mi_arena_t, slices_dirty)";
+    PROCESS_ARENA_COUNT = 24, "offsetof(mi_subproc_t, arena_count)";
+    PROCESS_ARENAS = 32, "offsetof(mi_subproc_t, arenas)";
+    FREE_BITMAP_BITS = 448, "offsetof(mi_bbitmap_t, chunks)";
+    DIRTY_BITMAP_BITS = 128, "offsetof(mi_bitmap_t, chunks)";
+
+    /// No build option may change what the fast paths do.
+    HARDENING = 0, "MI_SECURE + MI_PADDING + MI_DEBUG + MI_SAMPLE + MI_PAGE_META_ALIGNED_OFFSET";
+    RECORD_STRIDE = 1, "MI_PAGE_META_IDX_MUL";
+}
+
+const _: () = assert!(HARDENING == 0 && RECORD_STRIDE == 1);

@@ -1,0 +1,109 @@
+//! mimalloc's options. They may be read and set before it starts.
+
+use core::ffi::{c_char, c_int, c_long};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicPtr};
+
+use crate::protocol::boost::FOR_BUILTIN_MIMALLOC;
+use crate::protocol::mimalloc_options::{self, NAMES};
+use crate::protocol::settings::{HugePages, Settings};
+use crate::shim::environment::{Environment, is_privileged};
+
+unsafe extern "C" {
+    safe fn mi_option_get(option: c_int) -> c_long;
+    safe fn mi_option_set(option: c_int, value: c_long);
+    safe fn mi_option_set_default(option: c_int, value: c_long);
+    fn _mi_options_init();
+}
+
+/// mimalloc's `environ`. It is empty except at load, because by the time mimalloc starts another
+/// thread could be changing the real one.
+#[unsafe(export_name = "mishim_environ")]
+static ENVIRON: AtomicPtr<*const c_char> = AtomicPtr::new(NO_VARIABLES.as_ptr().cast());
+static NO_VARIABLES: AtomicPtr<c_char> = AtomicPtr::new(core::ptr::null_mut());
+
+static PURGING_IS_USERS: AtomicBool = AtomicBool::new(false);
+
+/// mimalloc ignores the number that stands for an unknown name.
+fn number(name: &str) -> c_int {
+    NAMES.iter().position(|known| *known == name).map_or(-1, |index| index as c_int)
+}
+
+pub fn get(name: &str) -> c_long {
+    mi_option_get(number(name))
+}
+
+pub fn set(name: &str, value: c_long) {
+    mi_option_set(number(name), value);
+}
+
+/// Sets an option unless the user has.
+pub fn prefer(name: &str, value: c_long) {
+    mi_option_set_default(number(name), value);
+}
+
+/// Whether the user chose when memory goes back to the kernel.
+pub fn purging_is_users() -> bool {
+    PURGING_IS_USERS.load(Relaxed)
+}
+
+/// Applies `MIMALLOC_*` variables and then the `mimalloc` setting. Returns the huge-page mode,
+/// which those can imply.
+pub fn read(environment: Environment, settings: &Settings) -> HugePages {
+    // Some options make mimalloc print addresses, which a privileged program must keep to itself.
+    if is_privileged() {
+        return settings.huge_pages;
+    }
+    let usual_delay = 1000;
+    let any_variable = read_variables(environment);
+    if !any_variable && settings.mimalloc.is_empty() {
+        return settings.huge_pages;
+    }
+    for option in mimalloc_options::parse(settings.mimalloc).flatten() {
+        let kib = (option.value.max(0) as u64).div_ceil(1024) as i64;
+        set(option.name, if option.is_held_in_kib() { kib } else { option.value });
+    }
+    PURGING_IS_USERS.store(get("purge_delay") != usual_delay, Relaxed);
+    let implied = take_huge_page_options();
+    if settings.huge_pages == HugePages::Auto { implied } else { settings.huge_pages }
+}
+
+fn read_variables(environment: Environment) -> bool {
+    let mut list = [core::ptr::null(); 2 * NAMES.len()];
+    let ours = environment.variables().filter(|entry| {
+        entry
+            .to_bytes()
+            .first_chunk::<9>()
+            .is_some_and(|prefix| prefix.eq_ignore_ascii_case(b"MIMALLOC_"))
+    });
+    // That spelling is the builtin-pages boost's, for a program's own mimalloc.
+let ours = ours.filter(|entry| entry.to_bytes().strip_prefix(b"MIMALLOC_LARGE_OS_PAGES=") != Some(FOR_BUILTIN_MIMALLOC.as_bytes()));
+let slots = list.split_last_mut().map_or(&mut [][..], |(_end, slots)| slots);
+    if slots.iter_mut().zip(ours).map(|(slot, entry)| *slot = entry.as_ptr()).count() == 0 {
+        return false;
+    }
+    let empty = ENVIRON.swap(list.as_mut_ptr(), Relaxed);
+    // SAFETY: the list ends with a null pointer, and mimalloc keeps only the values.
+    unsafe { _mi_options_init() };
+    ENVIRON.store(empty, Relaxed);
+    true
+}
+
+/// Takes over the options that ask for huge pages, since the shim places all memory itself.
+fn take_huge_page_options() -> HugePages {
+    let take = |name, neutral| {
+        let value = get(name);
+        set(name, neutral);
+        value
+    };
+    let gigantic = take("reserve_huge_os_pages", 0) > 0;
+    let large = take("allow_large_os_pages", 0) != 0;
+    // At zero mimalloc would switch them off for the process and all its descendants.
+    let forbidden = get("allow_thp") == 0 && take("allow_thp", 1) == 0;
+    match (gigantic, large, forbidden) {
+        (true, ..) => HugePages::Hugetlb1G,
+        (_, true, _) => HugePages::Hugetlb,
+        (.., true) => HugePages::Never,
+        _ => HugePages::Auto,
+    }
+}

@@ -1,0 +1,130 @@
+//! mimalloc's two fast paths, done in place.
+//!
+//! Its own begin with a size check and a null check, which the shim's gate has made already, so
+//! taking a block from a free list here costs no more than in plain mimalloc.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU16, AtomicUsize};
+
+use super::layout::*;
+use crate::shim::thread::{self, address_of_local};
+
+/// mimalloc's record of one run of equal blocks. Records are never unmapped while their arena is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Page(usize);
+
+/// Takes a block of at least `size` bytes from the calling thread's free lists. They are empty
+/// until mimalloc has served the thread.
+///
+/// # Safety
+/// `size` is at most [`SMALL_BYTES`].
+#[inline(always)]
+pub unsafe fn take_block(size: usize) -> Option<(*mut u8, Page)> {
+    // Rounding to 16 bytes passes over mimalloc's 8-byte blocks, which are aligned to only 8.
+    let entry = THREAD_PAGES + ((size + 15) & !15);
+    let thread_heap = address_of_local!("__mi_theap_default") as *const usize;
+    // SAFETY: the variable always points to a thread heap, whose table has a page for each word
+    // count up to SMALL_BYTES. Only this thread touches the free lists of its pages.
+    unsafe {
+        let page = Page(*((*thread_heap + entry) as *const usize));
+        let block = *page.field::<*mut u8>(PAGE_FREE);
+        if block.is_null() {
+            return None;
+        }
+        *page.field::<*mut u8>(PAGE_FREE) = *block.cast();
+        // One more block in use, and one more allocation.
+        *page.field::<usize>(PAGE_COUNTS) += 0x1_0001;
+        Some((block, page))
+    }
+}
+
+impl Page {
+    /// # Safety
+    /// `block` is a live block of mimalloc's.
+    #[inline(always)]
+    pub unsafe fn of(block: *mut u8) -> Self {
+        // SAFETY: the block's slice has a record, which points to the first record of its page.
+        unsafe { Self(*Self::record_of(block as usize).field(PAGE_FIRST)) }
+    }
+
+    /// The page that begins in the slice at `address`, if one does. Another thread may be changing
+    /// it, so its figures are good only for estimates.
+    ///
+    /// # Safety
+    /// `address` is in an arena, in a slice that mimalloc has handed out at some time.
+    pub unsafe fn starting_at(address: usize) -> Option<Self> {
+        let record = Self::record_of(address);
+        (record.word(PAGE_FIRST) == record.0).then_some(record)
+    }
+
+    #[inline(always)]
+    fn record_of(address: usize) -> Self {
+        Self(
+            (address & !(AREA_BYTES - 1))
+                | (address % AREA_BYTES / SLICE_BYTES * PAGE_RECORD_BYTES),
+        )
+    }
+
+    #[inline(always)]
+    fn field<T>(self, offset: usize) -> *mut T {
+        (self.0 + offset) as *mut T
+    }
+
+    #[inline(always)]
+    fn word(self, offset: usize) -> usize {
+        // SAFETY: every constructor yields a mapped record, and the offsets are of aligned words.
+        unsafe { AtomicUsize::from_ptr(self.field(offset)) }.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn block_size(self) -> usize {
+        self.word(PAGE_BLOCK_SIZE)
+    }
+
+    /// Includes blocks that other threads have freed and the owner has yet to collect.
+    pub fn blocks_in_use(self) -> usize {
+        self.word(PAGE_COUNTS) & 0xffff
+    }
+
+    /// The blocks that mimalloc has written to so far.
+    pub fn blocks_touched(self) -> usize {
+        // SAFETY: the record is mapped and the field is aligned.
+        unsafe { AtomicU16::from_ptr(self.field(PAGE_CAPACITY)) }.load(Relaxed).into()
+    }
+
+    /// Whether every pointer handed out is the start of its block, which alignment can prevent.
+    #[inline(always)]
+    pub fn holds_whole_blocks(self) -> bool {
+        self.word(PAGE_OWNER) & INTERIOR_POINTERS_FLAG == 0
+    }
+
+    /// Frees `block` if that takes only a push onto this thread's list.
+    ///
+    /// # Safety
+    /// `block` is live, in this page, and not used again if this returns true.
+    #[inline(always)]
+    pub unsafe fn put_block(self, block: *mut u8) -> bool {
+        // Any flag makes the owner differ too: a full page, or one with aligned blocks.
+        if self.word(PAGE_OWNER) != thread::pointer() {
+            return false;
+        }
+        // SAFETY: this thread owns the page, and the caller gives up the block.
+        unsafe {
+            let counts = *self.field::<usize>(PAGE_COUNTS) - 1;
+            if counts as u16 == 0 {
+                unlikely();
+                if *self.field::<u8>(PAGE_RETIRED) == 0 {
+                    return false;
+                }
+            }
+            *block.cast::<*mut u8>() = *self.field(PAGE_LOCAL_FREE);
+            *self.field::<usize>(PAGE_COUNTS) = counts;
+            *self.field::<*mut u8>(PAGE_LOCAL_FREE) = block;
+        }
+        true
+    }
+}
+
+#[cold]
+fn unlikely() {}

@@ -1,0 +1,170 @@
+//! `huge-pages=auto`: huge pages for memory that the heap is about to use, if what it used before
+//! turned out dense. All state here is a hint, so races between threads do no harm.
+
+use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::chunks::{Ground, Kind};
+use super::{density, transparent};
+use crate::shim::mimalloc::layout::CHUNK_BYTES;
+
+/// Less than this is too little to judge, and a heap so small gains nothing.
+const LEAST_EVIDENCE_BYTES: usize = 2 << 20;
+
+/// The start of the latest chunk that small blocks filled.
+static FILLED_CHUNK: AtomicUsize = AtomicUsize::new(0);
+static MEDIUM: Credit = Credit::new();
+static LARGE: Credit = Credit::new();
+
+pub fn note_growth(ground: &Ground) {
+    if transparent::page_bytes() > CHUNK_BYTES {
+        return;
+    }
+    match ground.kind {
+        Kind::Small => grow_small(ground),
+        Kind::Medium => grow_on_credit(ground, &MEDIUM),
+        Kind::Large => grow_on_credit(ground, &LARGE),
+    }
+}
+
+fn grow_small(ground: &Ground) {
+    let (chunk, huge_page) = (ground.chunk(), transparent::page_bytes());
+    let behind = chunk.start..ground.range.start;
+    let filled = FILLED_CHUNK.load(Relaxed);
+    if ground.range.end == chunk.end {
+        FILLED_CHUNK.store(chunk.start, Relaxed);
+    }
+    let earlier = if filled == 0 { 0..0 } else { filled..filled + CHUNK_BYTES };
+    let judging_time = behind.len() < 2 * LEAST_EVIDENCE_BYTES
+        || behind.len().is_multiple_of(LEAST_EVIDENCE_BYTES);
+    if behind.len() + earlier.len() < LEAST_EVIDENCE_BYTES || !judging_time {
+        return;
+    }
+    // SAFETY: both ranges lie behind the edges of their chunks.
+    let density =
+        unsafe { density::of_small_pages(behind.clone()).plus(density::of_small_pages(earlier)) };
+    let ahead = ground.range.end.next_multiple_of(huge_page)..chunk.end;
+    match (density.is_dense(), ground.advised_end() == chunk.end) {
+        (true, false) if transparent::make_huge(chunk.clone()) => {
+            ground.set_advised_end(chunk.end);
+            // The block that told us of this ground has touched its huge page already.
+            if ground.range.start % huge_page < huge_page / 2 {
+                transparent::collapse(ground.range.start & !(huge_page - 1));
+            }
+        }
+        (false, true) if !ahead.is_empty() => {
+            ground.set_advised_end(ahead.start);
+            transparent::make_small(ahead);
+        }
+        _ => {}
+    }
+}
+
+fn grow_on_credit(ground: &Ground, credit: &Credit) {
+    let huge_page = transparent::page_bytes();
+    // The next block touches its first page before we hear of it, so advice runs one page ahead.
+    let end = (ground.range.end + 1).next_multiple_of(huge_page).min(ground.chunk().end);
+    let advised_end = ground.advised_end();
+    if advised_end >= end {
+        return;
+    }
+    let is_first = advised_end == ground.chunk().start;
+    let start = if is_first { ground.range.start } else { ground.range.start.max(advised_end) };
+    let as_under_glibc = transparent::come_unasked() && ground.range.len() >= huge_page;
+    if as_under_glibc || credit.spend(end - start) {
+        transparent::make_huge(start..end);
+        ground.set_advised_end(end);
+    } else if start < ground.range.end {
+        credit.watch(start..ground.range.end, 0);
+    }
+}
+
+/// `old_size` is how much of the block existed before it grew, or `usize::MAX` if it is known to
+/// be dense.
+pub fn note_mapped_block(block: usize, mapping: Range<usize>, old_size: usize) {
+    if transparent::come_unasked() || transparent::page_bytes() > CHUNK_BYTES {
+        return;
+    }
+    let grown_from_dense = || {
+        old_size >= mapping.len() / 4
+            && density::of_resident_pages(mapping.start..mapping.start + old_size).is_dense()
+    };
+    if old_size == usize::MAX || grown_from_dense() || (old_size == 0 && LARGE.spend(mapping.len()))
+    {
+        transparent::make_huge(mapping);
+    } else if old_size == 0 {
+        LARGE.watch(mapping, block);
+    }
+}
+
+/// Call this before a block of glibc's is freed, which takes the evidence with it.
+#[inline(always)]
+pub fn note_mapped_block_ending(block: usize) {
+    if LARGE.watched_block.load(Relaxed) == block {
+        LARGE.judge();
+    }
+}
+
+/// Only the kernel knows how much of a big block gets touched, and only while it has small pages.
+/// So some blocks are left on small pages and watched, and if they fill up, later ones get huge
+/// pages on credit. A program that turns sparse wastes at most the credit.
+struct Credit {
+    bytes: AtomicUsize,
+    /// Found dense since the last time that anything was found sparse.
+    proven_bytes: AtomicUsize,
+    watched_start: AtomicUsize,
+    watched_end: AtomicUsize,
+    /// The pointer, if what is watched is a block of glibc's.
+    watched_block: AtomicUsize,
+}
+
+impl Credit {
+    const PER_PROVEN_BYTE: usize = 8;
+    /// Proof from small stretches never earns more than this at a time.
+    const USUAL_LIMIT: usize = 64 << 20;
+
+    const fn new() -> Self {
+        Self {
+            bytes: AtomicUsize::new(0),
+            proven_bytes: AtomicUsize::new(0),
+            watched_start: AtomicUsize::new(0),
+            watched_end: AtomicUsize::new(0),
+            watched_block: AtomicUsize::new(0),
+        }
+    }
+
+    fn spend(&self, bytes: usize) -> bool {
+        if self.bytes.load(Relaxed) < bytes {
+            self.judge();
+        }
+        self.bytes.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(bytes)).is_ok()
+    }
+
+    fn watch(&self, range: Range<usize>, block: usize) {
+        self.watched_block.store(block, Relaxed);
+        if self.watched_end.swap(range.end, Relaxed) != range.start {
+            self.watched_start.store(range.start, Relaxed);
+        }
+    }
+
+    #[cold]
+    fn judge(&self) {
+        let watched = self.watched_start.load(Relaxed)..self.watched_end.load(Relaxed);
+        if watched.len() < LEAST_EVIDENCE_BYTES {
+            return;
+        }
+        self.watch(0..0, 0);
+        let length = watched.len();
+        let proven = if density::of_resident_pages(watched).is_dense() {
+            self.proven_bytes.load(Relaxed) + length
+        } else {
+            0
+        };
+        self.proven_bytes.store(proven, Relaxed);
+        self.bytes.store(
+            (proven * Self::PER_PROVEN_BYTE).min(Self::USUAL_LIMIT.max(4 * length + length / 8)),
+            Relaxed,
+        );
+    }
+}

@@ -1,0 +1,116 @@
+//! This process's record in its session, through which it tells the runner what happened.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU8, AtomicU32};
+
+use super::environment::Environment;
+use super::{backing, sandbox, session, sys};
+use crate::protocol::boost::{Boost, Outcome};
+use crate::protocol::residency::{Residency, kib_field};
+use crate::protocol::session::{HeapState, Obstacle, Process, UNKNOWN_PID};
+
+/// One more than the record's index; zero if there is none.
+static NUMBER: AtomicU32 = AtomicU32::new(0);
+
+/// What a forked child starts from. The parent's record will not do: it goes on changing.
+// SAFETY: zeros are valid atomic integers.
+static HEIRLOOM: Process = unsafe { core::mem::zeroed() };
+
+/// The index of this process's record in the session.
+pub fn index() -> Option<usize> {
+    (NUMBER.load(Acquire) as usize).checked_sub(1)
+}
+
+pub fn record() -> Option<&'static Process> {
+    session::view()?.processes.get(index()?)
+}
+
+/// Claims the record of a program that has just been executed.
+pub fn begin(environment: Environment, heap: HeapState) {
+    let words = environment.arguments().flat_map(|word| [&b" "[..], word]).skip(1);
+    HEIRLOOM.command.iter().zip(words.flatten()).for_each(|(to, &byte)| to.store(byte, Relaxed));
+    HEIRLOOM.heap.store(heap as u8, Relaxed);
+    HEIRLOOM.shadowed.store(backing::is_shadowed().into(), Relaxed);
+    claim();
+}
+
+pub fn before_fork(live_bytes: u64) {
+    if let Some(record) = record() {
+        copy_inherited(record, &HEIRLOOM);
+        HEIRLOOM.parent.store(record.pid.load(Relaxed), Relaxed);
+    }
+    HEIRLOOM.forked_from.store(NUMBER.load(Relaxed), Relaxed);
+    HEIRLOOM.live_bytes.store(live_bytes as i64, Relaxed);
+}
+
+pub fn after_fork_in_child() {
+    NUMBER.store(0, Release);
+    if !session::is_alone() || session::begin_alone().is_some() {
+        claim();
+    }
+}
+
+fn copy_inherited(from: &Process, to: &Process) {
+    let copy = |from: &AtomicU8, to: &AtomicU8| to.store(from.load(Relaxed), Relaxed);
+    copy(&from.heap, &to.heap);
+    copy(&from.used_mimalloc, &to.used_mimalloc);
+    copy(&from.obstacles, &to.obstacles);
+    copy(&from.shadowed, &to.shadowed);
+    from.command.iter().zip(&to.command).for_each(|(from, to)| copy(from, to));
+    from.boosts.iter().zip(&to.boosts).for_each(|(from, to)| copy(&from.outcome, &to.outcome));
+}
+
+fn claim() -> Option<()> {
+    let view = session::view()?;
+    let index = view.header.processes_claimed.fetch_add(1, Relaxed) as usize;
+    let record = view.processes.get(index)?;
+    copy_inherited(&HEIRLOOM, record);
+    record.forked_from.store(HEIRLOOM.forked_from.load(Relaxed), Relaxed);
+    record.live_bytes.store(HEIRLOOM.live_bytes.load(Relaxed), Relaxed);
+    let ids = sandbox::unless_filtered(|| (sys::process_id(), sys::parent_process_id()));
+    let (pid, parent) = ids.unwrap_or((UNKNOWN_PID, 0));
+    // A daemon's parent may have exited already, so its own word is better than the kernel's.
+    let forked_by = HEIRLOOM.parent.load(Relaxed);
+    record.parent.store(if forked_by == 0 { parent } else { forked_by }, Relaxed);
+    record.pid.store(pid, Release);
+    NUMBER.store(index as u32 + 1, Release);
+    Some(())
+}
+
+pub fn heap(state: HeapState) {
+    if let Some(record) = record() {
+        record.heap.store(state as u8, Relaxed);
+        record.used_mimalloc.fetch_or((state == HeapState::Mimalloc).into(), Relaxed);
+    }
+}
+
+pub fn obstacle(obstacle: Obstacle) {
+    if let Some(record) = record() {
+        record.obstacles.fetch_or(1 << obstacle as u8, Relaxed);
+    }
+}
+
+/// Says what a boost did. The amounts add to any that were reported before.
+pub fn boost(boost: Boost, outcome: Outcome, amount: u64, private_bytes: u64) {
+    if let Some(entry) = record().and_then(|record| record.boosts.get(boost as usize)) {
+        entry.outcome.store(outcome as u8, Relaxed);
+        entry.amount.fetch_add(amount, Relaxed);
+        entry.private_bytes.fetch_add(private_bytes, Relaxed);
+    }
+}
+
+/// Notes the process's memory as it exits, since a short life can fall between the runner's looks.
+pub fn final_memory() {
+    let Some(record) = record() else { return };
+    sandbox::unless_filtered(|| {
+        let mut buffer = [0; 2048];
+        let status = sys::read_file(c"/proc/self/status", &mut buffer).unwrap_or_default();
+        record.final_peak_resident_bytes.store(kib_field(status, b"VmHWM:").unwrap_or(0), Relaxed);
+        let rollup = sys::read_file(c"/proc/self/smaps_rollup", &mut buffer).unwrap_or_default();
+        let residency = Residency::from_rollup(rollup).unwrap_or_default();
+        record.final_anonymous_bytes.store(residency.anonymous_bytes, Relaxed);
+        record.final_huge_bytes.store(residency.huge_bytes, Relaxed);
+    });
+}
+
+const _: () = assert!(Obstacle::ALL.len() <= 8);

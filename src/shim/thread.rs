@@ -1,0 +1,92 @@
+//! The shim's thread-local state, and word of a thread's end.
+//!
+//! `thread_local!` can call `malloc`, so the state is a block of static TLS reached from assembly.
+
+use core::arch::{asm, global_asm};
+use core::cell::Cell;
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::counters;
+
+/// All zeros in a new thread.
+#[repr(C)]
+pub struct State {
+    pub counters: counters::Local,
+    /// Bytes freed since this thread last looked for memory to give back.
+    pub freed_bytes: Cell<u32>,
+    /// mimalloc's `errno`, which keeps it away from the program's.
+    pub mimalloc_errno: Cell<c_int>,
+}
+
+global_asm!(
+    ".section .tbss.mishim_thread,\"awT\",%nobits",
+    ".globl mishim_thread",
+    ".hidden mishim_thread",
+    ".type mishim_thread,%tls_object",
+    ".balign {alignment}",
+    "mishim_thread: .zero {size}",
+    ".text",
+    alignment = const align_of::<State>(),
+    size = const size_of::<State>(),
+);
+
+/// The address of the calling thread's copy of an initial-exec variable.
+macro_rules! address_of_local {
+    ($symbol:literal) => {{
+        let offset: usize;
+        // SAFETY: this only reads the variable's offset, which the loader put in our GOT.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!(concat!("mov {}, qword ptr [rip + ", $symbol, "@GOTTPOFF]"),
+                out(reg) offset, options(pure, nomem, nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!(concat!("adrp {0}, :gottprel:", $symbol),
+                concat!("ldr {0}, [{0}, #:gottprel_lo12:", $symbol, "]"),
+                out(reg) offset, options(pure, nomem, nostack, preserves_flags));
+        }
+        $crate::shim::thread::pointer().wrapping_add(offset)
+    }};
+}
+pub(super) use address_of_local;
+
+/// The thread pointer, which is also mimalloc's name for the thread.
+#[inline(always)]
+pub fn pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer there.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("mov {}, qword ptr fs:[0]", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("mrs {}, tpidr_el0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+    }
+    pointer
+}
+
+#[inline(always)]
+pub fn state() -> &'static State {
+    let state = address_of_local!("mishim_thread") as *const State;
+    // SAFETY: the block has the size of a `State`, for which zeros are valid. It lives as long as
+    // the thread, and its cells keep the reference from leaving the thread.
+    unsafe { &*state }
+}
+
+const NO_KEY: u32 = u32::MAX;
+static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
+
+/// Call this at load, while the first 32 keys are free: setting a later key makes glibc allocate.
+pub fn on_exit(handler: unsafe extern "C" fn(*mut c_void)) {
+    let mut key = NO_KEY;
+    // SAFETY: `key` is writable, and the library is never unloaded.
+    if unsafe { libc::pthread_key_create(&mut key, Some(handler)) } == 0 {
+        KEY.store(key, Relaxed);
+    }
+}
+
+/// Has the handler run when the calling thread ends.
+pub fn watch_exit() {
+    // SAFETY: glibc refuses an invalid key, and only tests the value for null.
+    unsafe { libc::pthread_setspecific(KEY.load(Relaxed), core::ptr::dangling()) };
+}

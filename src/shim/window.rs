@@ -1,0 +1,133 @@
+//! The address window that holds all of mimalloc's blocks, so that one comparison tells them from
+//! foreign ones. It is not reserved, because that would count against address-space limits.
+
+use core::ffi::c_int;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::mimalloc::layout::AREA_BYTES;
+use super::{sandbox, sys};
+use crate::protocol::session::HeapState;
+use crate::protocol::window::bounds;
+
+pub const MAX_BYTES: usize = 2 << 40;
+/// The largest hugetlb page, so that the base suits any of them.
+const BASE_ALIGNMENT: usize = 1 << 30;
+/// mimalloc gets this fraction of an address-space or data limit. It never unmaps its arenas, so
+/// a larger share could starve the program's own mappings.
+const SHARE_OF_LIMIT: u64 = 8;
+
+/// Starts outside any address space, so that a thread which reads it too early only misses.
+static BASE: AtomicUsize = AtomicUsize::new(1 << 62);
+static CAPACITY: AtomicUsize = AtomicUsize::new(0);
+/// How far from the base mappings have reached.
+static EXTENT: AtomicUsize = AtomicUsize::new(0);
+/// Where the next mapping is tried. It wraps around, to reuse what was unmapped.
+static CURSOR: AtomicUsize = AtomicUsize::new(0);
+static MAPPED: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+pub fn offset_of(address: usize) -> usize {
+    address.wrapping_sub(BASE.load(Relaxed))
+}
+
+#[inline(always)]
+pub fn contains(block: *mut u8) -> bool {
+    offset_of(block as usize) < extent()
+}
+
+#[inline(always)]
+pub fn extent() -> usize {
+    // Whoever holds one of our blocks has synchronised with the thread that mapped it.
+    EXTENT.load(Relaxed)
+}
+
+pub fn mapped_bytes() -> usize {
+    MAPPED.load(Relaxed)
+}
+
+/// Picks the base. It is as random as the kernel made the stack and this library.
+pub fn place() {
+    let stack = sys::auxiliary(libc::AT_RANDOM);
+    let bounds = bounds(stack);
+    let seed = (stack ^ (&raw const BASE as usize).rotate_left(29))
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        >> 20;
+    let base = (bounds.start + seed % (bounds.len() / 2).max(1)).next_multiple_of(BASE_ALIGNMENT);
+    CAPACITY.store(bounds.end.saturating_sub(base).min(MAX_BYTES), Relaxed);
+    BASE.store(base, Relaxed);
+}
+
+/// Why mimalloc should not have `length` more bytes, although the kernel might give them.
+pub fn objection(length: usize) -> Option<HeapState> {
+    static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+    sandbox::unless_filtered(|| {
+        let limit = sys::limit(libc::RLIMIT_AS).min(sys::limit(libc::RLIMIT_DATA));
+        LIMIT.store((limit / SHARE_OF_LIMIT) as usize, Relaxed);
+    });
+    if mapped_bytes().saturating_add(length) > LIMIT.load(Relaxed) {
+        return Some(HeapState::AddressSpaceLimited);
+    }
+    new_memory_is_locked().then_some(HeapState::MemoryLocked)
+}
+
+/// After `mlockall(MCL_FUTURE)` a whole arena would become resident at once.
+fn new_memory_is_locked() -> bool {
+    if sandbox::is_filtered() {
+        return false;
+    }
+    let page = sys::page_size();
+    match sys::map(0, page, libc::PROT_NONE, sys::ANONYMOUS) {
+        // SAFETY: the page is ours alone.
+        Ok(probe) => unsafe {
+            let refused = sys::discard(probe, page) == Err(libc::EINVAL);
+            let _ = sys::unmap(probe, page);
+            refused
+        },
+        Err(error) => error == libc::EAGAIN,
+    }
+}
+
+/// Finds room for `length` bytes, on which `map_at` is called until it meets no other mapping.
+pub fn fill(
+    length: usize,
+    alignment: usize,
+    map_at: impl Fn(usize) -> sys::Result<()>,
+) -> sys::Result<usize> {
+    let (capacity, alignment) = (CAPACITY.load(Relaxed), alignment.max(AREA_BYTES));
+    if length > capacity {
+        return Err(libc::ENOMEM);
+    }
+    for _ in 0..64 {
+        let mut offset = 0;
+        let _ = CURSOR.fetch_update(AcqRel, Acquire, |cursor| {
+            offset = Some(cursor.next_multiple_of(alignment))
+                .filter(|start| start + length <= capacity)
+                .unwrap_or(0);
+            Some(offset + length)
+        });
+        let address = BASE.load(Relaxed) + offset;
+        match map_at(address) {
+            Ok(()) => {
+                MAPPED.fetch_add(length, Relaxed);
+                EXTENT.fetch_max(offset + length, AcqRel);
+                super::gate::admit_window();
+                return Ok(address);
+            }
+            Err(libc::EEXIST) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Err(libc::ENOMEM)
+}
+
+/// # Safety
+/// mimalloc mapped the range and has finished with it.
+pub unsafe fn vacate(address: usize, length: usize) -> Result<(), c_int> {
+    // SAFETY: passed on to the caller.
+    unsafe { sys::unmap(address, length) }?;
+    if contains(address as *mut u8) {
+        MAPPED.fetch_sub(length, Relaxed);
+    }
+    Ok(())
+}
