@@ -85,6 +85,16 @@ impl Environment {
     }
 }
 
+/// A program that root starts may drop privileges, and the loader then skips what it cannot read.
+fn out_of_reach(library: &Path) -> Option<String> {
+    let closed =
+        rustix::process::geteuid().is_root().then(|| library::closed_folder(library))??;
+    Some(format!(
+        "other users cannot enter {}, so a program executed after dropping privileges will not get the shim; set MISHIM_CACHE_DIR to a folder that they can",
+        closed.display()
+    ))
+}
+
 /// A program that is ready to run under the shim.
 pub struct Launch {
     /// The program and its arguments; never empty.
@@ -97,7 +107,8 @@ impl Launch {
     /// Checks the program, readies the boosts, and warns of whatever will not work as asked.
     pub fn prepare(choices: &Choices, arguments: Vec<OsString>) -> Result<Self> {
         let settings = choices.settings();
-        let mut environment = Environment::for_shim(choices, &library::path(&settings)?);
+        let library = library::path(&settings)?;
+        let mut environment = Environment::for_shim(choices, &library);
         let verdict = preflight::check(&arguments, &settings, &environment);
         if verdict.omit_preload {
             environment.unload_shim();
@@ -105,8 +116,10 @@ impl Launch {
         let boost_notes = boost::prepare(settings.boosts, &arguments, &mut environment);
         let urgent = boost_notes.iter().filter(|note| note.urgent);
         let warnings =
-            verdict.warning.into_iter().chain(os::huge_page_warning(settings.huge_pages));
+            [verdict.warning, os::huge_page_warning(settings.huge_pages), out_of_reach(&library)];
         warnings
+            .into_iter()
+            .flatten()
             .chain(urgent.map(|note| format!("{}: {}", note.boost.name(), note.text)))
             .for_each(output::warn);
         Ok(Self { arguments, environment, boost_notes })

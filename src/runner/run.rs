@@ -2,23 +2,74 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::failure;
+use super::files::OutputFile;
 use super::launch::Launch;
 use super::setting_args::SettingArgs;
+use super::stats::{self, MemoryWatch, Session};
+use super::{failure, output, supervise};
+use crate::protocol::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    settings: SettingArgs,
+    /// Write the counters of every process to this file
+    #[arg(long, value_name = "FILE")]
+    stats_json: Option<PathBuf>,
+    /// Wait for every descendant, such as a daemon, and not only for the command
+    #[arg(long)]
+    wait_all: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    settings: SettingArgs,
 }
 
 pub fn execute(args: Args) -> Result<i32> {
-    let launch = Launch::prepare(&args.settings.choices()?, args.command)?;
-    Err(failure::cannot_run(launch.program(), &launch.command().exec()))
+    let choices = args.settings.choices()?;
+    let settings = choices.settings();
+    let json_file = args.stats_json.as_deref().map(OutputFile::check).transpose()?;
+    let launch = Launch::prepare(&choices, args.command)?;
+    if settings.stats || json_file.is_some() {
+        run_counted(launch, &settings, json_file, args.wait_all)
+    } else if args.wait_all {
+        Ok(supervise::run(&launch, true, || Duration::from_secs(3600))?.pass_on())
+    } else {
+        Err(failure::cannot_run(launch.program(), &launch.command().exec()))
+    }
+}
+
+fn run_counted(
+    mut launch: Launch,
+    settings: &Settings,
+    json_file: Option<OutputFile>,
+    wait_all: bool,
+) -> Result<i32> {
+    let session = Session::create(0, &mut launch.environment)?;
+    let mut watch = MemoryWatch::default();
+    let ending = supervise::run(&launch, wait_all, || watch.look(&session))?;
+    if ending.others_running {
+        watch.look(&session);
+    }
+    let mut snapshot = session.snapshot();
+    watch.complete(&mut snapshot);
+
+    if settings.stats {
+        output::tell(&stats::render_summary(
+            &snapshot,
+            ending.peak_resident_bytes,
+            settings,
+            &launch.boost_notes,
+        ));
+    }
+    stats::warnings(&snapshot, settings).into_iter().for_each(output::warn);
+    ending.warn_if_others_running();
+    if let Some(file) = json_file {
+        file.write(stats::render_json(&snapshot, ending.others_running).as_bytes())?;
+    }
+    Ok(ending.pass_on())
 }

@@ -118,7 +118,7 @@ fn count(allocates: bool, event: impl FnOnce(&Slot) -> bool) {
 #[inline(always)]
 unsafe fn measure(block: *mut u8) -> usize {
     if window::contains(block) || backing::is_measurable() {
-// SAFETY: the caller's block is live.
+        // SAFETY: the caller's block is live.
 
         unsafe { heap::usable_size(block) }
     } else {

@@ -43,8 +43,8 @@ pub fn arrange() {
 extern "C" fn keep_standard_error(_: *mut c_void) {
     let duplicate = [libc::STDERR_FILENO as usize, libc::F_DUPFD_CLOEXEC as usize, 10];
     // SAFETY: this only makes a new descriptor, which the exit closes.
-let duplicate = || unsafe { sys::call(libc::SYS_fcntl, duplicate) };
-if let Some(Ok(copy)) = sandbox::unless_filtered(duplicate) {
+    let duplicate = || unsafe { sys::call(libc::SYS_fcntl, duplicate) };
+    if let Some(Ok(copy)) = sandbox::unless_filtered(duplicate) {
         DESCRIPTOR.store(copy as c_int, Relaxed);
     }
     // glibc is about to free its note of this handler.

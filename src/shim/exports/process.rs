@@ -27,7 +27,7 @@ unsafe extern "C" fn __register_atfork(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int {
     let call = || {
-// SAFETY: passed on to the caller.
+        // SAFETY: passed on to the caller.
 
         backing::PRCTL
             .next()
@@ -47,7 +47,7 @@ unsafe extern "C" fn syscall(
     f: usize,
 ) -> c_long {
     let call = move || {
-// SAFETY: passed on to the caller.
+        // SAFETY: passed on to the caller.
 
         backing::SYSCALL
             .next()

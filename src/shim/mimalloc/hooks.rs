@@ -10,6 +10,13 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use super::layout::SLICE_BYTES;
 use crate::shim::{pages, sandbox, sys, thread, window};
 
+// Rust exports every unmangled name, and these are for mimalloc alone.
+core::arch::global_asm!(
+    ".hidden mishim_mmap, mishim_munmap, mishim_mprotect, mishim_madvise, mishim_syscall",
+    ".hidden mishim_prctl, mishim_clock_gettime, mishim_errno_location, mishim_environ",
+    ".hidden mishim_pthread_atfork, mishim_pthread_key_create, mishim_pthread_setspecific",
+);
+
 /// Enough for mimalloc's records and the root of its page map.
 const STARTING_BYTES: usize = 5 << 20;
 
@@ -59,8 +66,7 @@ impl ForkHandlers {
             .map_or(core::ptr::null_mut(), |slot| slot.load(Relaxed));
         // SAFETY: the slot holds null or what mimalloc passed to `pthread_atfork`.
         let handler = unsafe { core::mem::transmute::<*mut (), Option<extern "C" fn()>>(handler) };
-if let Some(handler) = handler
-        {
+        if let Some(handler) = handler {
             handler();
         }
     }
@@ -147,6 +153,8 @@ unsafe extern "C" fn mishim_syscall(
 #[cfg(not(target_arch = "x86_64"))]
 mod files {
     use super::*;
+
+    core::arch::global_asm!(".hidden mishim_open, mishim_access, mishim_read, mishim_close");
 
     macro_rules! forward {
         ($($name:ident($($argument:ident),*) = $number:ident($($passed:expr),*);)*) => {$(

@@ -103,8 +103,10 @@ pub unsafe fn free(block: *mut u8) {
 /// `block` is a live block of mimalloc's, in `page`.
 #[inline(always)]
 pub unsafe fn usable_size(block: *mut u8, page: Page) -> usize {
-    if page.holds_whole_blocks() { page.block_size() } else {
-// SAFETY: passed on to the caller.
+    if page.holds_whole_blocks() {
+        page.block_size()
+    } else {
+        // SAFETY: passed on to the caller.
 
         unsafe { mi::mi_usable_size(block.cast()) }
     }

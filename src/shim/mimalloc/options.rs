@@ -77,8 +77,11 @@ fn read_variables(environment: Environment) -> bool {
             .is_some_and(|prefix| prefix.eq_ignore_ascii_case(b"MIMALLOC_"))
     });
     // That spelling is the builtin-pages boost's, for a program's own mimalloc.
-let ours = ours.filter(|entry| entry.to_bytes().strip_prefix(b"MIMALLOC_LARGE_OS_PAGES=") != Some(FOR_BUILTIN_MIMALLOC.as_bytes()));
-let slots = list.split_last_mut().map_or(&mut [][..], |(_end, slots)| slots);
+    let ours = ours.filter(|entry| {
+        entry.to_bytes().strip_prefix(b"MIMALLOC_LARGE_OS_PAGES=")
+            != Some(FOR_BUILTIN_MIMALLOC.as_bytes())
+    });
+    let slots = list.split_last_mut().map_or(&mut [][..], |(_end, slots)| slots);
     if slots.iter_mut().zip(ours).map(|(slot, entry)| *slot = entry.as_ptr()).count() == 0 {
         return false;
     }

@@ -114,8 +114,8 @@ pub fn may_be_new_ground(block: usize, size: usize) -> bool {
 /// Moves the edge past a block. Of threads that race, one gets each piece of ground.
 pub fn advance(block: usize, size: usize) -> Option<Ground> {
     let kind = match size {
-..=SLICE_BLOCK_BYTES => Kind::Small,
-_ if size <= SHARED_BLOCK_BYTES => Kind::Medium,
+        ..=SLICE_BLOCK_BYTES => Kind::Small,
+        _ if size <= SHARED_BLOCK_BYTES => Kind::Medium,
         _ => Kind::Large,
     };
     let reach = reach(block, size);

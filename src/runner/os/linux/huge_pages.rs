@@ -3,6 +3,7 @@
 use std::fs;
 
 use crate::protocol::residency::{kib_field, leading_number};
+use crate::protocol::session::Obstacle;
 use crate::protocol::settings::HugePages;
 use crate::runner::units::Bytes;
 
@@ -70,8 +71,8 @@ fn pool_obstacle(mode: HugePages) -> Option<String> {
     let Some(pool) = Pool::of(mode) else {
         return Some("this kernel has no hugetlb pool of that page size, so the heap uses transparent huge pages".into());
     };
-    // The shim takes 32 MiB or one page at a time, and leaves as much again.
-    let needed = 2 * (32u64 << 20).div_ceil(pool.page_bytes);
+    // The shim leaves a page free for each that it takes.
+    let needed = 2;
     let state = if pool.total == 0 {
         "is empty".into()
     } else {
@@ -84,4 +85,32 @@ fn pool_obstacle(mode: HugePages) -> Option<String> {
             pool.growth_command()
         )
     })
+}
+
+/// What to tell a user whose program met this obstacle, unless that was said before launch.
+pub fn huge_page_advice(obstacle: Obstacle, mode: HugePages) -> Option<String> {
+    let pool = || {
+        Pool::of(mode)
+            .map_or(String::new(), |pool| format!("; to add to it: {}", pool.growth_command()))
+    };
+    let advice = match obstacle {
+        _ if mode == HugePages::Never => return None,
+        Obstacle::TransparentPagesOff if mode == HugePages::Always => return None,
+        Obstacle::TransparentPagesOff => transparent_obstacle()?,
+        Obstacle::DisabledByProgram => {
+            "the program switched transparent huge pages off for itself".into()
+        }
+        Obstacle::Sandboxed => {
+            "the program installed a seccomp filter, which might forbid asking for them".into()
+        }
+        Obstacle::PoolMissing if huge_page_warning(mode).is_some() => return None,
+        Obstacle::PoolMissing => {
+            format!("the program found no hugetlb pool, and used transparent ones{}", pool())
+        }
+        Obstacle::PoolLow => format!(
+            "the hugetlb pool ran low, since as much as is taken must stay free for forks, so the rest of the heap used transparent ones{}",
+            pool()
+        ),
+    };
+    Some(format!("huge pages: {advice}"))
 }

@@ -2,13 +2,17 @@
 
 pub mod allocators;
 pub mod checkup;
+pub mod footprint;
 pub mod huge_pages;
 pub mod libraries;
+pub mod lineage;
 mod loader_cache;
 mod preload;
 pub mod privileges;
+pub mod session_file;
+pub mod signals;
 
-pub use huge_pages::huge_page_warning;
+pub use huge_pages::{huge_page_advice, huge_page_warning};
 pub use preload::*;
 
 /// The end of this system's Rust target names.
