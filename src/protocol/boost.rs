@@ -61,6 +61,17 @@ choice! {
         OneCpu = "one-cpu",
         MemoryTight = "memory-tight",
         NoHugePages = "no-huge-pages",
+        OtherThreads = "other-threads",
+        StartedLate = "started-late",
+        Audited = "audited",
+        NotWorthwhile = "not-worthwhile",
+        NoBuildId = "no-build-id",
+        NoPlanFolder = "no-plan-folder",
+        NoPlan = "no-plan",
+        StalePlan = "stale-plan",
+        UntrustedPlan = "untrusted-plan",
+        NotPostgres = "not-postgres",
+        OtherServer = "other-server",
     }
 }
 
@@ -77,6 +88,17 @@ impl Outcome {
             Self::OneCpu => "only one CPU is allowed",
             Self::MemoryTight => "memory is tight",
             Self::NoHugePages => "the heap is not on transparent huge pages",
+            Self::OtherThreads => "another thread was already running",
+            Self::StartedLate => "another library started before the shim",
+            Self::Audited => "an audit library may be watching the calls",
+            Self::NotWorthwhile => "no library would gain more than patching costs",
+            Self::NoBuildId => "a library has no build ID",
+            Self::NoPlanFolder => "MISHIM_PLAN_DIR is not set",
+            Self::NoPlan => "a library has no plan yet; the next run will have it",
+            Self::StalePlan => "a plan is stale or damaged; the next run will have a new one",
+            Self::UntrustedPlan => "a plan is unreadable, or another user could have written it",
+            Self::NotPostgres => "the program is not a PostgreSQL server",
+            Self::OtherServer => "the server is not the build that was recognised before launch",
         }
     }
 }

@@ -12,9 +12,9 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
-const STT_GNU_IFUNC: u8 = 10;
+pub const STT_GNU_IFUNC: u8 = 10;
 /// Marks a version that only old binaries ask for.
-const VERSION_HIDDEN: u16 = 0x8000;
+pub const VERSION_HIDDEN: u16 = 0x8000;
 
 #[derive(Clone, Copy)]
 pub struct Object<'a> {
@@ -63,6 +63,17 @@ impl<'a> Object<'a> {
         self.segment_at(&raw const INSIDE as usize).is_some()
     }
 
+    pub fn build_id(&self) -> Option<&'a [u8]> {
+        self.segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).find_map(|notes| {
+            let start = self.bias.wrapping_add(notes.p_vaddr as usize);
+            let mapped =
+                self.segment_at(start).filter(|mapped| mapped.p_flags & libc::PF_R != 0)?;
+            let length = notes.p_filesz.min(mapped.p_vaddr + mapped.p_memsz - notes.p_vaddr);
+            // SAFETY: the bytes lie in a readable segment.
+            build_id_among(unsafe { core::slice::from_raw_parts(start as _, length as usize) })
+        })
+    }
+
     /// The entries of the dynamic section, each a tag and a value.
     pub fn dynamic(&self) -> impl Iterator<Item = [usize; 2]> + use<'a> {
         let section = self.segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC);
@@ -97,12 +108,29 @@ impl<'a> Object<'a> {
     }
 }
 
+/// The build ID in a segment of notes.
+pub fn build_id_among(mut notes: &[u8]) -> Option<&[u8]> {
+    const BUILD_ID: [u8; 4] = 3u32.to_ne_bytes();
+    while let Some((header, rest)) = notes.split_first_chunk::<12>() {
+        let &[owner_bytes, content_bytes, kind] = header.as_chunks().0 else { break };
+        let [owner_bytes, content_bytes] =
+            [owner_bytes, content_bytes].map(|it| u32::from_ne_bytes(it) as usize);
+        let (owner, content) = rest.split_at_checked(owner_bytes.next_multiple_of(4))?;
+        if (owner, kind) == (b"GNU\0", BUILD_ID) {
+            return content.get(..content_bytes);
+        }
+        notes = content.get(content_bytes.next_multiple_of(4)..)?;
+    }
+    None
+}
+
 /// An object's dynamic symbols. Each field is the address of a table, or zero.
+#[derive(Clone, Copy)]
 pub struct Symbols<'a> {
-    object: Object<'a>,
-    symbols: usize,
-    names: usize,
-    versions: usize,
+    pub object: Object<'a>,
+    pub symbols: usize,
+    pub names: usize,
+    pub versions: usize,
     gnu_hash: usize,
     hash: usize,
 }
@@ -123,29 +151,45 @@ impl Symbols<'_> {
 
     /// The entry that defines `name`, at its default version.
     pub fn find(&self, name: &CStr) -> Option<*mut Elf64_Sym> {
+        // SAFETY: the search offers only indexes in the table.
+        let is_default = |index| unsafe { self.version_index(index) } & VERSION_HIDDEN == 0;
+        let index = self.search(name, is_default)?;
+        Some((self.symbols as *mut Elf64_Sym).wrapping_add(index as usize))
+    }
+
+    /// The index of the first definition of `name`, in any version, that `accept` takes.
+    pub fn search(&self, name: &CStr, mut accept: impl FnMut(u32) -> bool) -> Option<u32> {
         // SAFETY: the loader walks the same tables in the same way for every symbol it binds.
-        let index = unsafe {
+        unsafe {
+            let matches = |index| self.defines(index, name) && accept(index);
             match (self.gnu_hash, self.hash) {
                 (0, 0) => None,
-                (0, _) => self.search_sysv(name),
-                _ => self.search_gnu(name),
+                (0, _) => self.search_sysv(name, matches),
+                _ => self.search_gnu(name, matches),
             }
-        };
-        Some((self.symbols as *mut Elf64_Sym).wrapping_add(index? as usize))
+        }
+    }
+
+    /// The entry of `DT_VERSYM` for a symbol; zero if the object has no versions.
+    ///
+    /// # Safety
+    /// The table has the symbol.
+    pub unsafe fn version_index(&self, index: u32) -> u16 {
+        let versions = self.versions as *const u16;
+        // SAFETY: there is a version for each symbol.
+        if versions.is_null() { 0 } else { unsafe { *versions.add(index as usize) } }
     }
 
     unsafe fn defines(&self, index: u32, name: &CStr) -> bool {
         // SAFETY: the index came from the hash table, so each table has the entry.
         unsafe {
             let symbol = (self.symbols as *const Elf64_Sym).add(index as usize).read();
-            let versions = self.versions as *const u16;
             symbol.st_shndx != 0
-                && (versions.is_null() || *versions.add(index as usize) & VERSION_HIDDEN == 0)
                 && CStr::from_ptr((self.names + symbol.st_name as usize) as *const c_char) == name
         }
     }
 
-    unsafe fn search_gnu(&self, name: &CStr) -> Option<u32> {
+    unsafe fn search_gnu(&self, name: &CStr, mut matches: impl FnMut(u32) -> bool) -> Option<u32> {
         let hash = name
             .to_bytes()
             .iter()
@@ -157,7 +201,7 @@ impl Symbols<'_> {
             let mut index = word(buckets + hash.checked_rem(bucket_count)?);
             while index >= first_symbol.max(1) {
                 let link = word(buckets + bucket_count + index - first_symbol);
-                if link | 1 == hash | 1 && self.defines(index, name) {
+                if link | 1 == hash | 1 && matches(index) {
                     return Some(index);
                 }
                 index = if link & 1 == 0 { index + 1 } else { 0 };
@@ -166,7 +210,7 @@ impl Symbols<'_> {
         }
     }
 
-    unsafe fn search_sysv(&self, name: &CStr) -> Option<u32> {
+    unsafe fn search_sysv(&self, name: &CStr, mut matches: impl FnMut(u32) -> bool) -> Option<u32> {
         let hash = name.to_bytes().iter().fold(0u32, |hash, &byte| {
             let hash = (hash << 4).wrapping_add(byte.into());
             (hash ^ ((hash >> 24) & 0xf0)) & 0x0fff_ffff
@@ -175,7 +219,7 @@ impl Symbols<'_> {
         unsafe {
             let word = |index: u32| *(self.hash as *const u32).add(index as usize);
             let mut index = word(2 + hash.checked_rem(word(0))?);
-            while index != 0 && !self.defines(index, name) {
+            while index != 0 && !matches(index) {
                 index = word(2 + word(0) + index);
             }
             (index != 0).then_some(index)

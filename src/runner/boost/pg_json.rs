@@ -1,6 +1,6 @@
 //! Recognises a PostgreSQL server whose `escape_json` the shim may redirect.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -89,7 +89,7 @@ fn recognise(path: &Path) -> Result<String> {
         exported(&elf, helper)?;
     }
     let entry = replaceable_entry(&elf, code, &exported(&elf, ESCAPE)?)
-        .with_context(|| format!("{ESCAPE} cannot be patched safely"))?;
+        .context("escape_json cannot be patched safely")?;
     Ok(server::signature(build_id, entry).map(char::from).collect())
 }
 
@@ -101,7 +101,8 @@ fn major_version(elf: &Elf) -> Option<String> {
     (!major.is_empty()).then(|| major.to_owned())
 }
 
-fn exported(elf: &Elf, name: &str) -> Result<Range<u64>> {
+fn exported(elf: &Elf, name: &CStr) -> Result<Range<u64>> {
+    let name = name.to_str()?;
     let symbol = elf.dynamic_symbols().find(|symbol| {
         symbol.name() == Ok(name) && symbol.is_definition() && symbol.kind() == SymbolKind::Text
     });

@@ -1,6 +1,43 @@
 //! Opt-in speed-ups that reach beyond the allocator.
 
+#[cfg(target_arch = "x86_64")]
+mod code;
+#[cfg(target_arch = "x86_64")]
+mod direct_calls;
+#[cfg(target_arch = "x86_64")]
+mod pg_json;
+
 use super::environment::Environment;
+use super::report;
+use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::settings::Settings;
 
-pub fn apply_at_load(_environment: Environment, _settings: &Settings) {}
+/// What a boost that patches code has done, or why it stood aside.
+type Attempt = Result<Patched, Outcome>;
+type Patcher = fn(Environment) -> Attempt;
+
+#[derive(Clone, Copy, Default)]
+struct Patched {
+    places: u64,
+    private_bytes: u64,
+}
+
+#[cfg(target_arch = "x86_64")]
+const PATCHERS: [(Boost, Patcher); 2] =
+    [(Boost::DirectCalls, direct_calls::apply), (Boost::PgJson, pg_json::apply)];
+#[cfg(not(target_arch = "x86_64"))]
+const PATCHERS: [(Boost, Patcher); 2] = [
+    (Boost::DirectCalls, |_| Err(Outcome::WrongProcessor)),
+    (Boost::PgJson, |_| Err(Outcome::WrongProcessor)),
+];
+
+pub fn apply_at_load(environment: Environment, settings: &Settings) {
+    for (boost, apply) in PATCHERS {
+        if settings.boosts.contains(boost) {
+            match apply(environment) {
+                Ok(done) => report::boost(boost, Outcome::Applied, done.places, done.private_bytes),
+                Err(outcome) => report::boost(boost, outcome, 0, 0),
+            }
+        }
+    }
+}
