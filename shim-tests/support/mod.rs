@@ -3,6 +3,7 @@
 mod compile;
 mod outcome;
 pub mod postgres;
+pub mod subject;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -10,6 +10,9 @@ use crate::runner::inspect::{self, jemalloc};
 use crate::runner::launch::Environment;
 use crate::runner::os::huge_pages::{self, Pool};
 
+/// Starts the note when the boost did nothing.
+pub const STOOD_ASIDE: &str = "stood aside";
+
 const JEMALLOC_OPTIONS: &str = "thp:always,metadata_thp:always";
 /// Marks a list of jemalloc's options, with a comma put in front, that already chooses its pages.
 pub const JEMALLOC_CHOICE: &str = ",thp:";
@@ -22,7 +25,7 @@ const NEWER_MIMALLOC_VARIABLE: &str = "MIMALLOC_ALLOW_LARGE_OS_PAGES";
 
 pub fn prepare(command: &[OsString], environment: &mut Environment) -> Option<Note> {
     let text = match obstacle(environment) {
-        Some(obstacle) => format!("stood aside: {obstacle}"),
+        Some(obstacle) => format!("{STOOD_ASIDE}: {obstacle}"),
         None => {
             let executable = inspect::resolve(command, environment).map(|found| found.executable);
             let builtin =

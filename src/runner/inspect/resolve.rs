@@ -40,8 +40,9 @@ pub fn locate(name: &OsStr, environment: &Environment) -> Result<PathBuf> {
     Walk::new(environment).find(name)
 }
 
-/// Follows a command, which must not be empty, through PATH, links, `#!`, `env` and rustup.
+/// Follows a command through PATH, links, `#!`, `env` and rustup.
 pub fn resolve(command: &[OsString], environment: &Environment) -> Result<Resolved> {
+    ensure!(!command.is_empty(), "there is no command");
     let mut walk = Walk::new(environment);
     let mut route = vec![walk.find(&command[0])?];
     let mut arguments = command[1..].to_vec();

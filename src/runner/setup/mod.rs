@@ -1,8 +1,122 @@
-//! `mishim setup`.
+//! `mishim setup`: one module a format, above the variables and the file handling that they share.
+
+mod docker;
+mod owned_file;
+mod places;
+mod postgres_cluster;
+mod script;
+mod shell;
+mod systemd;
+mod unit_file;
+mod variables;
+mod wrapper;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use owned_file::OwnedFile;
+
+use super::choices::Choices;
+use super::failure::usage;
+use super::output::{self, printable};
+use super::setting_args::SettingArgs;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    format: Format,
+}
 
-pub fn execute(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("setup is not built yet")
+#[derive(clap::Subcommand)]
+enum Format {
+    /// A script that runs one command with the shim
+    Wrapper(wrapper::Args),
+    /// A drop-in for a systemd service
+    Systemd(systemd::Args),
+    /// Lines for a Dockerfile
+    Docker(docker::Args),
+    /// Exports for a POSIX shell, which apply to every program that it starts
+    Shell(shell::Args),
+}
+
+/// The arguments that every format takes.
+#[derive(clap::Args)]
+struct Common {
+    /// Write the file in its usual place instead of printing it
+    #[arg(long)]
+    write: bool,
+    /// Write this file instead of printing
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Remove the file that the same command wrote
+    #[arg(long)]
+    undo: bool,
+    /// The folder that keeps the library [default: /usr/local/lib/mishim, or
+    /// ~/.local/share/mishim for a user's own programs]
+    #[arg(long, value_name = "DIR")]
+    lib_dir: Option<PathBuf>,
+    #[command(flatten)]
+    settings: SettingArgs,
+}
+
+/// One way of making a choice permanent.
+trait Setup {
+    /// The permissions of its file.
+    const MODE: u32 = 0o644;
+
+    fn common(&self) -> &Common;
+
+    fn usual_file(&self) -> Result<PathBuf>;
+
+    /// Readies what the text refers to, and returns the text. `file` is where it will be written.
+    fn text(&self, choices: &Choices, file: Option<&Path>) -> Result<String>;
+
+    /// What is left for the user to do once `file` has been written.
+    fn after_writing(&self, file: &Path) -> Option<String>;
+
+    fn after_removing(&self) -> Option<String> {
+        None
+    }
+}
+
+pub fn execute(args: Args) -> Result<i32> {
+    match args.format {
+        Format::Wrapper(setup) => carry_out(&setup),
+        Format::Systemd(setup) => carry_out(&setup),
+        Format::Docker(setup) => carry_out(&setup),
+        Format::Shell(setup) => carry_out(&setup),
+    }
+    .map(|()| 0)
+}
+
+fn carry_out<S: Setup>(setup: &S) -> Result<()> {
+    let common = setup.common();
+    if !(common.write || common.undo || common.output.is_some()) {
+        return output::print(owned_file::stamped(&setup.text(&common.settings.choices()?, None)?));
+    }
+    let path = common.output.clone().map_or_else(|| setup.usual_file(), Ok)?;
+    let file = OwnedFile::claim(&path)?;
+    let (done, next) = if !common.undo {
+        file.write(&setup.text(&common.settings.choices()?, Some(file.path()))?, S::MODE)?;
+        ("wrote", setup.after_writing(file.path()))
+    } else if file.remove()? {
+        ("removed", setup.after_removing())
+    } else {
+        ("nothing to undo: there is no", None)
+    };
+    tell(&format!("{done} {}", file.path().display()));
+    next.iter().for_each(|next| tell(next));
+    Ok(())
+}
+
+fn tell(message: &str) {
+    output::warn(printable(message));
+}
+
+/// Every format is a text file, which cannot hold other bytes.
+fn as_text(word: &(impl AsRef<OsStr> + ?Sized)) -> Result<&str> {
+    let word = word.as_ref();
+    word.to_str()
+        .ok_or_else(|| usage(format!("'{}' is not UTF-8", printable(&word.to_string_lossy()))))
 }

@@ -1,0 +1,43 @@
+//! `mishim setup shell`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{Common, Setup, places, script, variables};
+use crate::runner::choices::Choices;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    common: Common,
+    /// The program to ready the boosts for
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Setup for Args {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn usual_file(&self) -> Result<PathBuf> {
+        Ok(places::configuration()?.join("mishim/exports.sh"))
+    }
+
+    fn text(&self, choices: &Choices, _: Option<&Path>) -> Result<String> {
+        let folder = places::library_folder(self.common.lib_dir.as_deref())?;
+        Ok(script::exports(&variables::install(choices, &self.command, &folder)?))
+    }
+
+    fn after_writing(&self, file: &Path) -> Option<String> {
+        let file = script::quoted(&file.to_string_lossy());
+        Some(format!("add this line to your shell's start-up file: [ ! -f {file} ] || . {file}"))
+    }
+
+    fn after_removing(&self) -> Option<String> {
+        Some("shells that are open keep the variables".into())
+    }
+}
