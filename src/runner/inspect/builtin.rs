@@ -14,7 +14,7 @@ pub enum Builtin {
 }
 
 const MARKERS: [(Builtin, &str); 5] = [
-    (Builtin::Sanitizer, "Sanitizer: CHECK failed"),
+    (Builtin::Sanitizer, "allocator is out of memory trying to allocate"),
     (Builtin::Jemalloc, "<jemalloc>: "),
     (Builtin::Mimalloc, "mimalloc: warning: "),
     (Builtin::Tcmalloc, "TCMALLOC_RELEASE_RATE"),

@@ -6,6 +6,8 @@ pub mod elf;
 mod env_line;
 mod examine;
 mod finding;
+#[cfg(test)]
+mod fuzz;
 pub mod jemalloc;
 mod library_access;
 mod macho;

@@ -122,7 +122,7 @@ fn limits(program: &Elf, subject: Subject) -> Result<Vec<Finding>> {
 fn locks_memory(file: &str) -> Finding {
     Warning.finding(
         "mlockall",
-        format!("{file} can call mlockall; once mimalloc has started, that locks 32 MiB or more of its mappings"),
+        format!("{file} can call mlockall; once mimalloc has started, that locks 64 MiB or more of its mappings"),
         "if it does, raise the limit on locked memory (ulimit -l) to cover them, or use --heap=system",
     )
 }

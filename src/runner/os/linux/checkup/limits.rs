@@ -8,9 +8,9 @@ use crate::runner::inspect::Severity::{Info, Warning};
 use crate::runner::units::Bytes;
 
 /// What mimalloc maps when it starts.
-const FIRST_MAPPING: u64 = 32 << 20;
+const FIRST_MAPPING: u64 = 64 << 20;
 /// mimalloc gets one part in this many of a limit.
-const SHARE: u64 = 16;
+const SHARE: u64 = 8;
 
 /// Soft limits; none means unlimited.
 #[derive(Serialize)]

@@ -6,7 +6,11 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::protocol::residency::kib_field;
+use crate::protocol::window;
 use crate::runner::library;
+
+/// Each of mimalloc's mappings starts at a multiple of this.
+const ALIGNMENT: usize = 256 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Memory {
@@ -26,29 +30,31 @@ pub struct Mappings {
 
 #[derive(Default)]
 struct Mapping<'a> {
-    addresses: Range<u64>,
+    addresses: Range<usize>,
     name: &'a str,
     memory: Memory,
 }
 
 impl Mappings {
-    /// `window` holds the addresses at which the shim places mimalloc's memory.
-    pub fn parse(smaps: &str, window: Range<u64>) -> Self {
+    pub fn parse(smaps: &str) -> Self {
         let all = split(smaps);
-        let names = all.iter().map(|mapping| mapping.name.trim_end_matches(" (deleted)"));
-        let library = names.into_iter().find(|name| library::is_shim(Path::new(name)));
+        let mut names = all.iter().map(|mapping| mapping.name.trim_end_matches(" (deleted)"));
+        let library = names.find(|name| library::is_shim(Path::new(name)));
+        let stack = all.iter().find(|mapping| mapping.name == "[stack]");
+        let window = library.and(stack).map_or(0..0, |stack| window::bounds(stack.addresses.start));
         let mut found = Self { library: library.map(Into::into), ..Self::default() };
-        for mapping in &all {
-            let is_anonymous =
-                !mapping.name.starts_with('/') || mapping.name.starts_with("/anon_hugepage");
+        let mut end_of_ours = None;
+        for Mapping { addresses, name, memory } in &all {
+            // V8 scatters pages over the window too. Ours start on a boundary, or continue one that did.
+            let is_ours = window.contains(&addresses.start)
+                && (!name.starts_with('/') || name.starts_with("/anon_hugepage"))
+                && (addresses.start.is_multiple_of(ALIGNMENT)
+                    || end_of_ours == Some(addresses.start));
+            end_of_ours = is_ours.then_some(addresses.end);
             let total =
-                if library.is_some() && is_anonymous && window.contains(&mapping.addresses.start) {
-                    found.mimalloc.get_or_insert_default()
-                } else {
-                    &mut found.other
-                };
-            total.resident_bytes += mapping.memory.resident_bytes;
-            total.huge_bytes += mapping.memory.huge_bytes;
+                if is_ours { found.mimalloc.get_or_insert_default() } else { &mut found.other };
+            total.resident_bytes += memory.resident_bytes;
+            total.huge_bytes += memory.huge_bytes;
         }
         found
     }
@@ -74,10 +80,34 @@ fn split(smaps: &str) -> Vec<Mapping<'_>> {
 fn heading(line: &str) -> Option<Mapping<'_>> {
     let mut fields = line.splitn(6, ' ');
     let (start, end) = fields.next()?.split_once('-')?;
-    let addresses = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+    let addresses = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
     Some(Mapping {
         addresses,
         name: fields.nth(4).unwrap_or_default().trim_start(),
         ..Mapping::default()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_aligned_runs_in_the_window_are_mimallocs() {
+        let smaps = "\
+200010000000-200010200000 rw-p 00000000 00:00 0 \nAnonymous: 100 kB
+200010200000-200014000000 rw-p 00000000 00:00 0 \nAnonymous: 4096 kB\nAnonHugePages: 4096 kB
+200020000000-200020200000 rw-p 00000000 00:0f 9   /anon_hugepage (deleted)\nPrivate_Hugetlb: 2048 kB
+2345678c0000-234567900000 rw-p 00000000 00:00 0 \nAnonymous: 256 kB
+7f0000000000-7f0000001000 r-xp 00000000 fe:00 7   /a b/libmishim.so (deleted)\nAnonymous: 4 kB
+7ffc00000000-7ffc00021000 rw-p 00000000 00:00 0   [stack]\nAnonymous: 8 kB";
+        let found = Mappings::parse(smaps);
+        assert_eq!(found.library.as_deref(), Some("/a b/libmishim.so"));
+        assert_eq!(
+            found.mimalloc,
+            Some(Memory { resident_bytes: 6244 << 10, huge_bytes: 6144 << 10 })
+        );
+        assert_eq!(found.other, Memory { resident_bytes: 268 << 10, huge_bytes: 0 });
+        assert_eq!(Mappings::parse(&smaps.replace("libmishim", "libother")).mimalloc, None);
+    }
 }

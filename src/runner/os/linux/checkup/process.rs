@@ -18,8 +18,6 @@ use crate::runner::os::preload_entries;
 use crate::runner::units::Bytes;
 use crate::runner::{library, output};
 
-const WINDOW: std::ops::Range<u64> = 0..1;
-
 struct Process {
     /// Its folder in /proc.
     folder: PathBuf,
@@ -82,7 +80,7 @@ impl Process {
         for folder in threads.flatten().map(|thread| thread.path()) {
             match fs::read(folder.join("smaps")) {
                 Ok(smaps) if !smaps.is_empty() => {
-                    let mappings = Mappings::parse(&String::from_utf8_lossy(&smaps), WINDOW);
+                    let mappings = Mappings::parse(&String::from_utf8_lossy(&smaps));
                     return Ok(Self {
                         variables: text_of(folder.join("environ")),
                         folder,
@@ -179,6 +177,7 @@ impl Process {
             let cause = "its heap, only or except setting keeps it on the system's heap";
             findings.push(NoEffect.finding("system-heap", cause, "start it without that setting"));
         }
+        findings.extend(self.limits().on_heap());
         if findings.is_empty() {
             let cause = format!(
                 "mimalloc starts once a process has allocated {} in all, and blocks of 32 MiB and more stay with glibc",
@@ -189,7 +188,6 @@ impl Process {
                 cause,
                 "to start it at once: --start-after=0",
             ));
-            findings.extend(self.limits().on_heap());
             findings.extend(self.seccomp());
         }
         findings
