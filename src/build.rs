@@ -1,6 +1,8 @@
 //! Builds the preload library, in an inner Cargo run, for the runner to embed.
 
 #[allow(dead_code, reason = "only the list of facts is needed here")]
+#[path = "runner/os/linux/instruments/build.rs"]
+mod instruments;
 #[path = "shim/mimalloc/layout.rs"]
 mod layout;
 #[path = "protocol/mimalloc_names.rs"]
@@ -37,6 +39,7 @@ fn main() {
     if env::var_os(INNER).is_some() {
         configure_preload();
     } else if env::var_os("CARGO_FEATURE_RUNNER").is_some() {
+        instruments::build();
         let library = build_preload();
         println!("cargo:rustc-env=MISHIM_EMBEDDED_LIBRARY={}", library.display());
     }

@@ -2,13 +2,19 @@
 
 pub mod allocators;
 pub mod checkup;
+pub mod cpu_list;
 pub mod footprint;
 pub mod huge_pages;
+mod instruments;
+pub mod job;
 pub mod libraries;
 pub mod lineage;
 mod loader_cache;
 mod preload;
 pub mod privileges;
+pub mod process_tree;
+pub mod proof;
+pub mod rivals;
 pub mod session_file;
 pub mod signals;
 

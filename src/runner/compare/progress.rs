@@ -1,0 +1,59 @@
+//! The progress bar. It is drawn between runs only, so that it takes no time from them.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+const REDRAWS_A_SECOND: u8 = 5;
+
+pub struct Progress {
+    bar: ProgressBar,
+    started: Instant,
+}
+
+impl Progress {
+    /// Nothing is drawn unless standard error is a terminal.
+    pub fn new(visible: bool) -> Self {
+        let target = match visible {
+            true => ProgressDrawTarget::stderr_with_hz(REDRAWS_A_SECOND),
+            false => ProgressDrawTarget::hidden(),
+        };
+        let style =
+            ProgressStyle::with_template("{prefix:16} {wide_bar} {pos}/{len} runs {msg:16}");
+        let bar = ProgressBar::with_draw_target(Some(0), target)
+            .with_style(style.expect("the template is valid"));
+        Self { bar, started: Instant::now() }
+    }
+
+    pub fn begin(&mut self, title: &str, runs: usize) {
+        self.started = Instant::now();
+        self.bar.update(|state| {
+            state.set_pos(0);
+            state.set_len(runs as u64);
+        });
+        self.bar.set_message("");
+        self.bar.set_prefix(title.to_owned());
+    }
+
+    pub fn expect(&self, more_runs: usize) {
+        self.bar.set_length(self.bar.position().saturating_add(more_runs as u64));
+    }
+
+    pub fn step(&self) {
+        self.bar.inc(1);
+        let done = self.bar.position();
+        let left = self.bar.length().unwrap_or(0).saturating_sub(done);
+        let seconds = self.started.elapsed().as_secs_f64() / done as f64 * left as f64;
+        self.bar.set_message(time_left(
+            Duration::try_from_secs_f64(seconds.ceil()).unwrap_or_default(),
+        ));
+    }
+
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+fn time_left(left: Duration) -> String {
+    format!("{}:{:02} left", left.as_secs() / 60, left.as_secs() % 60)
+}

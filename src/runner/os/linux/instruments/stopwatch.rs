@@ -1,0 +1,153 @@
+//! `mishim-stopwatch DESCRIPTOR PROGRAM ARGUMENT...` runs a program and reports what it used.
+//!
+//! The kernel counts the memory that a child had before `exec` towards its peak, so the parent
+//! must be smaller than anything it measures. It also adopts the program's orphans and stays until
+//! the last has gone, which makes "all that this command started" the same as "its descendants".
+//!
+//! It writes one [`Report`] to the descriptor, after a negated `errno` if the program did not start.
+#![cfg_attr(not(clippy), no_std, no_main)]
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+
+/// A variable with this prefix reaches the program without it, so that a preload passes us by.
+const DEFERRED: &[u8] = b"MISHIM_DEFERRED_";
+
+const CLOCK_MONOTONIC: c_int = 1;
+const F_SETFD: c_int = 2;
+const FD_CLOEXEC: c_int = 1;
+const PR_SET_CHILD_SUBREAPER: c_int = 36;
+const SIG_SETMASK: c_int = 2;
+const P_ALL: c_int = 0;
+const O_RDONLY: c_int = 0;
+const WNOHANG: c_int = 1;
+const WEXITED: c_int = 4;
+const WNOWAIT: c_int = 0x0100_0000;
+
+/// Read by `job.rs`.
+#[repr(C)]
+struct Report {
+    nanoseconds: i64,
+    status: c_int,
+    left_children: c_int,
+    usage: [i64; 18],
+    /// The start of the program's last /proc/PID/stat.
+    stat: [u8; 256],
+}
+
+/// A `siginfo_t` about a child.
+#[repr(C)]
+#[derive(Default)]
+struct ChildEvent {
+    header: [c_int; 4],
+    pid: c_int,
+    rest: [c_int; 27],
+}
+
+unsafe extern "C" {
+    safe fn _exit(status: c_int) -> !;
+    safe fn close(descriptor: c_int) -> c_int;
+    safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
+    safe fn sigprocmask(how: c_int, new: &[u64; 16], old: Option<&mut [u64; 16]>) -> c_int;
+    safe fn waitid(kind: c_int, id: c_int, event: &mut ChildEvent, options: c_int) -> c_int;
+    safe fn wait4(pid: c_int, status: &mut c_int, options: c_int, usage: &mut [i64; 18]) -> c_int;
+    fn __errno_location() -> *mut c_int;
+    fn atoi(text: *const c_char) -> c_int;
+    fn execvp(program: *const c_char, arguments: *const *const c_char) -> c_int;
+    fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
+    fn fork() -> c_int;
+    fn open(path: *const c_char, flags: c_int, ...) -> c_int;
+    fn prctl(option: c_int, ...) -> c_int;
+    fn read(descriptor: c_int, buffer: *mut c_void, length: usize) -> isize;
+    fn snprintf(buffer: *mut c_char, length: usize, format: *const c_char, ...) -> c_int;
+    fn write(descriptor: c_int, buffer: *const c_void, length: usize) -> isize;
+}
+
+#[cfg_attr(not(clippy), unsafe(no_mangle))]
+unsafe extern "C" fn main(
+    count: c_int,
+    arguments: *const *const c_char,
+    variables: *mut *const c_char,
+) -> c_int {
+    if count < 3 {
+        return 2;
+    }
+    // Ctrl-C is for the runner and the program. We must outlive it to keep the tree together.
+    let mut inherited_mask = [0; 16];
+    sigprocmask(SIG_SETMASK, &[u64::MAX; 16], Some(&mut inherited_mask));
+    // SAFETY: both arrays come from the kernel and end in null, and there is only this thread.
+    unsafe {
+        let channel = atoi(*arguments.add(1));
+        fcntl(channel, F_SETFD, FD_CLOEXEC);
+        prctl(PR_SET_CHILD_SUBREAPER, 1usize, 0usize, 0usize, 0usize);
+        release_deferred(variables);
+        let started = now();
+        let child = fork();
+        if child > 0 {
+            send(channel, &watch(child, started));
+            while wait4(-1, &mut 0, 0, &mut [0; 18]) > 0 {}
+            return 0;
+        }
+        if child == 0 {
+            sigprocmask(SIG_SETMASK, &inherited_mask, None);
+            execvp(*arguments.add(2), arguments.add(2));
+        }
+        send(channel, &-i64::from(*__errno_location()));
+    }
+    _exit(127)
+}
+
+/// # Safety
+/// `variables` is a writable array of C strings that ends in null.
+unsafe fn release_deferred(mut variables: *mut *const c_char) {
+    // SAFETY: the caller's promise; the prefix lies inside the string that starts with it.
+    unsafe {
+        while !(*variables).is_null() {
+            if CStr::from_ptr(*variables).to_bytes().starts_with(DEFERRED) {
+                *variables = (*variables).add(DEFERRED.len());
+            }
+            variables = variables.add(1);
+        }
+    }
+}
+
+fn watch(child: c_int, started: i64) -> Report {
+    let mut event = ChildEvent::default();
+    while waitid(P_ALL, 0, &mut event, WEXITED | WNOWAIT) == 0 && event.pid != child {
+        wait4(event.pid, &mut 0, 0, &mut [0; 18]);
+    }
+    let nanoseconds = now() - started;
+    let mut report =
+        Report { nanoseconds, status: 0, left_children: 0, usage: [0; 18], stat: stat_of(child) };
+    wait4(child, &mut report.status, 0, &mut report.usage);
+    report.left_children = (waitid(P_ALL, 0, &mut event, WEXITED | WNOHANG | WNOWAIT) == 0).into();
+    report
+}
+
+fn stat_of(pid: c_int) -> [u8; 256] {
+    let (mut path, mut stat) = ([0; 32], [0u8; 256]);
+    // SAFETY: each buffer is passed with its length, and the format takes one int.
+    unsafe {
+        snprintf(path.as_mut_ptr(), path.len(), c"/proc/%d/stat".as_ptr(), pid);
+        let file = open(path.as_ptr(), O_RDONLY);
+        read(file, stat.as_mut_ptr().cast(), stat.len());
+        close(file);
+    }
+    stat
+}
+
+fn now() -> i64 {
+    let mut time = [0; 2];
+    clock_gettime(CLOCK_MONOTONIC, &mut time);
+    time[0] * 1_000_000_000 + time[1]
+}
+
+fn send<T>(channel: c_int, value: &T) {
+    // SAFETY: the kernel reads exactly the bytes of `value`.
+    unsafe { write(channel, (&raw const *value).cast(), size_of::<T>()) };
+}
+
+#[cfg(not(clippy))]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    _exit(125)
+}

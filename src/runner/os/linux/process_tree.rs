@@ -1,0 +1,125 @@
+//! The descendants of a process, as /proc shows them.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::protocol::residency::kib_field;
+
+/// Processor time in seconds, and page faults.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Work {
+    pub user: f64,
+    pub system: f64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+}
+
+impl Work {
+    pub fn seconds(self) -> f64 {
+        self.user + self.system
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            user: self.user + other.user,
+            system: self.system + other.system,
+            minor_faults: self.minor_faults + other.minor_faults,
+            major_faults: self.major_faults + other.major_faults,
+        }
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            user: (self.user - earlier.user).max(0.0),
+            system: (self.system - earlier.system).max(0.0),
+            minor_faults: self.minor_faults.saturating_sub(earlier.minor_faults),
+            major_faults: self.major_faults.saturating_sub(earlier.major_faults),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub pid: u32,
+    pub parent: u32,
+    /// The first 15 bytes of the program's name.
+    pub name: String,
+    pub own: Work,
+    /// Of the children that it has waited for.
+    pub reaped: Work,
+}
+
+impl Member {
+    pub(super) fn read(pid: u32) -> Option<Self> {
+        Self::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)
+    }
+
+    pub(super) fn parse(stat: &[u8]) -> Option<Self> {
+        let stat = String::from_utf8_lossy(stat);
+        let (pid, rest) = stat.split_once(" (")?;
+        let (name, rest) = rest.rsplit_once(") ")?;
+        let fields: Vec<_> = rest.split(' ').collect();
+        // Numbered as in proc(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let seconds =
+            |number| Some(field(number)? as f64 / rustix::param::clock_ticks_per_second() as f64);
+        let work = |minor, major, user, system| {
+            Some(Work {
+                user: seconds(user)?,
+                system: seconds(system)?,
+                minor_faults: field(minor)?,
+                major_faults: field(major)?,
+            })
+        };
+        Some(Self {
+            pid: pid.parse().ok()?,
+            parent: field(4)? as u32,
+            name: name.to_owned(),
+            own: work(10, 12, 14, 15)?,
+            reaped: work(11, 13, 16, 17)?,
+        })
+    }
+
+    pub fn executable(&self) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+    }
+
+    /// Its proportional set size with its hugetlb pages, which that leaves out. For a process that
+    /// we may not inspect, its resident size.
+    pub fn memory(&self) -> u64 {
+        let sum = |file: &str, fields: [&[u8]; 2]| {
+            let text = fs::read(format!("/proc/{}/{file}", self.pid)).ok()?;
+            Some(kib_field(&text, fields[0])? + kib_field(&text, fields[1]).unwrap_or(0))
+        };
+        sum("smaps_rollup", [b"Pss:", b"Private_Hugetlb:"])
+            .or_else(|| sum("status", [b"VmRSS:", b"HugetlbPages:"]))
+            .unwrap_or(0)
+    }
+}
+
+/// Parents come before their children.
+pub(super) fn descendants(root: u32) -> Vec<Member> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let mut others: Vec<_> = pids.filter_map(Member::read).collect();
+    let mut tree: Vec<_> = others.extract_if(.., |other| other.parent == root).collect();
+    let mut next = 0;
+    while let Some(parent) = tree.get(next).map(|member| member.pid) {
+        tree.extend(others.extract_if(.., |other| other.parent == parent));
+        next += 1;
+    }
+    tree
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_hold_brackets_and_spaces() {
+        let member = Member::parse(b"7 (a) (b c) R 3 7 7 0 -1 0 101 5 2 1 0 0 0 0 20").unwrap();
+        assert_eq!((member.pid, member.parent, &*member.name), (7, 3, "a) (b c"));
+        assert_eq!((member.own.minor_faults, member.own.major_faults), (101, 2));
+        assert_eq!((member.reaped.minor_faults, member.reaped.major_faults), (5, 1));
+    }
+}
