@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::variables::{self, Rule, Site, Variable};
-use super::{Common, Setup, as_text, places};
+use super::{Request, Setup, as_text, places};
 use crate::runner::choices::Choices;
 use crate::runner::failure::usage;
 use crate::runner::{cache, files, library};
@@ -17,27 +17,19 @@ use crate::runner::{cache, files, library};
 const STAGE: &str = "libmishim";
 
 #[derive(clap::Args)]
-#[group(skip)]
 pub struct Args {
-    #[command(flatten)]
-    common: Common,
     /// A copy on this machine of the image's program, to ready the boosts for
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
 
 impl Setup for Args {
-    fn common(&self) -> &Common {
-        &self.common
-    }
-
     fn usual_file(&self) -> Result<PathBuf> {
         Ok("Dockerfile.mishim".into())
     }
 
-    fn text(&self, choices: &Choices, file: Option<&Path>) -> Result<String> {
-        let seen_as =
-            self.common.lib_dir.as_deref().unwrap_or(places::SHARED_LIBRARY_FOLDER.as_ref());
+    fn text(&self, Request { choices, lib_dir, file }: Request) -> Result<String> {
+        let seen_as = lib_dir.unwrap_or(places::SHARED_LIBRARY_FOLDER.as_ref());
         if !seen_as.is_absolute() {
             return Err(usage("--lib-dir names a folder in the image, so it must be absolute"));
         }

@@ -31,18 +31,20 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Format {
     /// A script that runs one command with the shim
-    Wrapper(wrapper::Args),
+    Wrapper(With<wrapper::Args>),
     /// A drop-in for a systemd service
-    Systemd(systemd::Args),
+    Systemd(With<systemd::Args>),
     /// Lines for a Dockerfile
-    Docker(docker::Args),
+    Docker(With<docker::Args>),
     /// Exports for a POSIX shell, which apply to every program that it starts
-    Shell(shell::Args),
+    Shell(With<shell::Args>),
 }
 
-/// The arguments that every format takes.
+/// A format's own arguments, with those that every format takes.
 #[derive(clap::Args)]
-struct Common {
+struct With<S: clap::Args> {
+    #[command(flatten)]
+    setup: S,
     /// Write the file in its usual place instead of printing it
     #[arg(long)]
     write: bool,
@@ -50,7 +52,7 @@ struct Common {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Remove the file that the same command wrote
-    #[arg(long)]
+    #[arg(long, conflicts_with = "write")]
     undo: bool,
     /// The folder that keeps the library [default: /usr/local/lib/mishim, or
     /// ~/.local/share/mishim for a user's own programs]
@@ -60,17 +62,22 @@ struct Common {
     settings: SettingArgs,
 }
 
+struct Request<'a> {
+    choices: &'a Choices,
+    lib_dir: Option<&'a Path>,
+    /// Where the text will be written, unless it is only printed.
+    file: Option<&'a Path>,
+}
+
 /// One way of making a choice permanent.
-trait Setup {
+trait Setup: clap::Args {
     /// The permissions of its file.
     const MODE: u32 = 0o644;
 
-    fn common(&self) -> &Common;
-
     fn usual_file(&self) -> Result<PathBuf>;
 
-    /// Readies what the text refers to, and returns the text. `file` is where it will be written.
-    fn text(&self, choices: &Choices, file: Option<&Path>) -> Result<String>;
+    /// Readies what the text refers to, and returns the text.
+    fn text(&self, request: Request) -> Result<String>;
 
     /// What is left for the user to do once `file` has been written.
     fn after_writing(&self, file: &Path) -> Option<String>;
@@ -82,23 +89,30 @@ trait Setup {
 
 pub fn execute(args: Args) -> Result<i32> {
     match args.format {
-        Format::Wrapper(setup) => carry_out(&setup),
-        Format::Systemd(setup) => carry_out(&setup),
-        Format::Docker(setup) => carry_out(&setup),
-        Format::Shell(setup) => carry_out(&setup),
+        Format::Wrapper(args) => carry_out(&args),
+        Format::Systemd(args) => carry_out(&args),
+        Format::Docker(args) => carry_out(&args),
+        Format::Shell(args) => carry_out(&args),
     }
     .map(|()| 0)
 }
 
-fn carry_out<S: Setup>(setup: &S) -> Result<()> {
-    let common = setup.common();
-    if !(common.write || common.undo || common.output.is_some()) {
-        return output::print(owned_file::stamped(&setup.text(&common.settings.choices()?, None)?));
+fn carry_out<S: Setup>(args: &With<S>) -> Result<()> {
+    let setup = &args.setup;
+    let text = |file| {
+        setup.text(Request {
+            choices: &args.settings.choices()?,
+            lib_dir: args.lib_dir.as_deref(),
+            file,
+        })
+    };
+    if !(args.write || args.undo || args.output.is_some()) {
+        return output::print(owned_file::stamped(&text(None)?));
     }
-    let path = common.output.clone().map_or_else(|| setup.usual_file(), Ok)?;
+    let path = args.output.clone().map_or_else(|| setup.usual_file(), Ok)?;
     let file = OwnedFile::claim(&path)?;
-    let (done, next) = if !common.undo {
-        file.write(&setup.text(&common.settings.choices()?, Some(file.path()))?, S::MODE)?;
+    let (done, next) = if !args.undo {
+        file.write(&text(Some(file.path()))?, S::MODE)?;
         ("wrote", setup.after_writing(file.path()))
     } else if file.remove()? {
         ("removed", setup.after_removing())

@@ -5,30 +5,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Common, Setup, places, script, variables};
-use crate::runner::choices::Choices;
+use super::{Request, Setup, places, script, variables};
 
 #[derive(clap::Args)]
-#[group(skip)]
 pub struct Args {
-    #[command(flatten)]
-    common: Common,
     /// The program to ready the boosts for
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
 
 impl Setup for Args {
-    fn common(&self) -> &Common {
-        &self.common
-    }
-
     fn usual_file(&self) -> Result<PathBuf> {
         Ok(places::configuration()?.join("mishim/exports.sh"))
     }
 
-    fn text(&self, choices: &Choices, _: Option<&Path>) -> Result<String> {
-        let folder = places::library_folder(self.common.lib_dir.as_deref())?;
+    fn text(&self, Request { choices, lib_dir, .. }: Request) -> Result<String> {
+        let folder = places::library_folder(lib_dir)?;
         Ok(script::exports(&variables::install(choices, &self.command, &folder)?))
     }
 

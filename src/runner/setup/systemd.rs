@@ -8,8 +8,7 @@ use anyhow::Result;
 use super::postgres_cluster::Cluster;
 use super::unit_file::{Service, UnitName};
 use super::variables::{self, Rule, Site, Variable};
-use super::{Common, Setup, places, tell};
-use crate::runner::choices::Choices;
+use super::{Request, Setup, places, tell};
 use crate::runner::library;
 
 const DROP_IN: &str = "mishim.conf";
@@ -17,7 +16,6 @@ const DROP_IN: &str = "mishim.conf";
 const HIDDEN: [&str; 5] = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"];
 
 #[derive(clap::Args)]
-#[group(skip)]
 pub struct Args {
     /// The service, such as nginx or postgresql@15-main
     #[arg(value_parser = UnitName::parse)]
@@ -25,18 +23,12 @@ pub struct Args {
     /// It is a service of this user's own manager
     #[arg(long)]
     user: bool,
-    #[command(flatten)]
-    common: Common,
     /// The program to ready the boosts for [default: the service's ExecStart]
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
 
 impl Setup for Args {
-    fn common(&self) -> &Common {
-        &self.common
-    }
-
     fn usual_file(&self) -> Result<PathBuf> {
         let units = match self.user {
             true => places::configuration()?.join("systemd/user"),
@@ -45,17 +37,16 @@ impl Setup for Args {
         Ok(units.join(format!("{}.d", self.unit.as_str())).join(DROP_IN))
     }
 
-    fn text(&self, choices: &Choices, file: Option<&Path>) -> Result<String> {
-        let service = Service::read(&self.unit, self.user).unwrap_or_else(|| {
-            tell(&format!(
-                "{} is not installed here, so its own settings were not read",
-                self.unit.as_str()
-            ));
-            Service::default()
-        });
-        let folder = self.library_folder()?;
+    fn text(&self, Request { choices, lib_dir, file }: Request) -> Result<String> {
+        let service = self.service();
+        let is_shared = !self.user && lib_dir.is_none();
+        let folder = places::library_folder(if is_shared {
+            Some(places::SHARED_LIBRARY_FOLDER.as_ref())
+        } else {
+            lib_dir
+        })?;
         // Anyone may look at a system service's drop-in, but only root can fill its folder.
-        let only_looks = file.is_none() && self.uses_shared_folder() && !places::is_root();
+        let only_looks = file.is_none() && is_shared && !places::is_root();
         let start = service.command(&self.unit);
         let cluster = Cluster::started_by(&start)?;
         let server = cluster.as_ref().map(Cluster::server);
@@ -96,15 +87,12 @@ impl Setup for Args {
 }
 
 impl Args {
-    fn uses_shared_folder(&self) -> bool {
-        !self.user && self.common.lib_dir.is_none()
-    }
-
-    fn library_folder(&self) -> Result<PathBuf> {
-        match self.uses_shared_folder() {
-            true => Ok(places::SHARED_LIBRARY_FOLDER.into()),
-            false => places::library_folder(self.common.lib_dir.as_deref()),
-        }
+    fn service(&self) -> Service {
+        Service::read(&self.unit, self.user).unwrap_or_else(|| {
+            let unit = self.unit.as_str();
+            tell(&format!("{unit} is not installed here, so its own settings were not read"));
+            Service::default()
+        })
     }
 
     fn warn_if_out_of_reach(&self, folder: &Path) {

@@ -46,7 +46,12 @@ pub struct Site<'a> {
 /// Installs the library in `folder` and returns the variables for `command`, which may be empty.
 pub fn install(choices: &Choices, command: &[OsString], folder: &Path) -> Result<Vec<Variable>> {
     let variables = prepare(choices, command, &Site { seen_as: folder, here: Some(folder) })?;
-    library::install(&choices.settings(), folder).context(NO_ROOM)?;
+    let settings = choices.settings();
+    let is_new = !folder.join(os::embedded_library(&settings).file_name).exists();
+    let library = library::install(&settings, folder).context(NO_ROOM)?;
+    if is_new {
+        tell(&format!("installed the library as {}", library.display()));
+    }
     Ok(variables)
 }
 

@@ -6,17 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::owned_file::{self, Origin};
-use super::{Common, Setup, places, script, variables};
-use crate::runner::choices::Choices;
+use super::{Request, Setup, places, script, variables};
 use crate::runner::failure::usage;
 use crate::runner::inspect;
 use crate::runner::launch::Environment;
 
 #[derive(clap::Args)]
-#[group(skip)]
 pub struct Args {
-    #[command(flatten)]
-    common: Common,
     /// The program, and any arguments that it always gets
     #[arg(required_unless_present_all = ["undo", "output"], trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -25,19 +21,15 @@ pub struct Args {
 impl Setup for Args {
     const MODE: u32 = 0o755;
 
-    fn common(&self) -> &Common {
-        &self.common
-    }
-
     fn usual_file(&self) -> Result<PathBuf> {
         let name = Path::new(&self.command[0]).file_name();
         Ok(places::programs()?.join(name.ok_or_else(|| usage("the command names no program"))?))
     }
 
-    fn text(&self, choices: &Choices, _: Option<&Path>) -> Result<String> {
+    fn text(&self, Request { choices, lib_dir, .. }: Request) -> Result<String> {
         let mut command = self.command.clone();
         command[0] = real_program(&command[0])?.into();
-        let folder = places::library_folder(self.common.lib_dir.as_deref())?;
+        let folder = places::library_folder(lib_dir)?;
         script::wrapper(&variables::install(choices, &command, &folder)?, &command)
     }
 
