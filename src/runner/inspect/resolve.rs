@@ -28,13 +28,6 @@ pub struct Resolved {
     pub drops_preload: bool,
 }
 
-impl Resolved {
-    /// The file that the command's first word names.
-    pub fn named(&self) -> &Path {
-        &self.route[0]
-    }
-}
-
 /// The file that a command's first word names.
 pub fn locate(name: &OsStr, environment: &Environment) -> Result<PathBuf> {
     Walk::new(environment).find(name)
