@@ -101,6 +101,7 @@ fn every_case_file_has_a_test() {
 }
 
 cases! {
+    aligned_blocks_can_be_protected,
     aligned_blocks_every_size,
     aligned_blocks_very_many,
     aligned_family_contract,
@@ -188,6 +189,7 @@ cases! {
     rlimit_as_large_recovers,
     rlimit_as_leaves_room,
     rlimit_as_lowered_after_growth,
+    rlimit_as_lowered_below_peak,
     rlimit_as_recovers,
     rlimit_as_set_while_running,
     rlimit_as_small,
@@ -226,6 +228,7 @@ cases! {
     thread_keys_exhausted,
     thread_keys_many,
     thread_stacks_recycled,
+    threads_reach_glibc_together,
     tuning_calls_accepted,
     usable_size_is_usable,
     zero_size_requests,

@@ -46,7 +46,7 @@ impl Counters {
         let mut size_classes = [0; SIZE_CLASSES];
         for class in total["size_classes"].as_array().unwrap() {
             let limit = class["up_to"].as_u64().unwrap_or(u64::MAX);
-            size_classes[size_class(limit)] = class["allocations"].as_u64().unwrap();
+            size_classes[size_class(limit)] = class["count"].as_u64().unwrap();
         }
         Self {
             allocations: number("allocations"),

@@ -46,7 +46,7 @@ impl Case {
     pub fn command(&self, prefix: &[impl AsRef<OsStr>], folder: &Path) -> Command {
         let mut limited = command("timeout");
         limited
-            .args(["--kill-after=5", "60"])
+            .args(["--kill-after=5", "40"])
             .args(prefix)
             .arg(&self.program)
             .args(&self.companion);

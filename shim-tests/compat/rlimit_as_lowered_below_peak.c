@@ -1,0 +1,13 @@
+// A program that once held 512 MiB, and has freed it, limits itself to 256 MiB of address space
+// and can still use most of that.
+#include "exhaustion.h"
+
+int main(void) {
+    static void *blocks[512];
+    warm_up();
+    for (size_t i = 0; i < COUNT(blocks); i++) MUST(blocks[i] = malloc(MIB));
+    for (size_t i = 0; i < COUNT(blocks); i++) free(blocks[i]);
+    set_limit(RLIMIT_AS, 256 * MIB);
+    exhaust_and_recover(256 * MIB, MIB);
+    return ok();
+}
