@@ -1,8 +1,8 @@
 //! Builds the preload library, in an inner Cargo run, for the runner to embed.
 
-#[allow(dead_code, reason = "only the list of facts is needed here")]
 #[path = "runner/os/linux/instruments/build.rs"]
 mod instruments;
+#[allow(dead_code, reason = "only the list of facts is needed here")]
 #[path = "shim/mimalloc/layout.rs"]
 mod layout;
 #[path = "protocol/mimalloc_names.rs"]
