@@ -4,6 +4,7 @@ pub mod boost;
 mod mimalloc_names;
 pub mod mimalloc_options;
 pub mod plan;
+pub mod profile;
 pub mod readable;
 pub mod residency;
 pub mod session;

@@ -3,16 +3,18 @@
 use super::heap::{self, Request};
 use super::mimalloc::layout::SMALL_BYTES;
 use super::mimalloc::page::{Page, take_block};
-use super::{backing, counters, window};
+use super::{backing, counters, sampler, window};
 use crate::protocol::session::Slot;
 
 #[inline(always)]
 pub fn malloc(size: usize) -> *mut u8 {
     if size <= SMALL_BYTES
+        && sampler::can_pass_over(size)
         && let Some(slot) = counters::held_slot()
         // SAFETY: the size was just checked.
         && let Some((block, page)) = unsafe { take_block(size) }
     {
+        sampler::pass_over(size);
         let unsettled = counters::allocated(slot, size, page.block_size());
         return if unsettled { settle_and_return(block, slot) } else { block };
     }
@@ -43,6 +45,7 @@ fn note_allocation(block: *mut u8, size: usize) -> *mut u8 {
         // SAFETY: it has just been allocated.
         let usable = unsafe { measure(block) };
         count(true, |slot| counters::allocated(slot, size, usable));
+        return sampler::allocated(block, size);
     }
     block
 }
@@ -54,6 +57,7 @@ pub unsafe fn free(block: *mut u8) {
     // SAFETY: the window holds only mimalloc's blocks.
     unsafe {
         if window::contains(block)
+            && sampler::ignores(block)
             && let Some(slot) = counters::held_slot()
             && let page = Page::of(block)
             && page.holds_whole_blocks()
@@ -82,6 +86,7 @@ unsafe extern "C" fn free_any(block: *mut u8) {
     if !block.is_null() {
         // SAFETY: as for `free`.
         unsafe {
+            sampler::freeing(block);
             let usable = measure(block);
             count(false, |slot| counters::freed(slot, usable));
             heap::free(block);
@@ -96,10 +101,13 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: passed on to the caller; each block is measured while it is live.
     unsafe {
         let old_usable = measure(block);
+        let resizing = sampler::Resizing::begin(block);
         let resized = heap::reallocate(block, size);
+        resizing.finish(!resized.is_null());
         if !resized.is_null() {
             let usable = measure(resized);
             count(true, |slot| counters::reallocated(slot, size, old_usable, usable));
+            return sampler::allocated(resized, size);
         }
         resized
     }

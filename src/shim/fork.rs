@@ -8,7 +8,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::AcqRel;
 
 use super::mimalloc::{self, ForkHandlers};
-use super::{backing, counters, release, sandbox, start};
+use super::{backing, counters, release, sampler, sandbox, start};
 
 unsafe extern "C" {
     fn _IO_list_lock();
@@ -59,6 +59,8 @@ unsafe extern "C" fn in_child() {
     sandbox::after_fork_in_child();
     release::after_fork_in_child();
     counters::after_fork_in_child();
+    // SAFETY: a forked child has one thread.
+    unsafe { sampler::after_fork_in_child() };
     // SAFETY: this undoes `prepare`. glibc may have reset the lock already, so it cannot be unlocked.
     unsafe {
         in_mimalloc(ForkHandlers::Child);

@@ -5,8 +5,8 @@ use core::ffi::{c_char, c_int, c_void};
 use super::environment::{Environment, is_privileged};
 use super::mimalloc::{self, options};
 use super::{
-    backing, boost, counters, exit_summary, exports, fork, gate, pages, report, session, start,
-    sys, thread,
+    backing, boost, counters, exit_summary, exports, fork, gate, pages, report, sampler, session,
+    start, sys, thread,
 };
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
@@ -66,7 +66,7 @@ fn first_heap_state(environment: Environment, settings: &Settings) -> HeapState 
 }
 
 fn begin_counting(environment: Environment, settings: &Settings, heap: HeapState) {
-    let _extension = environment.file_variable(layout::VARIABLE).and_then(session::join);
+    let extension = environment.file_variable(layout::VARIABLE).and_then(session::join);
     // A privileged program's counters would tell its user about its data.
     if session::view().is_none()
         && settings.stats
@@ -77,6 +77,7 @@ fn begin_counting(environment: Environment, settings: &Settings, heap: HeapState
     }
     if session::view().is_some() {
         report::begin(environment, heap);
+        extension.inspect(sampler::start);
         gate::start_counting();
     }
 }

@@ -11,6 +11,7 @@ mod fork;
 mod gate;
 mod heap;
 mod report;
+mod sampler;
 mod session;
 mod start;
 mod usage;

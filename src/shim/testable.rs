@@ -6,3 +6,6 @@ mod escape;
 
 #[path = "boost/direct_calls/rewrite.rs"]
 mod rewrite;
+
+#[path = "sampler/odds.rs"]
+mod odds;

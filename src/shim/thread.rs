@@ -8,12 +8,13 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::counters;
+use super::{counters, sampler};
 
 /// All zeros in a new thread.
 #[repr(C)]
 pub struct State {
     pub counters: counters::Local,
+    pub sampler: sampler::PerThread,
     /// Bytes freed since this thread last looked for memory to give back.
     pub freed_bytes: Cell<u32>,
     /// mimalloc's `errno`, which keeps it away from the program's.

@@ -67,6 +67,9 @@ fn around_prctl(option: c_int, argument: usize, call: impl FnOnce() -> c_long) -
         libc::PR_SET_SECCOMP => {
             return around_seccomp(argument as u32 == libc::SECCOMP_MODE_STRICT, call);
         }
+        libc::PR_SET_TSC if argument == libc::PR_TSC_SIGSEGV as usize => {
+            crate::shim::sampler::stop()
+        }
         libc::PR_SET_THP_DISABLE if argument != 0 => report::obstacle(Obstacle::DisabledByProgram),
         _ => {}
     }
@@ -76,6 +79,9 @@ fn around_prctl(option: c_int, argument: usize, call: impl FnOnce() -> c_long) -
 #[inline(always)]
 fn around_seccomp(strict: bool, call: impl FnOnce() -> c_long) -> c_long {
     let result = sandbox::install(call);
+    if strict && result == 0 {
+        crate::shim::sampler::stop();
+    }
     // Strict mode allows no mapping at all, so mimalloc must not start.
     if strict && result == 0 && !start::is_running() {
         start::stand_aside(HeapState::StrictSeccomp);

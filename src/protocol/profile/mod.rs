@@ -1,0 +1,210 @@
+//! The profiler's tables, which fill a session's extension.
+//!
+//! A header and a record for each process come first. Modules, bins and frames follow, and are
+//! shared out to all processes by counters that only grow. As in the rest of the session, every
+//! field is an atomic integer and whoever follows an index checks it.
+
+pub mod classes;
+pub mod clock;
+pub mod timeline;
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use classes::LIFETIME_CLASSES;
+use timeline::Timeline;
+
+use super::session::{Capacity, EXTENSION_ALIGNMENT};
+
+/// Changes with the layout.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"sample\x00\x01");
+/// A deeper stack loses its outermost frames.
+pub const MAX_DEPTH: usize = 256;
+pub const MAX_SAMPLE_BYTES: u64 = 1 << 30;
+pub const PATH_BYTES: usize = 984;
+pub const BUILD_ID_BYTES: usize = 32;
+const MODULES: usize = 2048;
+const PROCESSES: usize = Capacity::RUNNER.processes as usize;
+
+#[repr(C, align(64))]
+pub struct Header {
+    pub magic: AtomicU64,
+    /// The mean number of bytes between samples; zero to record everything.
+    pub sample_bytes: AtomicU64,
+    pub seed: AtomicU64,
+    /// How many blocks each process may follow at once.
+    pub block_limit: AtomicU64,
+    /// The fields of a [`clock::Clock`].
+    pub first_tick: AtomicU64,
+    pub tick_length: AtomicU64,
+    /// Entries asked for, which can be more than there are.
+    pub modules_claimed: AtomicU64,
+    pub bins_claimed: AtomicU64,
+    pub frames_claimed: AtomicU64,
+}
+
+/// Estimated blocks and their requested bytes, both in units of 1 / [`Weight::ONE`]. Being
+/// integers, a free takes away exactly what its allocation added.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+impl Weight {
+    pub const ONE: u64 = 1 << 12;
+}
+
+/// A sum of weights, which one thread at a time may change.
+#[repr(C)]
+pub struct Total {
+    count: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl Total {
+    pub fn get(&self) -> Weight {
+        Weight { count: self.count.load(Relaxed), bytes: self.bytes.load(Relaxed) }
+    }
+
+    pub fn set(&self, weight: Weight) {
+        self.count.store(weight.count, Relaxed);
+        self.bytes.store(weight.bytes, Relaxed);
+    }
+
+    pub fn add(&self, more: Weight) {
+        let Weight { count, bytes } = self.get();
+        let (count, bytes) = (count.saturating_add(more.count), bytes.saturating_add(more.bytes));
+        self.set(Weight { count, bytes });
+    }
+
+    pub fn subtract(&self, less: Weight) {
+        let Weight { count, bytes } = self.get();
+        let (count, bytes) = (count.saturating_sub(less.count), bytes.saturating_sub(less.bytes));
+        self.set(Weight { count, bytes });
+    }
+}
+
+/// The blocks of one [`classes::size_class`] that one stack allocated in one process.
+#[repr(C, align(64))]
+pub struct Bin {
+    /// One more than the index of its process. Written last, so zero means that it is not ready.
+    pub owner: AtomicU32,
+    /// Its stack is `depth` frames from `first_frame` on, innermost first.
+    pub first_frame: AtomicU32,
+    pub depth: AtomicU32,
+    pub smallest: AtomicU64,
+    pub largest: AtomicU64,
+    pub allocated: Total,
+    pub live: Total,
+    /// What was live at the peak whose number is `peak_number`. A new peak leaves the bins alone:
+    /// until a bin next changes, what it holds is what it held then.
+    pub at_peak: Total,
+    pub peak_number: AtomicU64,
+    /// Counts of freed blocks, as in [`Weight`], by [`classes::lifetime_class`].
+    pub lifetimes: [AtomicU64; LIFETIME_CLASSES],
+}
+
+/// Belongs to the session's process record of the same index.
+#[repr(C, align(64))]
+pub struct Process {
+    /// Nanoseconds from the start of the profile, and never zero once the sampler runs.
+    pub started_ns: AtomicU64,
+    /// Whether the sampler had to stop before the process did.
+    pub stopped: AtomicU64,
+    /// How many times the heap has reached a new peak.
+    pub peak_number: AtomicU64,
+    pub peak_bytes: AtomicU64,
+    /// The counters' peak at the latest sample. If it has risen since, the peak is yet to be noted.
+    pub counted_peak_bytes: AtomicU64,
+    /// How much of the counters' live bytes may still be its parent's.
+    pub inherited_bytes: AtomicU64,
+    /// Allocations that found no room for their stack.
+    pub unattributed: Total,
+    /// Allocations that found no room to be followed until their free.
+    pub untracked: Total,
+    pub timeline: Timeline,
+}
+
+/// An executable or a library.
+#[repr(C, align(64))]
+pub struct Module {
+    /// Written last, so zero means that it is not ready.
+    pub path_length: AtomicU32,
+    pub build_id_length: AtomicU32,
+    pub build_id: [AtomicU8; BUILD_ID_BYTES],
+    pub path: [AtomicU8; PATH_BYTES],
+}
+
+const _: () = assert!(size_of::<Bin>() == 256 && size_of::<Module>() == 1024);
+
+/// A place in a module, which stays the same wherever the module is loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame(pub u64);
+
+impl Frame {
+    /// Stands for any run of frames outside every module, such as a JIT's.
+    pub const UNKNOWN: Self = Self(0);
+    const ADDRESS_BITS: u32 = 48;
+
+    pub fn new(module: usize, address: u64) -> Self {
+        Self(((module as u64 + 1) << Self::ADDRESS_BITS) | Self(address).address())
+    }
+
+    pub fn module(self) -> Option<usize> {
+        ((self.0 >> Self::ADDRESS_BITS) as usize).checked_sub(1)
+    }
+
+    /// Inside the call, less the module's load bias.
+    pub fn address(self) -> u64 {
+        self.0 & ((1 << Self::ADDRESS_BITS) - 1)
+    }
+}
+
+const MODULES_OFFSET: usize = size_of::<Header>() + PROCESSES * size_of::<Process>();
+const BINS_OFFSET: usize =
+    (MODULES_OFFSET + MODULES * size_of::<Module>()).next_multiple_of(EXTENSION_ALIGNMENT);
+
+/// The length of an extension that has `table_bytes` for bins and frames, half for each.
+pub const fn extension_bytes(table_bytes: usize) -> usize {
+    BINS_OFFSET + table_bytes.next_multiple_of(EXTENSION_ALIGNMENT)
+}
+
+/// The tables of a mapped extension.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub header: &'a Header,
+    pub processes: &'a [Process],
+    pub modules: &'a [Module],
+    pub bins: &'a [Bin],
+    pub frames: &'a [AtomicU64],
+}
+
+impl<'a> View<'a> {
+    /// None if the memory is too short or not aligned to 64 bytes.
+    pub fn new(memory: &'a [AtomicU64]) -> Option<Self> {
+        let split = |words: &'a [AtomicU64], bytes: usize| words.split_at_checked(bytes / 8);
+        let (header, rest) = split(memory, size_of::<Header>())?;
+        let (processes, rest) = split(rest, MODULES_OFFSET - size_of::<Header>())?;
+        let (modules, rest) = split(rest, BINS_OFFSET - MODULES_OFFSET)?;
+        let (bins, frames) = split(rest, size_of_val(rest) / 2)?;
+        // SAFETY: these types consist of atomic integers, for which any bytes are valid.
+        unsafe {
+            Some(Self {
+                header: entries(header)?.first()?,
+                processes: entries(processes)?,
+                modules: entries(modules)?.get(..MODULES)?,
+                bins: entries(bins)?,
+                frames,
+            })
+        }
+    }
+}
+
+/// # Safety
+/// `T` holds nothing but atomic integers.
+unsafe fn entries<T>(words: &[AtomicU64]) -> Option<&[T]> {
+    // SAFETY: the caller vouches for the type.
+    let (misaligned, entries, _) = unsafe { words.align_to() };
+    misaligned.is_empty().then_some(entries)
+}

@@ -1,0 +1,162 @@
+//! Joining the counters' list of processes and the sampler's tables into a profile.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::reader::Reader;
+use crate::protocol::profile::{MAX_DEPTH, View};
+use crate::runner::os::{footprint, lineage};
+use crate::runner::output::clipped;
+use crate::runner::recording::{CodeBuilder, Ending, Process, Profile, Symbolizer};
+use crate::runner::stats::{ProcessStats, Snapshot};
+use crate::runner::units::Count;
+
+const NEVER_STARTED: &str = "the profiler could not start; under a limit on address space, try a \
+                             smaller --table-size";
+const STOPPED: &str = "the program forbade what the profiler needs, so later calls are missing";
+const BYPASSED: &str = "another malloc comes before the shim's, so nothing was recorded";
+
+/// Adds what was recorded to a profile that so far only describes the run.
+pub fn complete(
+    mut profile: Profile,
+    view: View,
+    snapshot: &Snapshot,
+    any_running: bool,
+) -> Profile {
+    let mut code = CodeBuilder::default();
+    let mut reader = Reader::new(view, profile.sample_bytes, &mut code);
+    let mut troubles = Vec::new();
+    for (process, ending) in snapshot.processes.iter().zip(endings(snapshot, any_running)) {
+        let Some(heap) = reader.heap(process.index, &process.counters, profile.duration_ns) else {
+            troubles.push((NEVER_STARTED, process));
+            continue;
+        };
+        troubles.extend(heap.is_partial.then_some((STOPPED, process)));
+        troubles.extend(process.bypasses_shim().then_some((BYPASSED, process)));
+        profile.processes.push(Process {
+            pid: process.pid.unwrap_or(0),
+            parent: process.parent.unwrap_or(0),
+            command: process.command.clone(),
+            ending,
+            peak_bytes: heap.peak_bytes,
+            timeline: heap.timeline,
+            sites: heap.sites,
+            dropped: heap.dropped,
+        });
+    }
+    profile.dropped_processes = snapshot.processes_not_counted;
+    profile.notes.extend(
+        [NEVER_STARTED, STOPPED, BYPASSED]
+            .into_iter()
+            .filter_map(|trouble| note_of(trouble, &troubles)),
+    );
+    profile.notes.extend(notes_on_tables(&profile, view, &reader));
+    profile.code = code.symbolize(&mut Symbolizer::default());
+    profile
+}
+
+fn endings(snapshot: &Snapshot, any_running: bool) -> Vec<Ending> {
+    let mut endings = vec![Ending::Ended; snapshot.processes.len()];
+    let mut latest = HashMap::new();
+    for (place, process) in snapshot.processes.iter().enumerate() {
+        let Some(pid) = process.pid else { continue };
+        // Only a process that exits measures itself, and then its PID has merely been used again.
+        if let Some(earlier) = latest.insert(pid, place)
+            && process.forked_from.is_none()
+            && snapshot.processes[earlier].peak_resident_bytes.is_none()
+        {
+            endings[earlier] = Ending::Replaced;
+        }
+    }
+    for (pid, place) in latest {
+        if any_running
+            && footprint::peak_resident_bytes(pid).is_some()
+            && lineage::is_descendant(pid)
+        {
+            endings[place] = Ending::Running;
+        }
+    }
+    endings
+}
+
+fn note_of(trouble: &str, troubles: &[(&str, &ProcessStats)]) -> Option<String> {
+    let mut affected = troubles.iter().filter(|(kind, _)| *kind == trouble);
+    let first = clipped(&affected.next()?.1.command, 40);
+    Some(match affected.count() as u64 {
+        0 => format!("in `{first}` {trouble}."),
+        more => format!("in `{first}` and {} more processes {trouble}.", Count(more)),
+    })
+}
+
+fn notes_on_tables(profile: &Profile, view: View, reader: &Reader) -> Vec<String> {
+    let mut dropped = profile.processes.iter().map(|process| process.dropped);
+    let filled = dropped.any(|lost| lost.unattributed.count + lost.untracked.count > 0.0);
+    let too_many_modules = view.header.modules_claimed.load(Relaxed) > view.modules.len() as u64;
+    [
+        (filled, "a table filled; a larger --table-size gives more room.".to_owned()),
+        (too_many_modules, "the table of libraries filled, so some frames are unknown.".to_owned()),
+        (
+            reader.found_deep_stack,
+            format!("some stacks were cut to their innermost {MAX_DEPTH} frames."),
+        ),
+        (
+            reader.found_damage,
+            "something overwrote the profiler's memory, so figures may be wrong.".to_owned(),
+        ),
+    ]
+    .into_iter()
+    .filter_map(|(applies, note)| applies.then_some(note))
+    .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU64;
+
+    use super::*;
+    use crate::protocol::profile::{Frame, extension_bytes};
+    use crate::runner::files::OutputFile;
+    use crate::runner::launch::Environment;
+    use crate::runner::recording::{file, summary};
+    use crate::runner::stats::Session;
+
+    /// Favours values that pass as indices and lengths, so that the reader goes deep.
+    fn scribble(words: &[AtomicU64], random: &mut fastrand::Rng) {
+        for word in words {
+            let (small, halves) = (random.u64(..5), random.u64(..5) << 32 | random.u64(..5));
+            let frame = Frame::new(random.usize(..4), random.u64(..)).0;
+            let choices = [0, small, small, halves, halves, frame, random.u64(..), u64::MAX];
+            word.store(choices[random.usize(..choices.len())], Relaxed);
+        }
+    }
+
+    #[test]
+    fn scribbled_tables_give_a_profile_that_can_be_shown_saved_and_loaded() {
+        let session = Session::create(extension_bytes(1), &mut Environment::default()).unwrap();
+        let (words, view) = (session.extension(), View::new(session.extension()).unwrap());
+        session.view().header.processes_claimed.store(4, Relaxed);
+        session.view().processes[..4].iter().for_each(|process| process.pid.store(7, Relaxed));
+        let offset_of = |address: usize| (address - words.as_ptr().addr()) / 8;
+        let (modules, bins) = (view.modules.as_ptr().addr(), view.bins.as_ptr().addr());
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut random) = (folder.path().join("profile"), fastrand::Rng::with_seed(5));
+        let mut sites_seen = 0;
+        for round in 0..100 {
+            for part in
+                [&words[..2200], &words[offset_of(modules)..][..512], &words[offset_of(bins)..]]
+            {
+                scribble(part, &mut random);
+            }
+            let sample_bytes = [None, Some(1), Some(1 << 30)][round % 3];
+            let run = Profile { sample_bytes, duration_ns: random.u64(..), ..Profile::default() };
+            let profile = complete(run, view, &session.snapshot(), false);
+            sites_seen += profile.sites().count();
+            assert!(profile.notes.iter().any(|note| note.contains("overwrote")));
+            assert!(profile.processes.iter().all(|p| p.timeline.is_sorted_by_key(|point| point.0)));
+            assert!(!summary::render(&profile).contains(|c: char| c.is_control() && c != '\n'));
+            file::save(&profile, &OutputFile::check(&path).unwrap()).unwrap();
+            assert_eq!(file::load(&path).unwrap().sites().count(), profile.sites().count());
+        }
+        assert!(sites_seen > 100, "{sites_seen}");
+    }
+}

@@ -1,0 +1,179 @@
+//! Reading the profiler's shared tables, which may be changing or scribbled on.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use crate::protocol::profile::classes::lifetime_bounds;
+use crate::protocol::profile::{self, Bin, Frame, MAX_DEPTH, Total, View, Weight};
+use crate::runner::recording::{
+    Amount, Bucket, CodeBuilder, Dropped, Figures, ModuleId, Site, StackId,
+};
+use crate::runner::stats::Counters;
+
+/// All that the sampler recorded of one process.
+pub struct Heap {
+    pub peak_bytes: u64,
+    /// Never empty, and ends with the heap's latest size.
+    pub timeline: Vec<(u64, u64)>,
+    pub sites: Vec<Site>,
+    pub dropped: Dropped,
+    /// Whether the sampler stopped before the process did.
+    pub is_partial: bool,
+}
+
+pub struct Reader<'a> {
+    view: View<'a>,
+    sample_bytes: Option<u64>,
+    code: &'a mut CodeBuilder,
+    bins: HashMap<usize, Vec<&'a Bin>>,
+    modules: HashMap<usize, Option<ModuleId>>,
+    stacks: HashMap<(usize, usize), StackId>,
+    /// Whether anything read so far was impossible.
+    pub found_damage: bool,
+    pub found_deep_stack: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(view: View<'a>, sample_bytes: Option<u64>, code: &'a mut CodeBuilder) -> Self {
+        let mut bins = HashMap::<_, Vec<_>>::new();
+        for bin in view.bins.iter().take(view.header.bins_claimed.load(Relaxed) as usize) {
+            if let Some(index) = (bin.owner.load(Acquire) as usize).checked_sub(1) {
+                bins.entry(index).or_default().push(bin);
+            }
+        }
+        let found_damage = view.header.magic.load(Relaxed) != profile::MAGIC;
+        let (modules, stacks) = Default::default();
+        Self {
+            view,
+            sample_bytes,
+            code,
+            bins,
+            modules,
+            stacks,
+            found_damage,
+            found_deep_stack: false,
+        }
+    }
+
+    /// None if the sampler never started in this process. No time is later than `now_ns`.
+    pub fn heap(&mut self, index: usize, counted: &Counters, now_ns: u64) -> Option<Heap> {
+        let process = self.view.processes.get(index)?;
+        let started = Some(process.started_ns.load(Acquire)).filter(|&time| time != 0)?;
+        let mut timeline = vec![(0, 0)];
+        timeline.extend(process.timeline.points());
+        let mut peak_bytes = process.peak_bytes.load(Relaxed);
+        let mut peak_number = Some(process.peak_number.load(Relaxed));
+        if self.sample_bytes.is_some() {
+            let own = |bytes: u64| bytes.saturating_sub(process.inherited_bytes.load(Relaxed));
+            let rose = counted.peak_live_bytes > process.counted_peak_bytes.load(Relaxed);
+            let latest_peak = own(if rose { counted.peak_live_bytes } else { counted.live_bytes });
+            let time = timeline.last().map_or(0, |&(time, _)| time);
+            if latest_peak > peak_bytes {
+                (peak_bytes, peak_number) = (latest_peak, None);
+                timeline.push((time, latest_peak));
+            }
+            timeline.push((time, own(counted.live_bytes)));
+        }
+        for (time, bytes) in &mut timeline {
+            (*time, *bytes) = (started.saturating_add(*time).min(now_ns), peak_bytes.min(*bytes));
+        }
+        timeline.dedup();
+        let mut dropped = Dropped {
+            unattributed: self.amount(&process.unattributed),
+            untracked: self.amount(&process.untracked),
+        };
+        let sites = self.sites(index, peak_number, &mut dropped);
+        let is_partial = process.stopped.load(Relaxed) != 0;
+        Some(Heap { peak_bytes, timeline, sites, dropped, is_partial })
+    }
+
+    /// Without a `peak_number`, the peak came after the last change to any bin.
+    fn sites(
+        &mut self,
+        index: usize,
+        peak_number: Option<u64>,
+        dropped: &mut Dropped,
+    ) -> Vec<Site> {
+        let mut sites = BTreeMap::<StackId, Site>::new();
+        for bin in self.bins.remove(&index).unwrap_or_default() {
+            let (live, allocated) = (self.amount(&bin.live), self.amount(&bin.allocated));
+            if allocated.count == 0.0 {
+                continue;
+            }
+            let Some(stack) = self.stack(bin) else {
+                self.found_damage = true;
+                dropped.unattributed += allocated;
+                continue;
+            };
+            let changed_since_peak = Some(bin.peak_number.load(Relaxed)) == peak_number;
+            let peak = if changed_since_peak { self.amount(&bin.at_peak) } else { live };
+            let site = sites.entry(stack).or_insert_with(|| Site { stack, ..Site::default() });
+            add_bin(site, bin, Figures { allocated, peak, live });
+        }
+        sites.into_values().collect()
+    }
+
+    fn amount(&self, total: &Total) -> Amount {
+        let Weight { count, bytes } = total.get();
+        let (count, bytes) = (unscaled(count), unscaled(bytes));
+        match self.sample_bytes {
+            Some(interval) => Amount::estimated(count, bytes, interval),
+            None => Amount { count, bytes, ..Amount::default() },
+        }
+    }
+
+    fn stack(&mut self, bin: &Bin) -> Option<StackId> {
+        let first = bin.first_frame.load(Relaxed) as usize;
+        let depth = Some(bin.depth.load(Relaxed) as usize).filter(|&depth| depth <= MAX_DEPTH)?;
+        if let Some(&known) = self.stacks.get(&(first, depth)) {
+            return Some(known);
+        }
+        self.found_deep_stack |= depth == MAX_DEPTH;
+        let stored = self.view.frames.get(first..first + depth)?;
+        let frames: Vec<_> = (stored.iter().map(|frame| Frame(frame.load(Relaxed))))
+            .map(|frame| (frame.module().and_then(|index| self.module(index)), frame.address()))
+            .collect();
+        let stack = self.code.stack(frames);
+        self.stacks.insert((first, depth), stack);
+        Some(stack)
+    }
+
+    fn module(&mut self, index: usize) -> Option<ModuleId> {
+        let bytes = |stored: &[AtomicU8], length: u32| -> Option<Vec<u8>> {
+            Some(stored.get(..length as usize)?.iter().map(|byte| byte.load(Relaxed)).collect())
+        };
+        *self.modules.entry(index).or_insert_with(|| {
+            let module = self.view.modules.get(index)?;
+            let path = bytes(&module.path, module.path_length.load(Acquire))?;
+            let build_id = bytes(&module.build_id, module.build_id_length.load(Relaxed))?;
+            (!path.is_empty()).then(|| self.code.module(&String::from_utf8_lossy(&path), &build_id))
+        })
+    }
+}
+
+fn unscaled(scaled: u64) -> f64 {
+    scaled as f64 / Weight::ONE as f64
+}
+
+fn add_bin(site: &mut Site, bin: &Bin, figures: Figures) {
+    site.figures.allocated += figures.allocated;
+    site.figures.peak += figures.peak;
+    site.figures.live += figures.live;
+    let (low, high) = (bin.smallest.load(Relaxed), bin.largest.load(Relaxed));
+    let count = figures.allocated.count;
+    add_bucket(&mut site.sizes, Bucket { low, high: high.max(low), count });
+    for (class, freed) in bin.lifetimes.iter().enumerate() {
+        let ((low, high), count) = (lifetime_bounds(class), unscaled(freed.load(Relaxed)));
+        if count > 0.0 {
+            add_bucket(&mut site.lifetimes, Bucket { low, high, count });
+        }
+    }
+}
+
+fn add_bucket(buckets: &mut Vec<Bucket>, new: Bucket) {
+    match buckets.binary_search_by_key(&(new.low, new.high), |bucket| (bucket.low, bucket.high)) {
+        Ok(found) => buckets[found].count += new.count,
+        Err(place) => buckets.insert(place, new),
+    }
+}

@@ -1,0 +1,43 @@
+//! System calls that only the sampler makes. A seccomp filter that allows `malloc` allows `futex`.
+
+use core::sync::atomic::AtomicU32;
+
+use libc::{FUTEX_PRIVATE_FLAG, FUTEX_WAIT, FUTEX_WAKE};
+
+use crate::shim::{sandbox, sys};
+
+pub fn sleep_while(word: &AtomicU32, value: u32) {
+    let _ = futex(word.as_ptr().addr(), FUTEX_WAIT, value, None);
+}
+
+pub fn wake_one(word: &AtomicU32) {
+    let _ = futex(word.as_ptr().addr(), FUTEX_WAKE, 1, None);
+}
+
+/// Has the kernel read the word at `address`, which gives an error where we would get a signal.
+pub fn can_read(address: usize) -> bool {
+    const UNLIKELY: u32 = 0x9d3c_71e5;
+    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let outcome = futex(address & !3, FUTEX_WAIT, UNLIKELY, Some(&at_once));
+    matches!(outcome, Ok(_) | Err(libc::EAGAIN | libc::ETIMEDOUT | libc::EINTR))
+}
+
+fn futex(
+    address: usize,
+    operation: i32,
+    value: u32,
+    timeout: Option<&libc::timespec>,
+) -> sys::Result<usize> {
+    let operation = (operation | FUTEX_PRIVATE_FLAG) as usize;
+    let timeout = timeout.map_or(0, |timeout| core::ptr::from_ref(timeout).expose_provenance());
+    // SAFETY: waiting and waking write nothing, and the kernel checks the addresses.
+    unsafe { sys::call(libc::SYS_futex, [address, operation, value as usize, timeout]) }
+}
+
+/// Writes the working folder's path and returns its length.
+pub fn working_folder(into: &mut [u8]) -> Option<usize> {
+    let arguments = [into.as_mut_ptr() as usize, into.len()];
+    // SAFETY: the kernel writes at most the buffer's length.
+    let with_zero = sandbox::unless_filtered(|| unsafe { sys::call(libc::SYS_getcwd, arguments) });
+    with_zero?.ok()?.checked_sub(1)
+}

@@ -1,0 +1,238 @@
+//! Recording a sampled block, from its allocation to its free.
+//!
+//! One lock guards a process's tables. Its holder calls nothing but the kernel, so it cannot
+//! deadlock, and nothing takes it around a fork: the child throws away all that it guards.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::ledger::{Ledger, Level};
+use super::lock::Lock;
+use super::odds::Random;
+use super::table::{Table, Value};
+use super::unwind::{self, Bounds, Known, Learner, Registers, Walker};
+use crate::protocol::profile::classes::size_class;
+use crate::protocol::profile::clock::Clock;
+use crate::protocol::profile::{MAX_SAMPLE_BYTES, View};
+
+/// In place of a bin's index: the block's stack found no room.
+const NO_BIN: u32 = u32::MAX - 1;
+/// In place of a bin's index: the block is the loader's record of a library.
+const WATCHED: u32 = u32::MAX;
+
+pub struct Recorder {
+    /// Sampled and watched blocks, by address.
+    pub blocks: Table,
+    /// Zero to record everything.
+    pub interval: u64,
+    /// Bins and first frames, by the hash of a stack with and without a size class.
+    places: Table,
+    block_limit: u64,
+    clock: Clock,
+    shared: View<'static>,
+    walker: Walker,
+    guarded: Lock<Guarded>,
+}
+
+struct Guarded {
+    ledger: Ledger,
+    random: Random,
+    learner: Learner,
+}
+
+/// Stacks are told apart by 64 bits of hash, so that a known one is never written down. Among a
+/// million stacks, the chance that any two are confused is 3 in 100 million.
+#[derive(Clone, Copy)]
+struct Trace {
+    start: Registers,
+    hash: u64,
+    depth: u32,
+}
+
+impl Recorder {
+    /// Call this on the main thread, with its `bounds`.
+    pub fn new(shared: View<'static>, index: usize, bounds: &Bounds) -> Option<Self> {
+        let header = shared.header;
+        let interval = header.sample_bytes.load(Relaxed).min(MAX_SAMPLE_BYTES);
+        let (first_tick, tick_length) = (&header.first_tick, &header.tick_length);
+        let clock =
+            Clock { first_tick: first_tick.load(Relaxed), tick_length: tick_length.load(Relaxed) };
+        // A bucket spans so few bytes that less than one in a hundred holds a sample.
+        let power = interval.max(1).ilog2();
+        let blocks = Table::new(power.max(13) - 7, 32u32.saturating_sub(power).clamp(18, 24))?;
+        let cache_bits = if power < 14 { 16 } else { 12 };
+        let (places, walker) = (Table::new(0, cache_bits + 2)?, Walker::new(cache_bits, bounds)?);
+        let guarded = Lock::new(Guarded {
+            learner: Learner::new(shared)?,
+            random: Random::new(header.seed.load(Relaxed), index as u64),
+            ledger: Ledger::open(shared, index, interval, clock.now(), Level::default())?,
+        });
+        let block_limit = header.block_limit.load(Relaxed);
+        Some(Self { blocks, interval, places, block_limit, clock, shared, walker, guarded })
+    }
+
+    /// Begins a forked child's own record. It follows none of the blocks that it inherits, since
+    /// its parent has the blame for them.
+    ///
+    /// # Safety
+    /// This is the only thread, and it is not inside the recorder.
+    pub unsafe fn restart(&self, index: usize, level: Level) -> Option<()> {
+        let ledger = Ledger::open(self.shared, index, self.interval, self.clock.now(), level)?;
+        // SAFETY: the caller vouches that no thread is using them.
+        unsafe {
+            self.guarded.force_open();
+            self.blocks.clear();
+            self.places.clear();
+        }
+        self.guarded.with(|guarded| {
+            guarded.learner.forget(&self.walker);
+            guarded.random = Random::new(self.shared.header.seed.load(Relaxed), index as u64);
+            guarded.ledger = ledger;
+        });
+        Some(())
+    }
+
+    /// Lets a call that a fork interrupted run to its end.
+    ///
+    /// # Safety
+    /// This is the only thread, and no further call will begin.
+    pub unsafe fn abandon(&self) {
+        // SAFETY: the caller vouches that only the interrupted call remains.
+        unsafe { self.guarded.force_open() };
+    }
+
+    pub fn mark_stopped(&self) {
+        self.guarded.with(|guarded| guarded.ledger.mark_stopped());
+    }
+
+    pub fn next_gap(&self) -> u64 {
+        self.guarded.with(|guarded| guarded.random.gap(self.interval))
+    }
+
+    #[inline(always)]
+    pub fn allocated(&self, address: u64, size: u64, bounds: &Bounds, level: impl Fn() -> Level) {
+        let trace = self.trace(unwind::capture(), bounds);
+        let (key, time) = (mix(trace.hash, !size_class(size)), self.clock.now());
+        let mut bin = None;
+        loop {
+            let recorded = self.guarded.with(|guarded| {
+                let index = bin.or_else(|| Some(self.places.get(key)?.index))?;
+                self.enter(guarded, address, Value { index, size, time }, &level);
+                Some(())
+            });
+            if recorded.is_some() {
+                return;
+            }
+            bin = Some(self.new_bin(key, trace, size, bounds).unwrap_or(NO_BIN));
+        }
+    }
+
+    #[inline(always)]
+    pub fn freeing(&self, address: u64, level: impl Fn() -> Level) {
+        let now = self.clock.now();
+        self.guarded.with(|guarded| {
+            if let Some(block) = self.take(guarded, address) {
+                guarded.ledger.freed(block, now, level);
+            }
+        });
+    }
+
+    /// Takes a block out of the table while `realloc` may release its address to another thread.
+    pub fn detach(&self, address: u64) -> Option<Value> {
+        self.guarded.with(|guarded| self.take(guarded, address))
+    }
+
+    pub fn reattach(&self, address: u64, block: Value) {
+        self.guarded.with(|_| self.blocks.insert(address, block));
+    }
+
+    pub fn retire(&self, block: Value, level: impl Fn() -> Level) {
+        let now = self.clock.now();
+        self.guarded.with(|guarded| guarded.ledger.freed(block, now, level));
+    }
+
+    #[inline(always)]
+    fn enter(&self, guarded: &mut Guarded, address: u64, block: Value, level: impl Fn() -> Level) {
+        // Its last owner may have freed this address without passing through us.
+        if let Some(stale) = self.take(guarded, address) {
+            guarded.ledger.freed(stale, block.time, &level);
+        }
+        let followed =
+            self.blocks.length() < self.block_limit && self.blocks.insert(address, block);
+        guarded.ledger.allocated(block, followed, level);
+    }
+
+    #[inline(always)]
+    fn take(&self, guarded: &mut Guarded, address: u64) -> Option<Value> {
+        loop {
+            let block = self.blocks.remove(address)?;
+            if block.index != WATCHED {
+                return Some(block);
+            }
+            guarded.learner.forget(&self.walker);
+        }
+    }
+
+    #[inline(always)]
+    fn trace(&self, start: Registers, bounds: &Bounds) -> Trace {
+        let mut trace = Trace { start, hash: 0, depth: 0 };
+        self.walker.walk(
+            start,
+            bounds,
+            |pc| self.learn(pc),
+            |frame| (trace.hash, trace.depth) = (mix(trace.hash, frame.0), trace.depth + 1),
+        );
+        trace
+    }
+
+    #[cold]
+    fn learn(&self, pc: usize) -> Known {
+        let watch = |address: usize| {
+            self.blocks.get(address as u64).is_some_and(|block| block.index == WATCHED)
+                || self.blocks.insert(address as u64, Value { index: WATCHED, ..Value::default() })
+        };
+        // SAFETY: `take` sees every watched block before it is released, and calls `forget`.
+        self.guarded.with(|guarded| unsafe { guarded.learner.learn(&self.walker, pc, watch) })
+    }
+
+    /// Two threads may each make one for the same key. The runner adds them up.
+    #[cold]
+    fn new_bin(&self, key: u64, trace: Trace, size: u64, bounds: &Bounds) -> Option<u32> {
+        let (index, bins) = claim(self.shared.bins, &self.shared.header.bins_claimed, 1)?;
+        let (bin, known) = (bins.first()?, self.guarded.with(|_| self.places.get(trace.hash)));
+        let first_frame = known.map(|stack| stack.index).or_else(|| self.write(trace, bounds))?;
+        self.guarded.with(|guarded| {
+            guarded.ledger.open_bin(bin, first_frame, trace.depth, size);
+            if known.is_none() {
+                self.places.insert(trace.hash, Value { index: first_frame, ..Value::default() });
+            }
+            self.places.insert(key, Value { index, ..Value::default() });
+        });
+        Some(index)
+    }
+
+    /// Walks the stack a second time, straight into the shared table.
+    fn write(&self, trace: Trace, bounds: &Bounds) -> Option<u32> {
+        let (first, frames) =
+            claim(self.shared.frames, &self.shared.header.frames_claimed, trace.depth)?;
+        let mut frames = frames.iter();
+        self.walker.walk(
+            trace.start,
+            bounds,
+            |pc| self.learn(pc),
+            |frame| frames.next().into_iter().for_each(|place| place.store(frame.0, Relaxed)),
+        );
+        Some(first)
+    }
+}
+
+fn claim<'a, T>(all: &'a [T], claimed: &AtomicU64, count: u32) -> Option<(u32, &'a [T])> {
+    let first = u32::try_from(claimed.fetch_add(count.into(), Relaxed)).ok()?;
+    Some((first, all.get(first as usize..)?.get(..count as usize)?))
+}
+
+#[inline(always)]
+fn mix(hash: u64, word: u64) -> u64 {
+    let product = u128::from(hash ^ word ^ 0x2545_f491_4f6c_dd1d) * 0x9e37_79b9_7f4a_7c15;
+    product as u64 ^ (product >> 64) as u64
+}

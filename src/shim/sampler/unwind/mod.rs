@@ -1,0 +1,124 @@
+//! Walking the calling thread's stack by `.eh_frame`, which stripped binaries keep.
+//!
+//! The tables are read once for each return address. After that a frame costs one look into a
+//! cache and one or two words of the stack.
+
+mod cache;
+mod eh_frame;
+mod image;
+mod link_map;
+mod modules;
+mod registers;
+mod row;
+mod rule;
+mod stack;
+
+use cache::Cache;
+pub use cache::Known;
+use modules::Modules;
+pub use registers::{Registers, capture};
+use rule::Rule;
+pub use stack::Bounds;
+use stack::Stack;
+
+use crate::protocol::profile::{Frame, MAX_DEPTH, View};
+
+/// Marks the shim's own frames, which no stack shows.
+const OWN: Frame = Frame(u64::MAX);
+/// Frames that are left out take steps too.
+const MAX_STEPS: usize = 4 * MAX_DEPTH;
+
+/// The half that needs no lock.
+pub struct Walker {
+    cache: Cache,
+    main_thread: usize,
+    main_stack_top: usize,
+}
+
+/// The half that the sampler's lock guards.
+pub struct Learner {
+    modules: Modules,
+}
+
+impl Walker {
+    /// Call this on the main thread, with its `bounds`.
+    pub fn new(cache_bits: u32, bounds: &Bounds) -> Option<Self> {
+        // These bytes lie above the first frame.
+        let main_stack_top = crate::shim::sys::auxiliary(libc::AT_RANDOM);
+        Some(Self { cache: Cache::new(cache_bits)?, main_thread: address(bounds), main_stack_top })
+    }
+
+    /// Visits the frames from `start` outwards. That frame must not have returned.
+    #[inline(always)]
+    pub fn walk(
+        &self,
+        start: Registers,
+        bounds: &Bounds,
+        learn: impl Fn(usize) -> Known,
+        mut visit: impl FnMut(Frame),
+    ) {
+        // glibc puts a new thread's local storage at the top of its stack.
+        let thread = address(bounds);
+        let top = if thread == self.main_thread { self.main_stack_top } else { thread };
+        let mut stack = Stack::new(start.sp, top, bounds);
+        let (mut registers, mut previous, mut depth) = (start, OWN, 0);
+        for _ in 0..MAX_STEPS {
+            let pc = registers.pc;
+            let Known { frame, rule } = self.cache.get(pc).unwrap_or_else(|| learn(pc));
+            if frame != OWN && (frame != Frame::UNKNOWN || previous != Frame::UNKNOWN) {
+                visit(frame);
+                (previous, depth) = (frame, depth + 1);
+            }
+            match rule.step(registers, &mut stack) {
+                Some(caller) if depth < MAX_DEPTH => registers = caller,
+                _ => return,
+            }
+        }
+    }
+}
+
+fn address(bounds: &Bounds) -> usize {
+    core::ptr::from_ref(bounds).addr()
+}
+
+impl Learner {
+    pub fn new(shared: View<'static>) -> Option<Self> {
+        Some(Self { modules: Modules::new(shared)? })
+    }
+
+    /// # Safety
+    /// Once `watch` returns true for a block, it is not released before [`Learner::forget`] has run.
+    pub unsafe fn learn(
+        &mut self,
+        walker: &Walker,
+        pc: usize,
+        watch: impl FnMut(usize) -> bool,
+    ) -> Known {
+        // SAFETY: the caller vouches for `watch`, and `forget` cannot run while we hold `self`.
+        let module = unsafe { self.modules.at(pc, watch) };
+        let listed = module.as_ref().and_then(|m| eh_frame::rule_at(pc, &m.image));
+        let rule = listed.unwrap_or_else(|| unlisted_rule(pc));
+        let frame = match module {
+            Some(module) if module.code.contains(&(address as *const ()).addr()) => OWN,
+            Some(module) => module.frame(pc),
+            None => Frame::UNKNOWN,
+        };
+        walker.cache.put(pc, Known { frame, rule });
+        Known { frame, rule }
+    }
+
+    /// For when a library has gone, and another may take its addresses.
+    pub fn forget(&mut self, walker: &Walker) {
+        self.modules.forget();
+        walker.cache.clear();
+    }
+}
+
+fn unlisted_rule(pc: usize) -> Rule {
+    let (next, pattern) = (pc.wrapping_add(1), registers::SIGRETURN);
+    // SAFETY: only called for bytes that were just found to be readable.
+    let byte = |offset| unsafe { ((next + offset) as *const u8).read_volatile() };
+    let returns_from_signal = stack::is_readable(next, pattern.len())
+        && pattern.iter().enumerate().all(|(offset, &expected)| byte(offset) == expected);
+    if returns_from_signal { Rule::only(Rule::SIGNAL) } else { Rule::GUESS }
+}
