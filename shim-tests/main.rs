@@ -5,6 +5,7 @@
 
 mod support;
 
+mod bench;
 mod builtin_pages;
 mod compare;
 mod compat;

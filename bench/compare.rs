@@ -1,0 +1,175 @@
+//! Running `mishim compare`, and keeping what it measured.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::contenders::Contender;
+use crate::interrupt;
+use crate::record::{Candidate, Comparison, Measure, rounded};
+use crate::workshop::Workshop;
+
+const EXPORT: &str = "compare.json";
+
+pub struct Compare {
+    name: String,
+    rounds: u32,
+    measure: Measure,
+    outputs_differ: bool,
+    own_allocator: bool,
+    options: Vec<String>,
+    contenders: Vec<Contender>,
+}
+
+impl Compare {
+    pub fn new(name: &str, rounds: u32) -> Self {
+        Self {
+            name: name.into(),
+            rounds,
+            measure: Measure::Wall,
+            outputs_differ: false,
+            own_allocator: false,
+            options: Vec::new(),
+            contenders: Vec::new(),
+        }
+    }
+
+    /// For long runs that are about memory and not time. `--rounds` leaves these alone.
+    pub fn once(name: &str) -> Self {
+        Self::new(name, 1)
+    }
+
+    pub fn measure(self, measure: Measure) -> Self {
+        Self { measure, ..self }
+    }
+
+    /// For commands that are not meant to print the same.
+    pub fn outputs_differ(self) -> Self {
+        Self { outputs_differ: true, ..self }
+    }
+
+    /// For a program that no preload reaches, where a candidate's time counts all the same.
+    pub fn own_allocator(self) -> Self {
+        Self { own_allocator: true, ..self }
+    }
+
+    pub fn options<const N: usize>(mut self, options: [&str; N]) -> Self {
+        self.options.extend(options.map(String::from));
+        self
+    }
+
+    pub fn contenders(self, contenders: impl Into<Vec<Contender>>) -> Self {
+        Self { contenders: contenders.into(), ..self }
+    }
+
+    /// Runs one command under each contender.
+    pub fn run(self, workshop: &Workshop, command: &str) -> Result<Comparison> {
+        let names = self.contenders.iter().map(|contender| contender.name).collect();
+        let words = [vec!["--".into()], shell_words::split(command)?].concat();
+        self.execute(workshop, names, words)
+    }
+
+    /// Runs named commands: each under its own contender, or all on glibc if there are none.
+    pub fn run_each(self, workshop: &Workshop, commands: &[(&str, String)]) -> Result<Comparison> {
+        let (names, commands): (Vec<_>, Vec<_>) = commands.iter().cloned().unzip();
+        let mut words = vec!["-N".to_string()];
+        words.extend((!self.contenders.is_empty()).then(|| "--pair".into()));
+        self.execute(workshop, names, [words, commands].concat())
+    }
+
+    fn arguments(&self, workshop: &Workshop) -> Vec<String> {
+        let rounds = workshop.rounds.filter(|_| self.rounds > 1).unwrap_or(self.rounds).to_string();
+        let mut words = vec!["compare", "--runs", &rounds];
+        words.extend(self.options.iter().map(String::as_str));
+        words.extend(metric(self.measure).into_iter().flat_map(|metric| ["--metric", metric]));
+        words.extend(self.contenders.iter().flat_map(|contender| ["-a", contender.allocator]));
+        words.into_iter().map(String::from).collect()
+    }
+
+    fn execute(
+        self,
+        workshop: &Workshop,
+        names: Vec<&str>,
+        end: Vec<String>,
+    ) -> Result<Comparison> {
+        ensure!(!interrupt::happened(), "interrupted");
+        println!("\n-- {} --", self.name);
+        let start = self.arguments(workshop);
+        let export = workshop.path(EXPORT);
+        let _ = fs::remove_file(&export);
+        let mut compare = workshop.command(workshop.runner());
+        compare.args(&start).args(names.iter().flat_map(|name| ["-n", name]));
+        let status = compare.args(["--export-json", EXPORT]).args(&end).status()?;
+        // 1 means that some candidate failed, which is a result too.
+        ensure!(matches!(status.code(), Some(0 | 1)), "mishim compare failed ({status})");
+        let json = fs::read(&export).context("mishim compare gave no results")?;
+        let Export { results } = serde_json::from_slice(&json)?;
+        ensure!(results.len() == names.len(), "mishim compare left out a candidate");
+        ensure!(results[0].failure.is_none(), "the reference, {}, failed", names[0]);
+        let keep = |(name, result)| self.candidate(name, result);
+        Ok(Comparison {
+            candidates: names.into_iter().zip(results).map(keep).collect(),
+            command: format!("mishim {}", shell_words::join([start, end].concat())),
+            name: self.name,
+            measure: self.measure,
+        })
+    }
+
+    fn candidate(&self, name: &str, result: Exported) -> Candidate {
+        let flaw = if result.failure.is_some() {
+            Some("failed")
+        } else if !result.active && !self.own_allocator {
+            Some("no proof that it was in use")
+        } else if result.output_matches == Some(false) && !self.outputs_differ {
+            Some("changed the output")
+        } else {
+            None
+        };
+        let values = result.metrics.into_values().next().map_or(result.times, |it| it.values);
+        let is_server = self.measure == Measure::Transactions;
+        Candidate {
+            name: name.into(),
+            flaw: flaw.map(String::from),
+            values: values.into_iter().map(rounded).collect(),
+            memory_kib: result.memory_usage_byte.iter().map(|bytes| bytes / 1024).collect(),
+            tree_kib: result.tree_memory_byte.filter(|_| !is_server).map(|bytes| bytes / 1024),
+            user: rounded(result.user.unwrap_or_default()),
+            system: rounded(result.system.unwrap_or_default()),
+        }
+    }
+}
+
+fn metric(measure: Measure) -> Option<&'static str> {
+    match measure {
+        Measure::Wall => None,
+        Measure::Stopwatch => Some("seconds:lower=seconds ([0-9.]+)"),
+        Measure::Transactions => Some("tps:higher=tps = ([0-9.]+)"),
+        Measure::Growth => Some("growth:lower=growth ([0-9.]+)"),
+    }
+}
+
+#[derive(Deserialize)]
+struct Export {
+    results: Vec<Exported>,
+}
+
+#[derive(Deserialize)]
+struct Exported {
+    times: Vec<f64>,
+    user: Option<f64>,
+    system: Option<f64>,
+    memory_usage_byte: Vec<u64>,
+    tree_memory_byte: Option<u64>,
+    active: bool,
+    output_matches: Option<bool>,
+    failure: Option<serde_json::Value>,
+    #[serde(default)]
+    metrics: BTreeMap<String, Metric>,
+}
+
+#[derive(Deserialize)]
+struct Metric {
+    values: Vec<f64>,
+}

@@ -1,0 +1,74 @@
+//! Published sources, fetched by Cargo from the registry that the user has set up.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::workshop::{Workshop, output_of};
+
+#[derive(Clone, Copy)]
+pub struct Crate {
+    pub name: &'static str,
+    pub version: &'static str,
+}
+
+pub const MIMALLOC: Crate = Crate { name: "libmimalloc-sys", version: "3.7.3" };
+pub const JQ: Crate = Crate { name: "jq-src", version: "0.4.1" };
+/// Real, small, and without dependencies, so that sixty rounds of it take little time.
+pub const SEMVER: Crate = Crate { name: "semver", version: "1.0.28" };
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+    manifest_path: String,
+}
+
+/// Copies the crate's files into a folder of its name.
+pub fn unpack(workshop: &Workshop, wanted: Crate) -> Result<()> {
+    workshop.cached(wanted.name, wanted.version, || {
+        let manifest = fetch(workshop, wanted)?;
+        let _ = fs::remove_dir_all(workshop.path(wanted.name));
+        copy_tree(Path::new(&manifest).parent().context("no folder")?, &workshop.path(wanted.name))
+    })
+}
+
+/// Returns the path of the crate's manifest in Cargo's own cache.
+fn fetch(workshop: &Workshop, Crate { name, version }: Crate) -> Result<String> {
+    let manifest = format!(
+        "[package]\nname = \"fetch\"\nedition = \"2021\"\n[lib]\npath = \"none.rs\"\n\
+         [workspace]\n[dependencies]\n{name} = \"={version}\"\n"
+    );
+    workshop.write("fetch/Cargo.toml", manifest)?;
+    let metadata = |flags: &[&str]| {
+        // Unlike measured commands, this one needs the user's proxy and registry variables.
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or(OsString::from("cargo")));
+        cargo.args(["metadata", "--format-version=1", "--manifest-path"]);
+        output_of(cargo.arg(workshop.path("fetch/Cargo.toml")).args(flags))
+    };
+    let json = metadata(&["--offline"]).or_else(|_| metadata(&[]))?;
+    let mut packages = serde_json::from_str::<Metadata>(&json)?.packages.into_iter();
+    let found = packages.find(|package| package.name == name);
+    Ok(found.with_context(|| format!("Cargo did not list {name}"))?.manifest_path)
+}
+
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.path().is_dir() {
+            copy_tree(&entry.path(), &to.join(entry.file_name()))?;
+        } else {
+            fs::copy(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! The files that jobs read and the programs that they run, each made once.
+
+pub mod builds;
+mod catalog;
+pub mod crates;
+mod parcels;
+
+use anyhow::Result;
+
+use crate::workshop::Workshop;
+
+const SEED: u64 = 1;
+const MEGABYTE: usize = 1_000_000;
+const PARCELS_RECIPE: &str = include_str!("parcels.rs");
+
+/// Makes `parcels-{megabytes}.json` and returns its name.
+pub fn parcels(workshop: &Workshop, megabytes: usize) -> Result<String> {
+    let name = format!("parcels-{megabytes}.json");
+    let make = || workshop.write(&name, parcels::collection(megabytes * MEGABYTE, SEED));
+    workshop.cached(&name, PARCELS_RECIPE, make)?;
+    Ok(name)
+}
+
+/// Makes `districts/`, with 24 files of 100 kB.
+pub fn districts(workshop: &Workshop) -> Result<()> {
+    workshop.cached("districts", PARCELS_RECIPE, || {
+        (1..=24).try_for_each(|district| {
+            let content = parcels::collection(MEGABYTE / 10, SEED + district);
+            workshop.write(&format!("districts/{district}.json"), content)
+        })
+    })
+}
+
+/// Makes `catalog.xml`, of 12 MB.
+pub fn catalog(workshop: &Workshop) -> Result<()> {
+    let make = || workshop.write("catalog.xml", catalog::document(12 * MEGABYTE, SEED));
+    workshop.cached("catalog.xml", include_str!("catalog.rs"), make)
+}

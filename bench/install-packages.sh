@@ -1,0 +1,7 @@
+#!/bin/sh
+# Installs the Debian packages that the whole benchmark suite needs. Run it as root.
+set -eu
+apt-get update
+DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+    clang jq sqlite3 lua5.4 libxml2-utils python3 postgresql heaptrack \
+    libmimalloc2.0 libjemalloc2 libtcmalloc-minimal4

@@ -1,0 +1,66 @@
+//! Every job: its name, what it needs, and the function that measures it.
+
+mod jq;
+mod loops;
+mod postgres;
+mod profiler;
+mod programs;
+mod zones;
+
+use anyhow::{Result, bail};
+
+use crate::record::{Findings, Record};
+use crate::workshop::{Tool, Workshop};
+
+pub struct Job {
+    pub name: &'static str,
+    /// One or more sentences of Markdown, for `--list` and the docs.
+    pub about: &'static str,
+    /// Whether it runs only when named.
+    pub on_request: bool,
+    pub tools: &'static [Tool],
+    pub measure: fn(&Workshop) -> Result<Findings>,
+}
+
+pub const ALL: &[Job] = &[
+    jq::DEMO,
+    jq::PARCELS,
+    jq::ONE_CORE,
+    jq::MANY_FILES,
+    jq::LARGE,
+    programs::SQLITE,
+    programs::LUA,
+    programs::XMLLINT,
+    programs::PYTHON,
+    programs::CLANG,
+    programs::CARGO_CHECK,
+    programs::CARGO_BUILD,
+    postgres::ALLOCATORS,
+    postgres::ESCAPING,
+    programs::LS,
+    loops::LOOPS,
+    loops::SOAK,
+    loops::LONG_SOAK,
+    profiler::COST,
+    profiler::ACCURACY,
+    profiler::LENGTH,
+    zones::ROUTES,
+];
+
+const CC: Tool = Tool { program: "cc", package: "gcc" };
+const CLANG: Tool = Tool { program: "clang", package: "clang" };
+const LUA: Tool = Tool { program: "lua5.4", package: "lua5.4" };
+
+impl Job {
+    pub fn run(&self, workshop: &Workshop) -> Result<Record> {
+        let missing: Vec<_> =
+            self.tools.iter().filter(|tool| !workshop.has(tool.program)).collect();
+        if !missing.is_empty() {
+            let programs: Vec<_> = missing.iter().map(|tool| tool.program).collect();
+            let packages: Vec<_> = missing.iter().map(|tool| tool.package).collect();
+            let (programs, packages) = (programs.join(" and "), packages.join(" "));
+            bail!("this job needs {programs}; on Debian: sudo apt-get install {packages}");
+        }
+        Ok(Record::new(self.name, (self.measure)(workshop)?))
+    }
+}

@@ -1,0 +1,138 @@
+//! Stock programs other than jq and PostgreSQL.
+
+use std::fs;
+
+use anyhow::Result;
+
+use super::{CC, Job};
+use crate::compare::Compare;
+use crate::contenders::{self, BARE_PRELOAD, GLIBC, PLAIN_MIMALLOC};
+use crate::inputs::{self, builds, crates};
+use crate::machine;
+use crate::record::Findings;
+use crate::workshop::{Tool, Workshop};
+
+const ROUNDS: u32 = 15;
+
+pub const SQLITE: Job = Job {
+    name: "sqlite3",
+    about: "sqlite3 loads 80,000 orders into memory, indexes them and runs three reports.",
+    on_request: false,
+    tools: &[CC, Tool { program: "sqlite3", package: "sqlite3" }],
+    measure: |workshop| {
+        workshop.write("orders.sql", include_str!("../programs/orders.sql"))?;
+        let command = "sqlite3 -bail :memory: '.read orders.sql'";
+        against_everyone(workshop, Compare::new("sqlite3", ROUNDS), command)
+    },
+};
+
+pub const LUA: Job = Job {
+    name: "lua",
+    about: "Lua indexes every word of a 3 MB file by line and column.",
+    on_request: false,
+    tools: &[CC, super::LUA],
+    measure: |workshop| {
+        against_everyone(workshop, Compare::new("lua", ROUNDS), &lua_command(workshop)?)
+    },
+};
+
+pub const XMLLINT: Job = Job {
+    name: "xmllint",
+    about: "xmllint parses a catalogue of 12 MB and answers an XPath query.",
+    on_request: false,
+    tools: &[CC, Tool { program: "xmllint", package: "libxml2-utils" }],
+    measure: |workshop| {
+        inputs::catalog(workshop)?;
+        let command = "xmllint --xpath 'count(//book[price < 20])' catalog.xml";
+        against_everyone(workshop, Compare::new("xmllint", ROUNDS), command)
+    },
+};
+
+pub const PYTHON: Job = Job {
+    name: "python",
+    about: "Python loads 10 MB of parcels, groups and sorts them, and writes a quarter as JSON. \
+        It keeps its own allocator for blocks of up to 512 bytes.",
+    on_request: false,
+    tools: &[CC, Tool { program: "python3", package: "python3" }],
+    measure: |workshop| {
+        workshop.write("cities.py", include_str!("../programs/cities.py"))?;
+        let command = format!("python3 cities.py {}", inputs::parcels(workshop, 10)?);
+        against_everyone(workshop, Compare::new("python", ROUNDS), &command)
+    },
+};
+
+pub const CLANG: Job = Job {
+    name: "clang",
+    about: "clang compiles one file of jq's source with `-O2`.",
+    on_request: false,
+    tools: &[CC, super::CLANG],
+    measure: |workshop| {
+        crates::unpack(workshop, crates::JQ)?;
+        let command = format!("clang -w -O2 -S {}/jv_parse.c -o -", builds::JQ_SOURCES);
+        against_everyone(workshop, Compare::new("clang", ROUNDS), &command)
+    },
+};
+
+pub const CARGO_CHECK: Job = Job {
+    name: "cargo-check",
+    about: "`cargo check` of semver 1.0.28 from clean. rustc keeps its own jemalloc whatever is \
+        preloaded, but `builtin-pages` and the jemalloc rival's `MALLOC_CONF` both reach it.",
+    on_request: false,
+    tools: &[CC],
+    measure: |workshop| cargo(workshop, "cargo check", 60),
+};
+
+pub const CARGO_BUILD: Job = Job {
+    name: "cargo-build",
+    about: "`cargo build` of the same crate from clean.",
+    on_request: false,
+    tools: &[CC],
+    measure: |workshop| cargo(workshop, "cargo build", ROUNDS),
+};
+
+pub const LS: Job = Job {
+    name: "ls",
+    about: "What a program that hardly allocates pays for a bare preload.",
+    on_request: false,
+    tools: &[CC],
+    measure: ls,
+};
+
+pub fn lua_command(workshop: &Workshop) -> Result<String> {
+    workshop.write("words.lua", include_str!("../programs/words.lua"))?;
+    Ok(format!("lua5.4 words.lua {}", inputs::parcels(workshop, 3)?))
+}
+
+fn against_everyone(workshop: &Workshop, compare: Compare, command: &str) -> Result<Findings> {
+    let program = command.split(' ').next().unwrap_or_default();
+    let flag = if program.starts_with("lua") { "-v" } else { "--version" };
+    let software = machine::version(workshop, program, flag)?;
+    let comparison = compare.contenders(contenders::everyone(workshop)?).run(workshop, command)?;
+    Ok(Findings::of([software], [comparison]))
+}
+
+fn cargo(workshop: &Workshop, command: &str, rounds: u32) -> Result<Findings> {
+    crates::unpack(workshop, crates::SEMVER)?;
+    // The published manifest lists test dependencies, which Cargo would look up on the network.
+    let manifest = "[package]\nname = \"semver\"\nedition = \"2021\"\n[workspace]\n\
+        [features]\ndefault = [\"std\"]\nstd = []\nserde = []\n";
+    workshop.write("semver/Cargo.toml", manifest)?;
+    let _ = fs::remove_file(workshop.path("semver/Cargo.lock"));
+    // The variable keeps `cargo clean` away from a target folder that the user shares.
+    let mut workshop = workshop.clone();
+    workshop.variables.push(("CARGO_TARGET_DIR", workshop.path("semver/target")));
+    let crate_only = "--quiet --offline --manifest-path semver/Cargo.toml";
+    let compare = Compare::new(command, rounds)
+        .own_allocator()
+        .options(["--prepare", &format!("cargo clean {crate_only}")]);
+    against_everyone(&workshop, compare, &format!("{command} {crate_only}"))
+}
+
+fn ls(workshop: &Workshop) -> Result<Findings> {
+    builds::plain_mimalloc(workshop)?;
+    workshop.run("mishim lib --install lib")?;
+    let comparison = Compare::new("ls", 500)
+        .contenders([GLIBC, PLAIN_MIMALLOC, BARE_PRELOAD])
+        .run(workshop, "ls /")?;
+    Ok(Findings::of([machine::version(workshop, "ls", "--version")?], [comparison]))
+}

@@ -1,0 +1,122 @@
+//! Looking up figures in the records of several jobs.
+
+use super::estimate::Estimate;
+use super::statistics::{Ratio, median};
+use crate::contenders::{self, GLIBC};
+use crate::jobs;
+use crate::record::{Candidate, Comparison, Measure, Record};
+
+/// The comparisons that count as real programs, each with the same weight.
+pub const REAL_PROGRAMS: [&str; 12] = [
+    "jq",
+    "jq, many files",
+    "sqlite3",
+    "lua",
+    "xmllint",
+    "python",
+    "clang",
+    "cargo check",
+    "cargo build",
+    "postgres, 0-1 KiB",
+    "postgres, 10 KiB",
+    "postgres, 1 MiB",
+];
+
+/// Why there is no figure.
+pub enum Gap {
+    NotRun,
+    Flawed(String),
+}
+
+pub type Figure = Result<Estimate, Gap>;
+
+pub struct Results {
+    /// One for each job that has run, in the order of the jobs.
+    pub records: Vec<Record>,
+}
+
+impl Results {
+    /// Keeps the first record of each job.
+    pub fn new(mut records: Vec<Record>) -> Self {
+        let take = |job: &jobs::Job| {
+            let position = records.iter().position(|record| record.job == job.name)?;
+            Some(records.remove(position))
+        };
+        Self { records: jobs::ALL.iter().filter_map(take).collect() }
+    }
+
+    pub fn comparison(&self, name: &str) -> Result<&Comparison, Gap> {
+        let mut all = self.records.iter().flat_map(|record| &record.findings.comparisons);
+        all.find(|comparison| comparison.name == name).ok_or(Gap::NotRun)
+    }
+
+    pub fn figure(&self, name: &str) -> Result<f64, Gap> {
+        let found = self.records.iter().find_map(|record| record.findings.figures.get(name));
+        found.copied().ok_or(Gap::NotRun)
+    }
+
+    pub fn real_programs(&self) -> impl Iterator<Item = &Comparison> {
+        REAL_PROGRAMS.iter().filter_map(|name| self.comparison(name).ok())
+    }
+}
+
+impl Comparison {
+    /// A candidate whose figures can be trusted.
+    fn sound(&self, name: &str) -> Result<&Candidate, Gap> {
+        let candidate = self.candidates.iter().find(|candidate| candidate.name == name);
+        match candidate.ok_or(Gap::NotRun)? {
+            Candidate { flaw: Some(flaw), .. } => Err(Gap::Flawed(format!("{name}: {flaw}"))),
+            candidate => Ok(candidate),
+        }
+    }
+
+    /// How many times as fast `name` is as `other`.
+    pub fn speed(&self, name: &str, other: &str) -> Figure {
+        let (ours, theirs) = (&self.sound(name)?.values, &self.sound(other)?.values);
+        let is_rate = self.measure == Measure::Transactions;
+        if is_rate { ratio(ours, theirs) } else { ratio(theirs, ours) }
+    }
+
+    /// How many times the peak memory of `other` is that of `name`.
+    pub fn memory(&self, name: &str, other: &str) -> Figure {
+        ratio(&self.sound(name)?.memory(), &self.sound(other)?.memory())
+    }
+
+    pub fn extra_kib(&self, name: &str, other: &str) -> Figure {
+        let usual = median(&self.sound(other)?.memory()).ok_or(Gap::NotRun)?;
+        Ok(self.memory(name, other)?.map(|ratio| (ratio - 1.0) * usual))
+    }
+
+    pub fn tree_kib(&self, name: &str) -> Result<f64, Gap> {
+        Ok(self.sound(name)?.tree_kib.ok_or(Gap::NotRun)? as f64)
+    }
+
+    /// The largest value that mishim gave, with any of its settings.
+    pub fn our_largest(&self) -> Figure {
+        let mut largest = f64::MIN;
+        for candidate in self.candidates.iter().filter(|it| !contenders::is_rival(&it.name)) {
+            largest = self.sound(&candidate.name)?.values.iter().copied().fold(largest, f64::max);
+        }
+        Ok(Estimate::exact(largest))
+    }
+
+    /// The fastest candidate that is not mishim. It may be glibc itself.
+    pub fn best_rival(&self) -> &str {
+        let names = self.candidates.iter().map(|candidate| candidate.name.as_str());
+        let speed = |name| Some((name, self.speed(name, GLIBC.name).ok()?.value));
+        let rivals = names.filter(|name| contenders::is_rival(name)).filter_map(speed);
+        rivals.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(GLIBC.name, |(name, _)| name)
+    }
+}
+
+impl Candidate {
+    pub fn memory(&self) -> Vec<f64> {
+        self.memory_kib.iter().map(|&kib| kib as f64).collect()
+    }
+}
+
+/// The estimate that `mishim compare` gives, with the interval of one comparison made alone.
+fn ratio(top: &[f64], bottom: &[f64]) -> Figure {
+    let Ratio { estimate: value, low, high } = Ratio::paired(top, bottom, 1).ok_or(Gap::NotRun)?;
+    Ok(Estimate { value, low: low.unwrap_or(value), high: high.unwrap_or(value) })
+}

@@ -1,0 +1,140 @@
+//! Results as rows of text, and rows as Markdown or as columns in a terminal.
+
+use std::ops::Range;
+
+use super::estimate::{Bound, Estimate};
+use super::results::{Figure, Gap, Results};
+use super::statistics::median;
+use super::targets::{TIMES, Target};
+use crate::contenders::{BOOST, GLIBC, MISHIM, PLAIN_MIMALLOC};
+use crate::record::{Candidate, Comparison, Measure};
+
+/// The first row is the heading.
+pub struct Table(Vec<Vec<String>>);
+
+impl Table {
+    fn new(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Self {
+        Self([heading.iter().map(|&cell| cell.into()).collect()].into_iter().chain(rows).collect())
+    }
+
+    fn remove_columns(&mut self, columns: Range<usize>) {
+        self.0.iter_mut().for_each(|row| drop(row.drain(columns.clone())));
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut lines: Vec<_> =
+            self.0.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
+        lines.insert(1, "|---".repeat(self.0[0].len()) + "|\n");
+        lines.concat()
+    }
+
+    pub fn text(&self) -> String {
+        let width = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max();
+        let padded =
+            |(column, cell): (usize, &String)| format!("{cell:<0$}", width(column).unwrap_or(0));
+        let line = |row: &Vec<String>| row.iter().enumerate().map(padded).collect::<Vec<_>>();
+        self.0.iter().map(|row| format!("  {}\n", line(row).join("  ").trim_end())).collect()
+    }
+}
+
+pub fn targets<'a>(targets: impl IntoIterator<Item = &'a Target>) -> Table {
+    let row = |Target { measure, bound, unit, figure }: &Target| {
+        let (sign, limit) = match bound {
+            Bound::AtLeast(least) => ('≥', least),
+            Bound::AtMost(most) => ('≤', most),
+        };
+        let decimals = if *unit == TIMES { 2 } else { 0 };
+        let verdict = figure.as_ref().map_or("", |&figure| bound.verdict(figure));
+        let target = format!("{sign} {limit:.decimals$}{unit}");
+        vec![measure.clone(), target, shown(figure, unit), verdict.into()]
+    };
+    Table::new(&["Measure", "Target", "Measured", "Verdict"], targets.into_iter().map(row))
+}
+
+pub fn overview(results: &Results) -> Table {
+    let row = |run: &Comparison| {
+        let rival = run.best_rival();
+        let figures = [
+            run.speed(MISHIM.name, GLIBC.name),
+            run.speed(BOOST.name, GLIBC.name),
+            run.speed(BOOST.name, rival),
+            run.memory(BOOST.name, PLAIN_MIMALLOC.name),
+        ];
+        let [plain, boosted, lead, memory] = figures.map(|figure| shown(&figure, TIMES));
+        vec![run.name.clone(), plain, boosted, rival.into(), lead, memory]
+    };
+    let heading = [
+        "Program",
+        "mishim against glibc",
+        "`--boost` against glibc",
+        "Best rival",
+        "`--boost` against it",
+        "`--boost`: memory against mimalloc 3.7.3",
+    ];
+    Table::new(&heading, results.real_programs().map(row))
+}
+
+pub fn comparison(run: &Comparison) -> Table {
+    let (heading, show): (_, fn(f64) -> String) = match run.measure {
+        Measure::Wall | Measure::Stopwatch => ("Time", milliseconds),
+        Measure::Transactions => ("Transactions a second", |rate| format!("{rate:.1}")),
+        Measure::Growth => ("Growth", |growth| format!("{growth:.3}x")),
+    };
+    let row = |candidate: &Candidate| {
+        let reference = &run.candidates[0].name;
+        let speed = match &candidate.flaw {
+            Some(flaw) => flaw.clone(),
+            None if candidate.name == *reference => "reference".into(),
+            None => shown(&run.speed(&candidate.name, reference), TIMES),
+        };
+        vec![
+            candidate.name.clone(),
+            median(&candidate.values).map(show).unwrap_or_default(),
+            speed,
+            milliseconds(candidate.user),
+            milliseconds(candidate.system),
+            median(&candidate.memory()).map(mebibytes).unwrap_or_default(),
+            candidate.tree_kib.map(|kib| mebibytes(kib as f64)).unwrap_or_default(),
+        ]
+    };
+    let heading = ["Candidate", heading, "Speed", "User", "System", "Memory", "Whole tree"];
+    let mut table = Table::new(&heading, run.candidates.iter().map(row));
+    if run.candidates.iter().all(|candidate| candidate.tree_kib.is_none()) {
+        table.remove_columns(6..7);
+    }
+    if run.measure == Measure::Growth {
+        // The soak runs for a fixed time.
+        table.remove_columns(2..5);
+    }
+    table
+}
+
+pub fn figures<'a>(figures: impl Iterator<Item = (&'a String, &'a f64)>) -> Table {
+    let row = |(name, value): (&String, &f64)| vec![name.clone(), value.to_string()];
+    Table::new(&["Figure", "Value"], figures.map(row))
+}
+
+fn shown(figure: &Figure, unit: &str) -> String {
+    let decimals = match unit {
+        TIMES => 3,
+        "%" => 2,
+        _ => 0,
+    };
+    match figure {
+        Ok(Estimate { value, low, high }) if low == high => format!("{value:.decimals$}{unit}"),
+        Ok(Estimate { value, low, high }) => {
+            let coarse = decimals.min(2);
+            format!("{value:.decimals$}{unit} ({low:.coarse$} to {high:.coarse$})")
+        }
+        Err(Gap::NotRun) => "not measured".into(),
+        Err(Gap::Flawed(flaw)) => flaw.clone(),
+    }
+}
+
+fn milliseconds(seconds: f64) -> String {
+    format!("{:.*} ms", if seconds < 0.01 { 2 } else { 0 }, seconds * 1e3)
+}
+
+fn mebibytes(kib: f64) -> String {
+    format!("{:.1} MiB", kib / 1024.0)
+}
