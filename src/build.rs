@@ -28,6 +28,7 @@ const HOOKS: &[&str] = &[
     "prctl",
     "clock_gettime",
     "environ",
+    "sleep",
     "pthread_atfork",
     "pthread_key_create",
     "pthread_setspecific",
@@ -93,7 +94,9 @@ fn mimalloc_defines() -> String {
     let hooks = HOOKS.iter().chain(files).map(|name| format!("{name}=mishim_{name}"));
     let options = MIMALLOC_OPTIONS.iter().map(|option| option.to_string());
     let errno = "__errno_location=mishim_errno_location".to_owned();
-    options.chain(hooks).chain([errno]).collect::<Vec<_>>().join(" ")
+    let identities =
+        ["getuid", "geteuid", "getgid", "getegid"].map(|name| format!("{name}=mishim_identity"));
+    options.chain(hooks).chain(identities).chain([errno]).collect::<Vec<_>>().join(" ")
 }
 
 /// The user's choice of processor and linker. Coverage, sanitizers and the like would break a

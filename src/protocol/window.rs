@@ -2,6 +2,12 @@
 
 use core::ops::Range;
 
+/// Each of mimalloc's mappings starts at a multiple of this.
+pub const ALIGNMENT: usize = 256 << 20;
+/// mimalloc gets this fraction of an address-space or data limit. It never unmaps its arenas, so
+/// a larger share could starve the program's own mappings.
+pub const SHARE_OF_LIMIT: u64 = 8;
+
 /// Where the window may lie, in a process whose main stack is near `stack_address`.
 ///
 /// Linux starts its own mappings near the top, at a third (the legacy layout, growing up) or at a

@@ -1,10 +1,10 @@
 //! The functions behind the shim's own: those that the program would have called without it.
 
-use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::marker::PhantomData;
 use core::ops::ControlFlow;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use super::elf::{self, Object};
 
@@ -19,7 +19,7 @@ pub struct Function<F> {
 
 impl<F: Copy> Function<F> {
     /// # Safety
-    /// `F` is a pointer to a function with the signature that `name` has in glibc.
+    /// `F` is a pointer to what `name` is in glibc: a function with its signature, as a rule.
     pub const unsafe fn new(name: &'static CStr) -> Self {
         Self { name, next: AtomicUsize::new(0), glibc: AtomicUsize::new(0), signature: PhantomData }
     }
@@ -92,17 +92,22 @@ pub(super) use functions;
 pub type Handler = Option<unsafe extern "C" fn()>;
 
 functions! {
-    pub MALLOC = c"malloc"(usize) -> *mut u8;
-    pub CALLOC = c"calloc"(usize, usize) -> *mut u8;
-    pub REALLOC = c"realloc"(*mut u8, usize) -> *mut u8;
-    pub FREE = c"free"(*mut u8);
-    pub USABLE_SIZE = c"malloc_usable_size"(*mut u8) -> usize;
-    pub MEMALIGN = c"memalign"(usize, usize) -> *mut u8;
-    pub ALIGNED_ALLOC = c"aligned_alloc"(usize, usize) -> *mut u8;
-    pub POSIX_MEMALIGN = c"posix_memalign"(*mut *mut u8, usize, usize) -> c_int;
-    pub REGISTER_ATFORK = c"__register_atfork"(Handler, Handler, Handler, *mut c_void) -> c_int;
-    pub PRCTL = c"prctl"(c_int, ...) -> c_int;
-    pub SYSCALL = c"syscall"(c_long, ...) -> c_long;
+pub MALLOC = c"malloc"(usize) -> *mut u8;
+pub CALLOC = c"calloc"(usize, usize) -> *mut u8;
+pub REALLOC = c"realloc"(*mut u8, usize) -> *mut u8;
+pub FREE = c"free"(*mut u8);
+pub USABLE_SIZE = c"malloc_usable_size"(*mut u8) -> usize;
+pub MEMALIGN = c"memalign"(usize, usize) -> *mut u8;
+pub ALIGNED_ALLOC = c"aligned_alloc"(usize, usize) -> *mut u8;
+pub POSIX_MEMALIGN = c"posix_memalign"(*mut *mut u8, usize, usize) -> c_int;
+pub REGISTER_ATFORK = c"__register_atfork"(Handler, Handler, Handler, *mut c_void) -> c_int;
+}
+
+/// Whether glibc has never started a second thread. It has said so since version 2.32.
+pub fn is_single_threaded() -> bool {
+    // SAFETY: the look-up only yields an address, and this variable is one byte.
+    static FLAG: Function<&AtomicU8> = unsafe { Function::new(c"__libc_single_threaded") };
+    FLAG.glibc().is_some_and(|flag| flag.load(Relaxed) != 0)
 }
 
 static RESOLVED: AtomicBool = AtomicBool::new(false);
@@ -123,7 +128,7 @@ pub fn resolve() {
         | ALIGNED_ALLOC.is_interposed()
         | POSIX_MEMALIGN.is_interposed();
     let sizes_interposed = USABLE_SIZE.is_interposed();
-    let _ = (PRCTL.next(), SYSCALL.next());
+
     INTERPOSED.store(interposed, Relaxed);
     MEASURABLE.store(sizes_interposed || !interposed, Relaxed);
     RESOLVED.store(true, Release);

@@ -7,8 +7,9 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::AcqRel;
 
+use super::boost::fault_ahead;
 use super::mimalloc::{self, ForkHandlers};
-use super::{backing, counters, release, sampler, sandbox, start};
+use super::{backing, counters, exports, release, sampler, sandbox, start, thread};
 
 unsafe extern "C" {
     fn _IO_list_lock();
@@ -37,34 +38,46 @@ unsafe fn in_mimalloc(handler: ForkHandlers) {
 }
 
 unsafe extern "C" fn prepare() {
-    // SAFETY: the lock is recursive, and glibc calls one of the handlers below next.
-    unsafe {
-        _IO_list_lock();
-        start::hold_off();
-        in_mimalloc(ForkHandlers::Prepare);
+    // With one thread there is nobody to lock out, and this could be a signal handler that has
+    // interrupted the holder of a lock. glibc does the same.
+    let locks = !backing::is_single_threaded();
+    thread::state().locked_for_fork.set(locks);
+    if locks {
+        exports::resolve_forwarded();
+        // SAFETY: the lock is recursive, and glibc calls one of the handlers below next.
+        unsafe {
+            _IO_list_lock();
+            start::hold_off();
+            in_mimalloc(ForkHandlers::Prepare);
+        }
     }
     counters::before_fork();
 }
 
 unsafe extern "C" fn in_parent() {
-    // SAFETY: this undoes `prepare`.
-    unsafe {
-        in_mimalloc(ForkHandlers::Parent);
-        start::allow();
-        _IO_list_unlock();
+    if thread::state().locked_for_fork.get() {
+        // SAFETY: this undoes `prepare`.
+        unsafe {
+            in_mimalloc(ForkHandlers::Parent);
+            start::allow();
+            _IO_list_unlock();
+        }
     }
 }
 
 unsafe extern "C" fn in_child() {
-    sandbox::after_fork_in_child();
-    release::after_fork_in_child();
+    if thread::state().locked_for_fork.get() {
+        sandbox::after_fork_in_child();
+        release::after_fork_in_child();
+        // SAFETY: this undoes `prepare`. glibc may have reset the lock, so it cannot be unlocked.
+        unsafe {
+            in_mimalloc(ForkHandlers::Child);
+            start::allow();
+            _IO_list_resetlock();
+        }
+    }
+    fault_ahead::after_fork_in_child();
     counters::after_fork_in_child();
     // SAFETY: a forked child has one thread.
     unsafe { sampler::after_fork_in_child() };
-    // SAFETY: this undoes `prepare`. glibc may have reset the lock already, so it cannot be unlocked.
-    unsafe {
-        in_mimalloc(ForkHandlers::Child);
-        start::allow();
-        _IO_list_resetlock();
-    }
 }

@@ -6,7 +6,7 @@ use super::environment::{Environment, is_privileged};
 use super::mimalloc::{self, options};
 use super::{
     backing, boost, counters, exit_summary, exports, fork, gate, pages, report, sampler, session,
-    start, sys, thread,
+    start, sys, thread, usage,
 };
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
@@ -32,7 +32,8 @@ unsafe extern "C" fn at_load(
     let heap = first_heap_state(environment, &settings);
 
     backing::resolve();
-    exports::resolve_forwarded();
+    usage::MALLINFO.glibc();
+
     fork::register();
     thread::on_exit(at_thread_exit);
     begin_counting(environment, &settings, heap);

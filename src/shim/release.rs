@@ -89,6 +89,7 @@ pub fn trim() -> bool {
     let least_purge = options::get("arena_purge_min_size");
     options::prefer("arena_purge_min_size", 64);
     mimalloc.collect_thread();
+    arenas::expire_all(mimalloc);
     mimalloc.purge();
     options::prefer("arena_purge_min_size", if least_purge == 64 { 0 } else { least_purge });
     mimalloc::purged_bytes() != before

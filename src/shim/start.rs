@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use super::mimalloc::{self, Started};
-use super::{gate, pages, report, sys, window};
+use super::{gate, pages, report, sys, usage, window};
 use crate::protocol::session::HeapState;
 
 /// Until the settings are read, or for good.
@@ -59,10 +59,11 @@ fn count_down(size: usize) -> Option<Started> {
 
 #[cold]
 fn start() {
-    if let Some(objection) = window::objection(pages::FIRST_ARENA_BYTES) {
-        return stand_aside(objection);
+    if !window::limits_allow(pages::FIRST_ARENA_BYTES) {
+        return stand_aside(HeapState::AddressSpaceLimited);
     }
     let errno = sys::errno().get();
+    usage::wake_glibc();
     window::place();
     pages::prepare();
     if mimalloc::start().is_none() {

@@ -50,6 +50,15 @@ functions! {
     pub MALLINFO2 = c"mallinfo2"() -> Usage<usize>;
 }
 
+/// Has glibc set up its heap, which it does without a lock: it counts on the first allocation
+/// coming before the second thread, and mimalloc is about to take those allocations.
+pub fn wake_glibc() {
+    if let Some(mallinfo) = MALLINFO.glibc() {
+        // SAFETY: it has no preconditions.
+        unsafe { mallinfo() };
+    }
+}
+
 impl Usage<usize> {
     pub fn of_backing() -> Self {
         // SAFETY: neither has preconditions. glibc has had the second only since 2.33.

@@ -7,15 +7,13 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::mimalloc::layout::AREA_BYTES;
 use super::{sandbox, sys};
-use crate::protocol::session::HeapState;
-use crate::protocol::window::bounds;
+use crate::protocol::window::{ALIGNMENT, SHARE_OF_LIMIT, bounds};
+
+const _: () = assert!(ALIGNMENT == AREA_BYTES);
 
 pub const MAX_BYTES: usize = 2 << 40;
 /// The largest hugetlb page, so that the base suits any of them.
 const BASE_ALIGNMENT: usize = 1 << 30;
-/// mimalloc gets this fraction of an address-space or data limit. It never unmaps its arenas, so
-/// a larger share could starve the program's own mappings.
-const SHARE_OF_LIMIT: u64 = 8;
 
 /// Starts outside any address space, so that a thread which reads it too early only misses.
 static BASE: AtomicUsize = AtomicUsize::new(1 << 62);
@@ -58,34 +56,19 @@ pub fn place() {
     BASE.store(base, Relaxed);
 }
 
-/// Why mimalloc should not have `length` more bytes, although the kernel might give them.
-pub fn objection(length: usize) -> Option<HeapState> {
-    static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// Whether mimalloc may have `length` more bytes under the process's limits.
+pub fn limits_allow(length: usize) -> bool {
+    static SHARE: AtomicUsize = AtomicUsize::new(usize::MAX);
     sandbox::unless_filtered(|| {
         let limit = sys::limit(libc::RLIMIT_AS).min(sys::limit(libc::RLIMIT_DATA));
-        LIMIT.store((limit / SHARE_OF_LIMIT) as usize, Relaxed);
+        SHARE.store((limit / SHARE_OF_LIMIT) as usize, Relaxed);
     });
-    if mapped_bytes().saturating_add(length) > LIMIT.load(Relaxed) {
-        return Some(HeapState::AddressSpaceLimited);
-    }
-    new_memory_is_locked().then_some(HeapState::MemoryLocked)
+    mapped_bytes().saturating_add(length) <= SHARE.load(Relaxed)
 }
 
-/// After `mlockall(MCL_FUTURE)` a whole arena would become resident at once.
-fn new_memory_is_locked() -> bool {
-    if sandbox::is_filtered() {
-        return false;
-    }
-    let page = sys::page_size();
-    match sys::map(0, page, libc::PROT_NONE, sys::ANONYMOUS) {
-        // SAFETY: the page is ours alone.
-        Ok(probe) => unsafe {
-            let refused = sys::discard(probe, page) == Err(libc::EINVAL);
-            let _ = sys::unmap(probe, page);
-            refused
-        },
-        Err(error) => error == libc::EAGAIN,
-    }
+/// The number of address bits that any of mimalloc's blocks needs.
+pub fn address_bits() -> u32 {
+    (BASE.load(Relaxed) + CAPACITY.load(Relaxed)).ilog2() + 1
 }
 
 /// Finds room for `length` bytes, on which `map_at` is called until it meets no other mapping.
@@ -94,7 +77,7 @@ pub fn fill(
     alignment: usize,
     map_at: impl Fn(usize) -> sys::Result<()>,
 ) -> sys::Result<usize> {
-    let (capacity, alignment) = (CAPACITY.load(Relaxed), alignment.max(AREA_BYTES));
+    let (capacity, alignment) = (CAPACITY.load(Relaxed), alignment.max(ALIGNMENT));
     if length > capacity {
         return Err(libc::ENOMEM);
     }

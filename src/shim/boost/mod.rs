@@ -7,6 +7,8 @@ mod direct_calls;
 #[cfg(target_arch = "x86_64")]
 mod pg_json;
 
+pub mod fault_ahead;
+
 use super::environment::Environment;
 use super::report;
 use crate::protocol::boost::{Boost, Outcome};
@@ -32,6 +34,9 @@ const PATCHERS: [(Boost, Patcher); 2] = [
 ];
 
 pub fn apply_at_load(environment: Environment, settings: &Settings) {
+    if settings.boosts.contains(Boost::FaultAhead) {
+        fault_ahead::enable();
+    }
     for (boost, apply) in PATCHERS {
         if settings.boosts.contains(boost) {
             match apply(environment) {

@@ -5,9 +5,21 @@
 
 use core::ffi::{c_int, c_long, c_void};
 
-use crate::protocol::session::{HeapState, Obstacle};
-use crate::shim::backing::{self, Handler};
-use crate::shim::{fork, report, sandbox, start, sys};
+use super::privileges::changes_privileges;
+use crate::protocol::session::HeapState;
+use crate::shim::backing::{self, Handler, functions};
+use crate::shim::boost::fault_ahead::without_helper;
+use crate::shim::{fork, mimalloc, pages, sampler, sandbox, start, sys};
+
+functions! {
+    PRCTL = c"prctl"(c_int, ...) -> c_int;
+    SYSCALL = c"syscall"(c_long, ...) -> c_long;
+    MLOCKALL = c"mlockall"(c_int) -> c_int;
+}
+
+pub fn resolve() {
+    let _ = (PRCTL.next(), SYSCALL.next(), MLOCKALL.next());
+}
 
 /// Behind every `pthread_atfork`. Another library's constructor can run before ours.
 #[unsafe(no_mangle)]
@@ -18,22 +30,23 @@ unsafe extern "C" fn __register_atfork(
     owner: *mut c_void,
 ) -> c_int {
     fork::register();
+    let Some(register) = backing::REGISTER_ATFORK.next() else { return libc::ENOMEM };
     // SAFETY: passed on to the caller.
-    backing::REGISTER_ATFORK
-        .next()
-        .map_or(libc::ENOMEM, |register| unsafe { register(prepare, parent, child, owner) })
+    unsafe { register(prepare, parent, child, owner) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mlockall(flags: c_int) -> c_int {
+    let Some(mlockall) = MLOCKALL.next() else { return missing() as c_int };
+    // SAFETY: passed on to the caller.
+    around_mlockall(flags, || unsafe { mlockall(flags) }.into()) as c_int
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int {
-    let call = || {
-        // SAFETY: passed on to the caller.
-
-        backing::PRCTL
-            .next()
-            .map_or_else(missing, |prctl| unsafe { prctl(option, a, b, c, d) }.into())
-    };
-    around_prctl(option, a, call) as c_int
+    let Some(prctl) = PRCTL.next() else { return missing() as c_int };
+    // SAFETY: passed on to the caller.
+    around_prctl(option, a, || unsafe { prctl(option, a, b, c, d) }.into()) as c_int
 }
 
 #[unsafe(no_mangle)]
@@ -46,17 +59,15 @@ unsafe extern "C" fn syscall(
     e: usize,
     f: usize,
 ) -> c_long {
-    let call = move || {
-        // SAFETY: passed on to the caller.
-
-        backing::SYSCALL
-            .next()
-            .map_or_else(missing, |syscall| unsafe { syscall(number, a, b, c, d, e, f) })
-    };
+    let Some(syscall) = SYSCALL.next() else { return missing() };
+    // SAFETY: passed on to the caller.
+    let call = move || unsafe { syscall(number, a, b, c, d, e, f) };
     match (number, a as u32) {
         (libc::SYS_prctl, _) => around_prctl(a as c_int, b, call),
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER) => around_seccomp(false, call),
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_STRICT) => around_seccomp(true, call),
+        (libc::SYS_mlockall, _) => around_mlockall(a as c_int, call),
+        _ if changes_privileges(number) => without_helper(call),
         _ => call(),
     }
 }
@@ -64,27 +75,50 @@ unsafe extern "C" fn syscall(
 #[inline(always)]
 fn around_prctl(option: c_int, argument: usize, call: impl FnOnce() -> c_long) -> c_long {
     match option {
-        libc::PR_SET_SECCOMP => {
-            return around_seccomp(argument as u32 == libc::SECCOMP_MODE_STRICT, call);
+        libc::PR_SET_SECCOMP => around_seccomp(argument as u32 == libc::SECCOMP_MODE_STRICT, call),
+        libc::PR_SET_NO_NEW_PRIVS
+        | libc::PR_CAPBSET_DROP
+        | libc::PR_CAP_AMBIENT
+        | libc::PR_SET_SECUREBITS => without_helper(call),
+        libc::PR_SET_THP_DISABLE => {
+            let result = call();
+            if result == 0 {
+                pages::note_process_switch(argument != 0);
+            }
+            result
         }
         libc::PR_SET_TSC if argument == libc::PR_TSC_SIGSEGV as usize => {
-            crate::shim::sampler::stop()
+            sampler::stop();
+            call()
         }
-        libc::PR_SET_THP_DISABLE if argument != 0 => report::obstacle(Obstacle::DisabledByProgram),
-        _ => {}
+        _ => call(),
     }
-    call()
 }
 
 #[inline(always)]
 fn around_seccomp(strict: bool, call: impl FnOnce() -> c_long) -> c_long {
-    let result = sandbox::install(call);
+    let result = without_helper(|| sandbox::install(call));
     if strict && result == 0 {
-        crate::shim::sampler::stop();
+        sampler::stop();
     }
     // Strict mode allows no mapping at all, so mimalloc must not start.
     if strict && result == 0 && !start::is_running() {
         start::stand_aside(HeapState::StrictSeccomp);
+    }
+    result
+}
+
+/// The kernel charges for, and fills, all that is mapped, and an arena is mostly spare room.
+#[inline(always)]
+fn around_mlockall(flags: c_int, call: impl FnOnce() -> c_long) -> c_long {
+    if flags & libc::MCL_CURRENT != 0
+        && let Some(mimalloc) = mimalloc::started()
+    {
+        mimalloc::arenas::unmap_free_slices(mimalloc);
+    }
+    let result = call();
+    if result == 0 && flags & libc::MCL_FUTURE != 0 {
+        start::stand_aside(HeapState::MemoryLocked);
     }
     result
 }

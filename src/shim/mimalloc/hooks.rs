@@ -13,6 +13,7 @@ use crate::shim::{pages, sandbox, sys, thread, window};
 // Rust exports every unmangled name, and these are for mimalloc alone.
 core::arch::global_asm!(
     ".hidden mishim_mmap, mishim_munmap, mishim_mprotect, mishim_madvise, mishim_syscall",
+    ".hidden mishim_sleep, mishim_identity",
     ".hidden mishim_prctl, mishim_clock_gettime, mishim_errno_location, mishim_environ",
     ".hidden mishim_pthread_atfork, mishim_pthread_key_create, mishim_pthread_setspecific",
 );
@@ -33,7 +34,10 @@ pub fn with_starting_memory(start: impl FnOnce()) -> Option<()> {
     STARTING_NEXT.store(memory, Relaxed);
     STARTING_END.store(memory + STARTING_BYTES, Relaxed);
     start();
-    STARTING_END.store(0, Relaxed);
+    let spare =
+        STARTING_NEXT.load(Relaxed).next_multiple_of(SLICE_BYTES)..STARTING_END.swap(0, Relaxed);
+    // SAFETY: that part was never handed out.
+    let _ = unsafe { sys::unmap(spare.start, spare.len()) };
     Some(())
 }
 
@@ -187,6 +191,20 @@ extern "C" fn mishim_clock_gettime(
     now: &mut core::mem::MaybeUninit<libc::timespec>,
 ) -> c_int {
     now.write(sys::coarse_time());
+    0
+}
+
+/// mimalloc yields with `sleep(0)`, which in glibc is a cancellation point.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_sleep() -> u32 {
+    sys::pause();
+    0
+}
+
+/// Every user and group ID. mimalloc compares them to distrust its variables, which the shim
+/// withholds from a privileged process anyway.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_identity() -> u32 {
     0
 }
 

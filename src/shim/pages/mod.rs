@@ -12,9 +12,11 @@ use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub use auto::note_mapped_block_ending;
+use chunks::Kind;
 pub use chunks::holds_hugetlb;
-pub use transparent::keep_small;
+pub use transparent::{keep_small, note_process_switch};
 
+use super::boost::fault_ahead;
 use super::mimalloc::layout::CHUNK_BYTES;
 use super::mimalloc::options;
 use super::mimalloc::page::Page;
@@ -50,6 +52,7 @@ pub fn prepare() {
     // Blocks big enough for these are glibc's, and moving pages would bypass the window.
     options::set("remap_threshold", 0);
     options::set("os_extend", 0);
+    options::set("max_vabits", window::address_bits().into());
     size_next_arena();
 }
 
@@ -68,9 +71,10 @@ pub fn map(length: usize, protection: c_int, flags: c_int) -> sys::Result<usize>
     if start::has_stood_aside() {
         return Err(libc::ENOMEM);
     }
-    let mapped = match window::objection(length) {
-        Some(objection) => Err(objection),
-        None => map_and_advise(length, protection, flags).map_err(|_| HeapState::MemoryRefused),
+    let mapped = if window::limits_allow(length) {
+        map_and_advise(length, protection, flags).map_err(|_| HeapState::MemoryRefused)
+    } else {
+        Err(HeapState::AddressSpaceLimited)
     };
     mapped.map_err(|reason| {
         // mimalloc answers the refusal of a big arena by asking for a small one.
@@ -128,10 +132,26 @@ pub unsafe fn note_block(block: *mut u8) {
 #[cold]
 #[inline(never)]
 fn note_growth(block: usize, size: usize) {
-    if let Some(ground) = chunks::advance(block, size)
-        && mode() == HugePages::Auto
-    {
+    let Some(ground) = chunks::advance(block, size) else { return };
+    if mode() == HugePages::Auto {
         auto::note_growth(&ground);
+    }
+    let huge_page = transparent::page_bytes();
+    if fault_ahead::is_enabled()
+        && ground.kind == Kind::Small
+        && ground.range.start.is_multiple_of(huge_page)
+    {
+        let chunk = ground.chunk();
+        let is_advised = match mode() {
+            HugePages::Auto => ground.advised_end() == chunk.end,
+            HugePages::Never => false,
+            _ => !holds_hugetlb(chunk.clone()),
+        };
+        let ahead = ground.range.end.next_multiple_of(huge_page)..chunk.end;
+        fault_ahead::heap_grew(
+            huge_page,
+            (is_advised && transparent::are_available()).then_some(ahead),
+        );
     }
 }
 

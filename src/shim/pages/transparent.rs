@@ -11,6 +11,7 @@ use crate::shim::{report, sandbox};
 
 static PAGE_BYTES: AtomicUsize = AtomicUsize::new(0);
 static OFF: AtomicBool = AtomicBool::new(false);
+static DISABLED_BY_PROGRAM: AtomicBool = AtomicBool::new(false);
 static UNASKED: AtomicBool = AtomicBool::new(false);
 
 /// Reads the kernel's settings. Where they are out of reach, as in a chroot, advice is worth a try.
@@ -40,6 +41,18 @@ pub fn page_bytes() -> usize {
 /// Whether the kernel gives huge pages to all memory, glibc's heap included.
 pub fn come_unasked() -> bool {
     UNASKED.load(Relaxed)
+}
+
+/// Follows the program's own `PR_SET_THP_DISABLE`, which the kernel lets overrule any advice.
+pub fn note_process_switch(disabled: bool) {
+    DISABLED_BY_PROGRAM.store(disabled, Relaxed);
+    if disabled {
+        report::obstacle(Obstacle::DisabledByProgram);
+    }
+}
+
+pub fn are_available() -> bool {
+    !OFF.load(Relaxed) && !DISABLED_BY_PROGRAM.load(Relaxed)
 }
 
 /// Returns whether the kernel took the advice.
