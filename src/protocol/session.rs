@@ -152,6 +152,8 @@ pub struct Process {
     pub obstacles: AtomicU8,
     /// Whether `malloc` resolves to something in front of the shim.
     pub shadowed: AtomicU8,
+    /// A [`super::settings::ZoneModel`]: the route by which the zone code has freed a block.
+    pub zone_model: AtomicU8,
     /// Usable bytes, without what the threads have pending. A forked child starts with its parent's.
     pub live_bytes: AtomicI64,
     pub peak_live_bytes: AtomicI64,

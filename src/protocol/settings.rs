@@ -40,6 +40,9 @@ choice! {
     ZoneModel { Off = "off", Checked = "checked", ZoneFirst = "zone-first", ZoneLate = "zone-late" }
 }
 
+/// Goes with every result that is taken with `zone-model`.
+pub const ZONE_MODEL_LABEL: &str = "Linux model of zone dispatch; not a macOS measurement";
+
 choice! { MacosMode { Interpose = "interpose", Zone = "zone", Both = "both" } }
 
 /// How a setting is presented to users.

@@ -86,11 +86,23 @@ unsafe extern "C" fn free_any(block: *mut u8) {
     if !block.is_null() {
         // SAFETY: as for `free`.
         unsafe {
-            sampler::freeing(block);
-            let usable = measure(block);
-            count(false, |slot| counters::freed(slot, usable));
+            note_free(block);
             heap::free(block);
         }
+    }
+}
+
+/// Counts a block that is about to be freed.
+///
+/// # Safety
+/// `block` is live.
+#[inline(always)]
+pub unsafe fn note_free(block: *mut u8) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        sampler::freeing(block);
+        let usable = measure(block);
+        count(false, |slot| counters::freed(slot, usable));
     }
 }
 

@@ -5,6 +5,7 @@
 use core::ffi::{CStr, c_char};
 
 use super::sys;
+pub use super::sys::is_privileged;
 use super::text::{Printable, warn};
 use crate::protocol::settings::{Key, Settings};
 
@@ -58,12 +59,11 @@ impl<'a> Environment<'a> {
         self.variables().find_map(|entry| value_of(name, entry)).filter(|_| !is_privileged())
     }
 
-    /// The file that was executed, which for a script is the script.
-    pub fn program_path(self) -> &'a [u8] {
-        match sys::auxiliary(libc::AT_EXECFN) {
-            0 => b"",
-            // SAFETY: the kernel put this string beside the variables.
-            path => unsafe { CStr::from_ptr(path as *const c_char) }.to_bytes(),
+    /// Whether `only` and `except` let this program through.
+    pub fn is_selected(self, settings: &Settings) -> bool {
+        settings.only.is_empty() && settings.except.is_empty() || {
+            let (called, mut buffer) = (self.arguments().next().unwrap_or_default(), [0; 1024]);
+            settings.selects(&[called, sys::executed_path(), sys::resolved_path(&mut buffer)])
         }
     }
 
@@ -80,10 +80,6 @@ impl<'a> Environment<'a> {
         }
         settings
     }
-}
-
-pub fn is_privileged() -> bool {
-    sys::auxiliary(libc::AT_SECURE) != 0
 }
 
 fn value_of<'a>(name: &str, entry: &'a CStr) -> Option<&'a [u8]> {

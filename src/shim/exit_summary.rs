@@ -1,6 +1,6 @@
 //! The counters on standard error at exit, for a process that has no runner to print them.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_void;
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI32, AtomicU64};
@@ -9,45 +9,24 @@ use super::text::{Printable, Text};
 use super::{counters, report, sandbox, sys};
 use crate::protocol::readable::{Bytes, Count};
 use crate::protocol::session::{COMMAND_BYTES, HeapState, Process, class_limit};
-
-unsafe extern "C" {
-    fn __cxa_thread_atexit_impl(
-        handler: extern "C" fn(*mut c_void),
-        argument: *mut c_void,
-        owner: *const c_void,
-    ) -> c_int;
-}
+use crate::protocol::settings::{ZONE_MODEL_LABEL, ZoneModel};
 
 /// Which file standard error was at load.
 static IDENTITY: AtomicU64 = AtomicU64::new(0);
 static DESCRIPTOR: AtomicI32 = AtomicI32::new(libc::STDERR_FILENO);
 
-fn identity(descriptor: c_int) -> Option<u64> {
-    sys::status(descriptor).ok().map(|status| status.st_dev.rotate_left(40) ^ status.st_ino)
-}
-
 /// Call this at load, before counting starts.
 pub fn arrange() {
-    IDENTITY.store(identity(libc::STDERR_FILENO).unwrap_or(0), Relaxed);
+    IDENTITY.store(sys::identity(libc::STDERR_FILENO).unwrap_or(0), Relaxed);
     // Many programs close standard error in an `atexit` handler. Thread destructors run earlier.
-    // SAFETY: the handler ignores its argument, and the owner is any address in this library.
-    unsafe {
-        __cxa_thread_atexit_impl(
-            keep_standard_error,
-            core::ptr::null_mut(),
-            (&raw const IDENTITY).cast(),
-        )
-    };
+    sys::before_exit_handlers(keep_standard_error);
 }
 
 extern "C" fn keep_standard_error(_: *mut c_void) {
-    let duplicate = [libc::STDERR_FILENO as usize, libc::F_DUPFD_CLOEXEC as usize, 10];
-    // SAFETY: this only makes a new descriptor, which the exit closes.
-    let duplicate = || unsafe { sys::call(libc::SYS_fcntl, duplicate) };
-    if let Some(Ok(copy)) = sandbox::unless_filtered(duplicate) {
-        DESCRIPTOR.store(copy as c_int, Relaxed);
+    if let Some(Ok(copy)) = sandbox::unless_filtered(|| sys::duplicate(libc::STDERR_FILENO)) {
+        DESCRIPTOR.store(copy, Relaxed);
     }
-    // glibc is about to free its note of this handler.
+    // libc is about to free its note of this handler.
     counters::skip_next_call();
 }
 
@@ -55,7 +34,7 @@ pub fn print() {
     let descriptor = DESCRIPTOR.load(Relaxed);
     // A daemon may have put one of its data files on that descriptor.
     let is_same_file =
-        sandbox::unless_filtered(|| identity(descriptor) == Some(IDENTITY.load(Relaxed)));
+        sandbox::unless_filtered(|| sys::identity(descriptor) == Some(IDENTITY.load(Relaxed)));
     if let (Some(record), Some(true)) = (report::record(), is_same_file) {
         sys::write_all(descriptor, describe(record).as_bytes());
     }
@@ -75,6 +54,10 @@ fn describe(record: &Process) -> Text<2048> {
         Some(HeapState::Mimalloc) | None => line("heap", format_args!("mimalloc")),
         Some(state) => line("heap", format_args!("system, because {}", state.reason())),
     }
+    let route = ZoneModel::from_code(record.zone_model.load(Relaxed));
+    if let Some(route) = route.filter(|&route| route != ZoneModel::Off) {
+        line("zone model", format_args!("{} ({ZONE_MODEL_LABEL})", route.name()));
+    }
     let tally = counters::tally();
     line("allocations", format_args!("{}", Count(tally.allocations())));
     line("reallocations", format_args!("{}", Count(tally.reallocations)));
@@ -90,10 +73,12 @@ fn describe(record: &Process) -> Text<2048> {
     );
     let (resident, huge) =
         (record.final_anonymous_bytes.load(Relaxed), record.final_huge_bytes.load(Relaxed));
-    line(
-        "huge pages",
-        format_args!("{} of {} private memory at the end", Bytes(huge), Bytes(resident)),
-    );
+    if resident > 0 {
+        line(
+            "huge pages",
+            format_args!("{} of {} private memory at the end", Bytes(huge), Bytes(resident)),
+        );
+    }
     if let uncounted @ 1.. = record.threads_without_slot.load(Relaxed) {
         line("not counted", format_args!("{uncounted} threads past the limit"));
     }

@@ -41,6 +41,7 @@ unsafe extern "C" fn at_load(
         if settings.repoint_libc {
             exports::repoint_libc();
         }
+        super::zone_model::choose(settings.zone_model);
         pages::choose(options::read(environment, &settings));
         start::after(settings.start_after);
     }
@@ -51,16 +52,8 @@ unsafe extern "C" fn at_load(
 }
 
 fn first_heap_state(environment: Environment, settings: &Settings) -> HeapState {
-    let is_selected = || {
-        let called = environment.arguments().next().unwrap_or_default();
-        let mut buffer = [0; 512];
-        let resolved = sys::read_link(c"/proc/self/exe", &mut buffer).unwrap_or_default();
-        settings.selects(&[called, environment.program_path(), resolved])
-    };
     match settings.heap {
-        _ if !(settings.only.is_empty() && settings.except.is_empty() || is_selected()) => {
-            HeapState::NotSelected
-        }
+        _ if !environment.is_selected(settings) => HeapState::NotSelected,
         Heap::System => HeapState::SystemChosen,
         Heap::Mimalloc => HeapState::BelowStart,
     }

@@ -13,8 +13,10 @@ mod heap;
 mod report;
 mod sampler;
 mod session;
+mod session_file;
 mod start;
 mod usage;
+mod zone_model;
 
 mod backing;
 mod mimalloc;
@@ -22,6 +24,7 @@ mod pages;
 mod release;
 mod repoint;
 mod window;
+mod zone;
 
 mod elf;
 mod environment;
@@ -35,6 +38,15 @@ fn abort(_: &core::panic::PanicInfo) -> ! {
     // SAFETY: abort has no preconditions.
     unsafe { libc::abort() }
 }
+
+// On aarch64 the precompiled `compiler_builtins` names this, although nothing here unwinds.
+core::arch::global_asm!(
+    ".section .rodata.rust_eh_personality",
+    ".weak rust_eh_personality",
+    ".hidden rust_eh_personality",
+    "rust_eh_personality: .zero 4",
+    ".text",
+);
 
 #[link(name = "c")]
 #[link(name = "pthread")]

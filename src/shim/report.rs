@@ -6,7 +6,6 @@ use core::sync::atomic::{AtomicU8, AtomicU32};
 use super::environment::Environment;
 use super::{backing, sandbox, session, sys};
 use crate::protocol::boost::{Boost, Outcome};
-use crate::protocol::residency::{Residency, kib_field};
 use crate::protocol::session::{HeapState, Obstacle, Process, UNKNOWN_PID};
 
 /// One more than the record's index; zero if there is none.
@@ -84,6 +83,13 @@ pub fn heap(state: HeapState) {
     }
 }
 
+/// Notes the route that a free has taken. It stores only once, since threads share the record.
+pub fn zone_model(route: u8) {
+    if let Some(record) = record().filter(|record| record.zone_model.load(Relaxed) != route) {
+        record.zone_model.store(route, Relaxed);
+    }
+}
+
 pub fn obstacle(obstacle: Obstacle) {
     if let Some(record) = record() {
         record.obstacles.fetch_or(1 << obstacle as u8, Relaxed);
@@ -103,11 +109,8 @@ pub fn boost(boost: Boost, outcome: Outcome, amount: u64, private_bytes: u64) {
 pub fn final_memory() {
     let Some(record) = record() else { return };
     sandbox::unless_filtered(|| {
-        let mut buffer = [0; 2048];
-        let status = sys::read_file(c"/proc/self/status", &mut buffer).unwrap_or_default();
-        record.final_peak_resident_bytes.store(kib_field(status, b"VmHWM:").unwrap_or(0), Relaxed);
-        let rollup = sys::read_file(c"/proc/self/smaps_rollup", &mut buffer).unwrap_or_default();
-        let residency = Residency::from_rollup(rollup).unwrap_or_default();
+        let (peak_resident_bytes, residency) = sys::own_memory();
+        record.final_peak_resident_bytes.store(peak_resident_bytes, Relaxed);
         record.final_anonymous_bytes.store(residency.anonymous_bytes, Relaxed);
         record.final_huge_bytes.store(residency.huge_bytes, Relaxed);
     });

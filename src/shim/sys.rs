@@ -1,8 +1,10 @@
 //! System calls, made directly: they leave `errno` alone and never reach a program's own wrappers.
 
 use core::arch::asm;
-use core::ffi::{CStr, c_int, c_long};
+use core::ffi::{CStr, c_int, c_long, c_void};
 use core::ops::Range;
+
+use crate::protocol::residency::{Residency, kib_field};
 
 /// The error is an `errno` value.
 pub type Result<T> = core::result::Result<T, c_int>;
@@ -91,6 +93,47 @@ pub fn auxiliary(kind: libc::c_ulong) -> usize {
     unsafe { libc::getauxval(kind) as usize }
 }
 
+pub fn is_privileged() -> bool {
+    auxiliary(libc::AT_SECURE) != 0
+}
+
+/// The file that was executed, which for a script is the script. Call this only at load.
+pub fn executed_path() -> &'static [u8] {
+    match auxiliary(libc::AT_EXECFN) {
+        0 => b"",
+        // SAFETY: the kernel put this string beside the variables.
+        path => unsafe { CStr::from_ptr(path as *const _) }.to_bytes(),
+    }
+}
+
+/// The running program, with every link followed.
+pub fn resolved_path(buffer: &mut [u8]) -> &[u8] {
+    read_link(c"/proc/self/exe", buffer).unwrap_or_default()
+}
+
+/// The process's peak resident bytes, and what is resident now. Zeros stand for "unknown".
+pub fn own_memory() -> (u64, Residency) {
+    let mut buffer = [0; 2048];
+    let status = read_file(c"/proc/self/status", &mut buffer).unwrap_or_default();
+    let peak = kib_field(status, b"VmHWM:").unwrap_or(0);
+    let rollup = read_file(c"/proc/self/smaps_rollup", &mut buffer).unwrap_or_default();
+    (peak, Residency::from_rollup(rollup).unwrap_or_default())
+}
+
+/// Has `handler` run when the calling thread exits the process, before any `atexit` handler. libc
+/// allocates a note of it now, and frees that just after the call.
+pub fn before_exit_handlers(handler: extern "C" fn(*mut c_void)) {
+    unsafe extern "C" {
+        fn __cxa_thread_atexit_impl(
+            handler: extern "C" fn(*mut c_void),
+            argument: *mut c_void,
+            owner: *const c_void,
+        ) -> c_int;
+    }
+    // SAFETY: the owner is any address in this library, which is never unloaded.
+    unsafe { __cxa_thread_atexit_impl(handler, core::ptr::null_mut(), handler as *const c_void) };
+}
+
 pub fn page_size() -> usize {
     auxiliary(libc::AT_PAGESZ).max(4096)
 }
@@ -153,6 +196,18 @@ pub fn status(descriptor: c_int) -> Result<libc::stat> {
         call(libc::SYS_fstat, [descriptor as usize, &raw mut status as usize])?;
         Ok(status)
     }
+}
+
+/// A number that tells an open file from others.
+pub fn identity(descriptor: c_int) -> Option<u64> {
+    status(descriptor).ok().map(|status| status.st_dev.rotate_left(40) ^ status.st_ino)
+}
+
+/// A copy of a descriptor, clear of the numbers that shells use, which an exec closes.
+pub fn duplicate(descriptor: c_int) -> Result<c_int> {
+    let arguments = [descriptor as usize, libc::F_DUPFD_CLOEXEC as usize, 10];
+    // SAFETY: this only makes a new descriptor.
+    unsafe { call(libc::SYS_fcntl, arguments) }.map(|copy| copy as c_int)
 }
 
 pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {

@@ -9,3 +9,8 @@ mod rewrite;
 
 #[path = "sampler/odds.rs"]
 mod odds;
+
+#[path = "zone/mod.rs"]
+mod zone;
+#[path = "zone_model/table.rs"]
+mod zone_table;

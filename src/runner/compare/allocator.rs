@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::protocol::boost::Boost;
-use crate::protocol::settings::{Key, ZoneModel};
+use crate::protocol::settings::{Key, ZONE_MODEL_LABEL, ZoneModel};
 use crate::protocol::values::same_word;
 use crate::runner::choices::Choices;
 use crate::runner::failure::{suggestion, usage};
@@ -15,8 +15,6 @@ use crate::runner::os::proof::Claim;
 use crate::runner::os::{self, rivals};
 use crate::runner::output::printable;
 use crate::runner::{boost, config_file, library};
-
-const ZONE_MODEL_LABEL: &str = "Linux model of zone dispatch; not a macOS measurement";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Heap {

@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 
 use super::{Counters, ProcessStats, Snapshot};
 use crate::protocol::session::{HeapState, class_limit};
+use crate::protocol::settings::{ZONE_MODEL_LABEL, ZoneModel};
 
 pub fn render(snapshot: &Snapshot, others_running: bool) -> String {
     let document = json!({
         "format": 1,
         "active": snapshot.processes.iter().any(|process| !process.bypasses_shim()),
+        "label": snapshot.processes.iter().find_map(|process| process.zone_model).map(|_| ZONE_MODEL_LABEL),
         "still_running": others_running,
         "not_counted": {"processes": snapshot.processes_not_counted, "threads": snapshot.threads_not_counted()},
         "total": with_counters(json!({}), &snapshot.total()),
@@ -28,6 +30,7 @@ fn process(process: &ProcessStats) -> Value {
         "command": process.command,
         "heap": process.heap_name(),
         "system_heap_reason": (process.heap != HeapState::Mimalloc).then(|| process.heap.name()),
+        "zone_model": process.zone_model.map(ZoneModel::name),
         "peak_resident_bytes": process.peak_resident_bytes,
         "private_bytes": process.residency.map(|residency| residency.anonymous_bytes),
         "huge_page_bytes": process.residency.map(|residency| residency.huge_bytes),

@@ -7,6 +7,7 @@ use crate::protocol::residency::Residency;
 use crate::protocol::session::{
     HeapState, Obstacle, Process, SIZE_CLASSES, Tally, UNKNOWN_PID, View,
 };
+use crate::protocol::settings::ZoneModel;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {
@@ -58,6 +59,8 @@ pub struct ProcessStats {
     pub used_mimalloc: bool,
     /// Whether another `malloc` comes before the shim's.
     pub shadowed: bool,
+    /// The route by which the zone model has freed a block.
+    pub zone_model: Option<ZoneModel>,
     pub obstacles: Vec<Obstacle>,
     pub boosts: Vec<BoostResult>,
     pub counters: Counters,
@@ -105,6 +108,8 @@ impl ProcessStats {
             heap: HeapState::from_code(record.heap.load(Relaxed)).unwrap_or(HeapState::BelowStart),
             used_mimalloc: record.used_mimalloc.load(Relaxed) != 0,
             shadowed: record.shadowed.load(Relaxed) != 0,
+            zone_model: ZoneModel::from_code(record.zone_model.load(Relaxed))
+                .filter(|&route| route != ZoneModel::Off),
             obstacles: obstacles.copied().collect(),
             boosts: boosts.collect(),
             counters: Counters {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{Counters, ProcessStats, Snapshot};
 use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::session::{HeapState, SIZE_CLASSES, class_limit};
-use crate::protocol::settings::Settings;
+use crate::protocol::settings::{Settings, ZONE_MODEL_LABEL, ZoneModel};
 use crate::runner::boost::Note;
 use crate::runner::output::{clipped, printable};
 use crate::runner::units::{Bytes, Count};
@@ -30,6 +30,7 @@ pub fn render(
     let (processes, total) = (snapshot.processes.as_slice(), snapshot.total());
     let largest = if processes.len() > 1 { " in the largest process" } else { "" };
     let mut rows: Vec<_> = heaps(processes).into_iter().map(|text| ("heap", text)).collect();
+    rows.extend(zone_model(processes, settings).into_iter().map(|text| ("zone model", text)));
     rows.extend([
         ("allocations", Count(total.allocations).to_string()),
         ("reallocations", Count(total.reallocations).to_string()),
@@ -109,6 +110,15 @@ fn heaps(processes: &[ProcessStats]) -> Vec<String> {
             state => format!("system, because {}", state.reason()),
         })
     })
+}
+
+fn zone_model(processes: &[ProcessStats], settings: &Settings) -> Vec<String> {
+    let mut routes = tallied(processes, |process| Some(process.zone_model?.name().into()));
+    if routes.is_empty() && settings.zone_model != ZoneModel::Off {
+        routes.push("unused, since no block of mimalloc's was freed".into());
+    }
+    routes.extend((!routes.is_empty()).then(|| ZONE_MODEL_LABEL.into()));
+    routes
 }
 
 fn huge_pages(processes: &[ProcessStats]) -> String {

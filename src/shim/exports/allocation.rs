@@ -5,9 +5,10 @@
 use core::ffi::c_int;
 use core::ptr::null_mut;
 
+use crate::shim::gate::{self, FreeRoute};
 use crate::shim::heap::{self, Request};
 use crate::shim::mimalloc::page::{Page, take_block};
-use crate::shim::{counted, gate, sys};
+use crate::shim::{counted, sys, zone_model};
 
 #[inline(always)]
 pub fn serve_malloc(size: usize) -> *mut u8 {
@@ -39,7 +40,13 @@ pub unsafe fn serve_free(block: *mut u8) {
 #[inline(never)]
 unsafe extern "C" fn free_past_gate(block: *mut u8) {
     // SAFETY: passed on to the caller.
-    unsafe { if gate::is_counting() { counted::free(block) } else { heap::free(block) } }
+    unsafe {
+        match gate::free_route() {
+            FreeRoute::Heap => heap::free(block),
+            FreeRoute::Counters => counted::free(block),
+            FreeRoute::ZoneModel => zone_model::free(block),
+        }
+    }
 }
 
 #[inline(always)]
