@@ -251,18 +251,36 @@ fn nothing_is_patched_once_other_code_has_run() {
 }
 
 #[test]
+fn a_program_that_keeps_ending_early_is_left_until_a_run_lasts() {
+    let spin = compile(&file("spin.c"), &["-Wl,--build-id", &shared("bulk", &[])]);
+    let cache = scratch();
+    let outcome = |milliseconds| {
+        report_on(&[spin.to_str().unwrap(), milliseconds], &cache)["outcome"].clone()
+    };
+    // A busy machine can stretch a brief run, which starts the count again.
+    let patched = (0..100).take_while(|_| outcome("0") == "applied").count();
+    assert!((8..100).contains(&patched), "{patched}");
+    outcome("150");
+    assert_eq!(outcome("0"), "applied");
+}
+
+#[test]
 fn setup_plans_in_advance() {
     let subject = Subject::new();
-    let mut setup = subject.prepared(mishim(["setup", "wrapper", "--boost=direct-calls", "--"]));
+    let mut setup = subject.prepared(mishim(["setup", "wrapper", "--boost=direct-calls"]));
+    setup.arg("--lib-dir").arg(subject.cache.path().join("lib")).arg("--");
     let wrapper = setup.arg(&subject.program).succeeds().stdout;
     let outcome = subject.prepared(command("sh")).args(["-c", &wrapper]).succeeds();
     assert_eq!(column(&outcome, 2)["malloc"], "direct", "{outcome}");
 }
 
-/// The boost's report on a real program, whose output must be the same as without it.
-fn report_on(arguments: &[&str]) -> Value {
+/// The boost's report on a program, whose output must be the same as without it.
+fn report_on(arguments: &[&str], cache: &TempDir) -> Value {
     let plain = command(arguments[0]).args(&arguments[1..]).succeeds();
-    let (boosted, stats) = run_counted([&["--boost=direct-calls", "--"], arguments].concat());
+    let file = "stats.json";
+    let mut runner = mishim(["run", "--boost=direct-calls", "--stats-json", file, "--"]);
+    runner.args(arguments).current_dir(cache.path()).env("MISHIM_CACHE_DIR", cache.path());
+    let (boosted, stats) = (runner.succeeds(), read_json(&cache.path().join(file)));
     assert_eq!((boosted.status, &boosted.stdout), (plain.status, &plain.stdout), "{boosted}");
     stats["processes"][0]["boosts"]["direct-calls"].clone()
 }
@@ -271,17 +289,19 @@ fn report_on(arguments: &[&str]) -> Value {
 #[ignore = "needs jq"]
 fn jq_is_patched() {
     let filter = r#"[range(500) | {id: ., name: "n\(.)"}] | group_by(.id % 7) | map(tojson)"#;
-    assert!(report_on(&["jq", "-n", filter])["amount"].as_u64().unwrap() > 2000);
+    assert!(report_on(&["jq", "-n", filter], &scratch())["amount"].as_u64().unwrap() > 2000);
 }
 
 #[test]
 #[ignore = "needs sqlite3"]
 fn sqlite_is_patched() {
     let query = "select group_concat(hex(value)) from generate_series(1, 500) group by value % 7";
-    assert!(report_on(&["sqlite3", ":memory:", query])["amount"].as_u64().unwrap() > 5000);
+    assert!(
+        report_on(&["sqlite3", ":memory:", query], &scratch())["amount"].as_u64().unwrap() > 5000
+    );
 }
 
 #[test]
 fn a_shell_is_not_worth_patching() {
-    assert_eq!(report_on(&["sh", "-c", "echo hello"])["outcome"], "not-worthwhile");
+    assert_eq!(report_on(&["sh", "-c", "echo hello"], &scratch())["outcome"], "not-worthwhile");
 }

@@ -182,7 +182,15 @@ fn the_string_limit_raises_the_servers_error_and_the_connection_lives() {
 fn the_variables_of_a_systemd_drop_in_are_enough() {
     let cluster = Cluster::create("UTF8");
     let mut setup = cluster.as_owner(RUNNER);
-    setup.args(["setup", "systemd", "postgresql.service", "--boost=pg-json", "--"]);
+    setup.args([
+        "setup",
+        "systemd",
+        "database",
+        "--user",
+        "--boost=pg-json",
+        "--lib-dir=lib",
+        "--",
+    ]);
     let drop_in = setup.arg(postgres::tool("pg_ctl")).succeeds().stdout;
     let assignments = drop_in.lines().filter_map(|line| line.strip_prefix("Environment="));
     let prefix: Vec<_> =

@@ -51,6 +51,16 @@ pub fn each_object<F: FnMut(Object) -> ControlFlow<()>>(mut visit: F) {
     unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
 }
 
+/// Looks at the executable, which is the first object.
+pub fn with_program<T>(mut look: impl FnMut(&Object) -> T) -> Option<T> {
+    let mut seen = None;
+    each_object(|program| {
+        seen = Some(look(&program));
+        ControlFlow::Break(())
+    });
+    seen
+}
+
 impl<'a> Object<'a> {
     pub fn segment_at(&self, address: usize) -> Option<&'a Elf64_Phdr> {
         let offset = address.wrapping_sub(self.bias) as u64;

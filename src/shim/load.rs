@@ -85,6 +85,7 @@ unsafe extern "C" fn at_thread_exit(_: *mut c_void) {
 
 extern "C" fn at_exit() {
     report::final_memory();
+    boost::at_exit();
     if session::is_alone() {
         exit_summary::print();
     }

@@ -1,8 +1,9 @@
 //! Which libraries are worth patching.
 //!
-//! Each patched page is copied, which takes about 2 µs in every process, whether or not its code
+//! Each patched page is copied, which takes about 4 µs in every process, whether or not its code
 //! ever runs. What pays that back is a library that does much of the program's work and calls its
 //! own small functions through the PLT. Size stands in for the first, and call sites for the second.
+//! The process must also live long enough, which only its earlier runs can tell.
 
 use super::Header;
 use crate::protocol::settings::file_name;
@@ -11,14 +12,23 @@ use crate::protocol::settings::file_name;
 /// needs libc while it patches.
 const RUNTIMES: [&str; 7] =
     ["libc.so", "libm.so", "ld-linux", "linux-vdso", "libstdc++.so", "libgcc_s.so", "libmishim"];
-/// A program with no more code than this is patched throughout, in well under 0.1 ms.
+/// A program with no more code than this is patched throughout, in about 0.1 ms.
 const SMALL_PROGRAM_BYTES: u64 = 64 << 10;
-/// This much costs 2 ms, and as much private memory.
+/// This much costs 4 ms, and as much private memory.
 pub const MAX_CODE_BYTES: u64 = 4 << 20;
 /// A library must hold at least one part in this many of the program's code.
 const MIN_SHARE: u64 = 5;
 /// libjq has about 80 and libsqlite3 50, which gain; libxml2 has 7.
 const MIN_OWN_SITES_PER_PAGE: u32 = 20;
+
+/// After this many runs in a row that ended before breaking even, a program is left unpatched until
+/// one lasts. So no more than this many runs lose, and a mix of brief and long ones stays patched.
+pub const MAX_BRIEF_RUNS: u8 = 8;
+
+/// The CPU time in which a gain of 4% repays the patching of this many pages.
+pub fn break_even_microseconds(pages: u32) -> u64 {
+    u64::from(pages) * 100
+}
 
 pub fn is_runtime(path: &[u8]) -> bool {
     RUNTIMES.iter().any(|name| file_name(path).starts_with(name.as_bytes()))
@@ -40,7 +50,7 @@ impl Program {
         plan.sites > 0 && (self.is_small() || plan.own_sites / MIN_OWN_SITES_PER_PAGE >= plan.pages)
     }
 
-    fn is_small(self) -> bool {
+    pub fn is_small(self) -> bool {
         self.code_bytes <= SMALL_PROGRAM_BYTES
     }
 }

@@ -14,6 +14,8 @@ pub const FOLDER_VARIABLE: &str = "MISHIM_PLAN_DIR";
 pub const PLAN_SUFFIX: &str = ".plan1";
 /// The same for the link by which the shim points the runner at a library that needs a plan.
 pub const WANTED_SUFFIX: &str = ".wanted";
+/// The same for the link that counts an executable's latest runs that were too brief to gain.
+pub const BRIEF_SUFFIX: &str = ".brief";
 pub const MAX_BUILD_ID_BYTES: usize = 64;
 pub const PAGE_BYTES: usize = 4096;
 pub const HEADER_BYTES: usize = 48;

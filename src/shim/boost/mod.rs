@@ -46,3 +46,8 @@ pub fn apply_at_load(environment: Environment, settings: &Settings) {
         }
     }
 }
+
+pub fn at_exit() {
+    #[cfg(target_arch = "x86_64")]
+    direct_calls::lifetimes::at_exit();
+}

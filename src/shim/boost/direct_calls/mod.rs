@@ -1,6 +1,7 @@
 //! Applies the runner's plans, turning calls through the PLT and the GOT into direct ones.
 
 mod binding;
+pub mod lifetimes;
 mod plans;
 mod rewrite;
 
@@ -13,7 +14,7 @@ use rewrite::{Code, Target};
 use super::code::{self, Alone, Mapping, Unlocked};
 use super::{Attempt, Patched};
 use crate::protocol::boost::Outcome;
-use crate::protocol::plan::{FOLDER_VARIABLE, PAGE_BYTES, Plan, cost};
+use crate::protocol::plan::{FOLDER_VARIABLE, Header, PAGE_BYTES, Plan, cost};
 use crate::shim::elf::{self, Object};
 use crate::shim::environment::Environment;
 use crate::shim::sys;
@@ -24,7 +25,8 @@ const DT_AUDIT: usize = 0x6fff_fefc;
 pub fn apply(environment: Environment) -> Attempt {
     let folder = environment.file_variable(FOLDER_VARIABLE).ok_or(Outcome::NoPlanFolder)?;
     let program = survey(environment)?;
-    let mut patcher = Patcher { environment, folder: Folder(folder), program, alone: None };
+    let mut patcher =
+        Patcher { environment, folder: Folder(folder), program, brief_runs: None, alone: None };
     let mut total = Err(Outcome::NotWorthwhile);
     elf::each_object(|library| {
         if is_candidate(&library, program) {
@@ -91,6 +93,7 @@ struct Patcher<'a> {
     environment: Environment<'a>,
     folder: Folder<'a>,
     program: cost::Program,
+    brief_runs: Option<u8>,
     /// Checked only when there is something to patch, since it takes longer than all else.
     alone: Option<Result<Alone, Outcome>>,
 }
@@ -98,13 +101,28 @@ struct Patcher<'a> {
 impl Patcher<'_> {
     fn patch(&mut self, library: &Object) -> Attempt {
         let build_id = library.build_id().ok_or(Outcome::NoBuildId)?;
-        let attempt = self.folder.load(build_id, self.program).and_then(|file| {
-            self.follow(&Plan::read(file.bytes(), build_id).ok_or(Outcome::StalePlan)?, library)
+        let attempt = self.folder.open(build_id).and_then(|file| {
+            self.weigh(&file.header)?;
+            file.with_plan(build_id, |plan| self.follow(plan, library))
         });
         if let Err(Outcome::NoPlan | Outcome::StalePlan | Outcome::UntrustedPlan) = attempt {
             self.folder.ask_for(build_id, library.path);
         }
         attempt
+    }
+
+    fn weigh(&mut self, plan: &Header) -> Result<(), Outcome> {
+        if !self.program.gains_from(plan) {
+            return Err(Outcome::NotWorthwhile);
+        }
+        if self.program.is_small() {
+            return Ok(());
+        }
+        lifetimes::add_pages(plan.pages);
+        let read =
+            || elf::with_program(|it| Some(self.folder.brief_runs(it.build_id()?))).flatten();
+        let brief_runs = *self.brief_runs.get_or_insert_with(|| read().unwrap_or(0));
+        if brief_runs < cost::MAX_BRIEF_RUNS { Ok(()) } else { Err(Outcome::ShortLived) }
     }
 
     fn follow(&mut self, plan: &Plan, library: &Object) -> Attempt {

@@ -3,10 +3,13 @@
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
 
+use super::lifetimes;
 use crate::protocol::boost::Outcome;
 use crate::protocol::plan::{
-    HEADER_BYTES, Header, MAX_BUILD_ID_BYTES, PLAN_SUFFIX, WANTED_SUFFIX, cost, hexadecimal,
+    BRIEF_SUFFIX, HEADER_BYTES, Header, MAX_BUILD_ID_BYTES, PLAN_SUFFIX, Plan, WANTED_SUFFIX,
+    hexadecimal,
 };
+use crate::shim::boost::Attempt;
 use crate::shim::boost::code::Mapping;
 use crate::shim::sys::{self, File};
 
@@ -16,18 +19,25 @@ const EMPTY: PathBuffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
 
 pub struct Folder<'a>(pub &'a [u8]);
 
-pub struct PlanFile(Mapping);
+pub struct PlanFile {
+    pub header: Header,
+    file: File,
+}
 
 impl PlanFile {
-    pub fn bytes(&self) -> &[u8] {
+    /// Reads the rest, and lends the plan to `follow` if it is whole.
+    pub fn with_plan(self, build_id: &[u8], follow: impl FnOnce(&Plan) -> Attempt) -> Attempt {
+        let mapping = Mapping::of_file(&self.file, self.header.file_bytes(), libc::PROT_READ)
+            .map_err(|_| Outcome::Refused)?;
         // SAFETY: the file was this long, and the runner replaces plans but never changes one.
-        unsafe { core::slice::from_raw_parts(self.0.address as *const u8, self.0.length) }
+        let bytes = unsafe { core::slice::from_raw_parts(mapping.address as _, mapping.length) };
+        follow(&Plan::read(bytes, build_id).ok_or(Outcome::StalePlan)?)
     }
 }
 
 impl Folder<'_> {
-    /// The plan for a build, if it can be trusted and its header promises a gain.
-    pub fn load(&self, build_id: &[u8], program: cost::Program) -> Result<PlanFile, Outcome> {
+    /// The plan for a build, if it can be trusted. Only its header is read so far.
+    pub fn open(&self, build_id: &[u8]) -> Result<PlanFile, Outcome> {
         let mut buffer = EMPTY;
         let path = self.path(build_id, PLAN_SUFFIX, &mut buffer).ok_or(Outcome::NoBuildId)?;
         let flags = libc::O_RDONLY | libc::O_NOFOLLOW | libc::O_NONBLOCK;
@@ -40,10 +50,12 @@ impl Folder<'_> {
         let mut start = [0; HEADER_BYTES];
         let header = Header::read(file.read_at(0, &mut start).unwrap_or_default(), build_id);
         let header = header.filter(|it| it.file_bytes() == length).ok_or(Outcome::StalePlan)?;
-        if !program.gains_from(&header) {
-            return Err(Outcome::NotWorthwhile);
-        }
-        Mapping::of_file(&file, length, libc::PROT_READ).map(PlanFile).map_err(|_| Outcome::Refused)
+        Ok(PlanFile { header, file })
+    }
+
+    pub fn brief_runs(&self, executable_id: &[u8]) -> u8 {
+        let mut buffer = EMPTY;
+        self.path(executable_id, BRIEF_SUFFIX, &mut buffer).map_or(0, lifetimes::brief_runs)
     }
 
     /// Leaves a link to the library. That takes one call, and no limit on file sizes applies.

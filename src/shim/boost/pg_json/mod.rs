@@ -4,7 +4,6 @@ mod escape;
 
 use core::ffi::{CStr, c_char};
 use core::mem::transmute;
-use core::ops::ControlFlow;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -22,13 +21,8 @@ static ENLARGE_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 static APPEND_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 
 pub fn apply(environment: Environment) -> Attempt {
-    let mut attempt = Err(Outcome::NotPostgres);
-    // The first object is the program.
-    elf::each_object(|program| {
-        attempt = redirect(&program, environment.file_variable(server::VARIABLE));
-        ControlFlow::Break(())
-    });
-    attempt
+    let recognised = environment.file_variable(server::VARIABLE);
+    elf::with_program(|program| redirect(program, recognised)).ok_or(Outcome::NotPostgres)?
 }
 
 fn redirect(program: &Object, recognised: Option<&[u8]>) -> Attempt {
