@@ -126,7 +126,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Whether further runs give the same output.
-    pub fn is_steady(
+    fn is_steady(
         &mut self,
         candidate: &mut Candidate,
         digest: Option<Digest>,

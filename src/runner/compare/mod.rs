@@ -14,6 +14,8 @@ pub mod parameters;
 pub mod progress;
 mod script;
 mod server;
+#[cfg(test)]
+mod simulation;
 pub mod statistics;
 mod supervisor;
 mod tables;

@@ -1,8 +1,10 @@
 //! The `--export-*` files.
 
 mod csv;
+mod html;
 mod json;
 mod markdown;
+mod plots;
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +27,9 @@ pub struct ExportArgs {
     /// Write a summary as Markdown
     #[arg(long, value_name = "FILE")]
     export_markdown: Option<PathBuf>,
+    /// Write one self-contained page with plots
+    #[arg(long, value_name = "FILE")]
+    export_html: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +37,7 @@ enum Format {
     Json,
     Csv,
     Markdown,
+    Html,
 }
 
 /// No file stands for standard output.
@@ -44,6 +50,7 @@ impl ExportArgs {
             (Format::Json, &self.export_json),
             (Format::Csv, &self.export_csv),
             (Format::Markdown, &self.export_markdown),
+            (Format::Html, &self.export_html),
         ];
         let check = |(format, path): (Format, &PathBuf)| {
             let is_file = path != Path::new("-") && path != Path::new("/dev/stdout");
@@ -66,6 +73,7 @@ impl Exports {
                 Format::Json => json::render(comparison, seed)?,
                 Format::Csv => csv::render(comparison)?,
                 Format::Markdown => markdown::render(comparison, unit).into_bytes(),
+                Format::Html => html::render(comparison, unit).into_bytes(),
             };
             file.as_ref().map_or_else(|| output::print(&content), |file| file.write(&content))
         };

@@ -1,0 +1,134 @@
+use serde_json::json;
+
+use super::{Desk, text};
+use crate::support::{Run, compile, program, source};
+
+fn mebibytes(value: &serde_json::Value) -> f64 {
+    value.as_f64().unwrap() / f64::from(1 << 20)
+}
+
+#[test]
+fn peak_memory_is_each_commands_own() {
+    let (desk, holder) = (Desk::new(), program("holds_memory"));
+    let tiny = compile(&source("programs/malloc_by_address.c"), &["-static"]);
+    let holds = |size| format!("{} {size}", text(&holder));
+    desk.compare("-r 2", &[&holds(64), &holds(8), text(&tiny)]);
+    let expected = [64.0..68.0, 8.0..12.0, 0.1..1.0];
+    for (runs, range) in desk.column("memory_usage_byte").as_array().unwrap().iter().zip(expected) {
+        assert!(
+            runs.as_array().unwrap().iter().all(|run| range.contains(&mebibytes(run))),
+            "{runs}"
+        );
+    }
+    assert_eq!(desk.column("tree_memory_byte"), json!([null, null, null]));
+}
+
+#[test]
+fn a_trees_memory_is_that_of_its_processes_together() {
+    let desk = Desk::new();
+    desk.compare("--pair -r 1 -a system --", &[text(&program("holds_memory")), "24", "3"])
+        .prints("Tree PSS");
+    assert!((72.0..80.0).contains(&mebibytes(&desk.column("tree_memory_byte")[0])));
+    assert!((24.0..28.0).contains(&mebibytes(&desk.column("memory_usage_byte")[0][0])));
+}
+
+#[test]
+fn wall_time_covers_the_command() {
+    let desk = Desk::new();
+    desk.compare("-r 1", &["sleep 0.1", "true"]);
+    assert!(desk.column("min")[0].as_f64().unwrap() >= 0.1);
+}
+
+#[test]
+fn verdicts_follow_the_metric_and_its_direction() {
+    let allocators = "-r 8 -a system:RATE=100 -a mishim:RATE=150,label=quick -a system:RATE=50 -a mishim:RATE=100";
+    let (desk, command) = (Desk::new(), "echo rate $RATE >&2");
+    let outcome = desk.compare(allocators, &["--metric", "rate=rate (\\d+)", command]);
+    outcome
+        .prints("quick won: 1.50x")
+        .prints("memory")
+        .prints("RATE=150 mishim run -- sh -c 'echo rate");
+    assert_eq!(
+        desk.column("verdict"),
+        json!(["reference", "faster", "slower", "no-clear-difference"])
+    );
+    let over_third = desk.column("speedup_over")[1][2]["low"].as_f64().unwrap();
+    assert!((over_third - 3.0).abs() < 1e-9);
+
+    desk.compare(allocators, &["--metric", "rate:lower=rate (\\d+)", command]);
+    assert_eq!(
+        desk.column("verdict"),
+        json!(["reference", "slower", "faster", "no-clear-difference"])
+    );
+}
+
+#[test]
+fn a_candidate_that_changes_the_output_cannot_win() {
+    let desk = Desk::new();
+    let options = "-r 8 -a system:RATE=1 -a mishim:RATE=2 -a mishim:RATE=1 --metric rate=(\\d+)";
+    desk.compare(options, &["echo $RATE"])
+        .prints("changed the output")
+        .prints("No clear difference");
+    assert_eq!(desk.column("output_matches"), json!([true, false, true]));
+    assert_eq!(desk.document()["winner"], json!(null));
+}
+
+#[test]
+fn output_that_varies_anyway_is_not_held_against_an_allocator() {
+    let desk = Desk::new();
+    desk.compare("-r 1 -a mishim", &["echo $$"]).prints("varies from run to run");
+    assert_eq!(desk.column("output_matches"), json!([null, null]));
+}
+
+#[test]
+fn checked_files_and_exit_statuses_count_as_output() {
+    let desk = Desk::new();
+    let options =
+        "-r 1 -i --check-file made -a system -a system:TEXT=a -a system:STATUS=3 -a mishim";
+    desk.compare(options, &["echo $TEXT > made; exit $STATUS"]);
+    assert_eq!(desk.column("output_matches"), json!([true, false, false, true]));
+}
+
+#[test]
+fn large_output_is_hashed_and_not_held() {
+    let desk = Desk::new();
+    // The command reads the peak of its grandparent, the runner.
+    let command =
+        "head -c 200000000 /dev/zero; echo $LAST; read -r _ _ _ runner _ < /proc/$PPID/stat
+        grep VmHWM /proc/$runner/status > peak";
+    desk.compare("-r 1 -a system:LAST=1 -a mishim:LAST=1", &[command]);
+    let kibibytes: u64 = desk.read("peak").split_whitespace().nth(1).unwrap().parse().unwrap();
+    assert!(kibibytes < 100_000, "{kibibytes}");
+    assert_eq!(desk.column("output_matches"), json!([true, true]));
+}
+
+#[test]
+fn rounds_are_shuffled_and_their_figures_stay_aligned() {
+    let desk = Desk::new();
+    let command = "echo {x} >> order; wc -l < order >&2";
+    desk.compare("-r 12 --seed 7 -L x a,b,c --metric line=(\\d+)", &[command]);
+    let metrics = desk.column("metrics");
+    let line = |result: usize, round: usize| {
+        metrics[result]["line"]["values"][round].as_f64().unwrap() as usize
+    };
+    let first = (0..3).map(|result| line(result, 0)).min().unwrap();
+    let mut places = std::collections::BTreeSet::new();
+    for round in 0..12 {
+        assert!((0..3).all(|result| (line(result, round) - first) / 3 == round));
+        places.insert((line(0, round) - first) % 3);
+    }
+    assert_eq!(places.len(), 3);
+}
+
+#[test]
+fn cpus_pins_the_command() {
+    let desk = Desk::new();
+    // SAFETY: sched_getcpu has no preconditions.
+    let cpu = unsafe { libc::sched_getcpu() }.to_string();
+    desk.compare(
+        "-r 1 -a mishim --cpus",
+        &[&cpu, "grep Cpus_allowed_list /proc/self/status > cpus"],
+    );
+    assert_eq!(desk.read("cpus").split_whitespace().last(), Some(&*cpu));
+    desk.command("--cpus 99999 true", &[]).exits_with(2).says("not available");
+}
