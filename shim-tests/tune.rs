@@ -8,7 +8,8 @@ use crate::support::{Run, compile, mishim, program, scratch, source};
 
 /// Runs `script`, which may raise `$score`.
 fn tune(folder: &Path, options: &[&str], script: &str) -> Command {
-    let mut command = mishim(["tune", "--time-budget", "1h", "--metric", "score=score (\\d+)"]);
+    let mut command =
+        mishim(["tune", "--time-budget", "1h", "-M", "7", "--metric", "score=score (\\d+)"]);
     command
         .args(options)
         .arg(format!("score=100\n{script}\necho score $score >&2"))
@@ -38,9 +39,9 @@ fn gains_are_combined_and_a_change_of_output_is_discarded() {
 #[test]
 fn a_lead_that_fresh_runs_do_not_confirm_is_no_winner() {
     let folder = scratch();
-    // The search has at most 41 runs of one setting, and the luck ends with them.
+    // The search has one untimed and seven timed runs of a setting, and the luck ends with them.
     let script = "if test \"$MISHIM_START_AFTER\" = 0; then
-        test -e runs && read -r runs < runs; echo $((runs + 1)) > runs; test ${runs:-0} -lt 41 && score=200; fi";
+        test -e runs && read -r runs < runs; echo $((runs + 1)) > runs; test ${runs:-0} -lt 8 && score=200; fi";
     tune(folder.path(), &[], script)
         .succeeds()
         .prints("--start-after=0")

@@ -36,6 +36,10 @@ pub struct Args {
     /// Take at most about this long
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = parse_duration)]
     time_budget: Duration,
+    /// Time at most NUM rounds in each step of the search
+    #[arg(short = 'M', long, value_name = "NUM", default_value_t = 200)]
+    #[arg(value_parser = clap::value_parser!(u32).range(7..))]
+    max_runs: u32,
     /// Discard settings whose peak memory is above SIZE
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<u64>,
@@ -59,15 +63,21 @@ pub fn execute(args: Args) -> Result<i32> {
         .map_err(|_| usage("tune takes one command: put it in quotes, or after --"))?;
     let file = args.output_file()?;
     let engine = Engine::new(workload, Progress::new(task.output != Output::Inherit))?;
-    let (deadline, max_memory) = (Instant::now() + args.time_budget, args.max_memory);
-    let mut search =
-        Search { engine, workload, task, deadline, max_memory, findings: Findings::default() };
+    let mut search = Search {
+        engine,
+        workload,
+        task,
+        deadline: Instant::now() + args.time_budget,
+        max_rounds: args.max_runs as usize,
+        max_memory: args.max_memory,
+        findings: Findings::default(),
+    };
     let work = search.run();
     let cleaned = search.engine.finish(work)?;
 
     let findings = search.findings;
     let comparison = Comparison::new(&findings.finals, &workload.metrics);
-    let outcome = decide(&comparison, findings.has_finalist, max_memory);
+    let outcome = decide(&comparison, findings.has_finalist, args.max_memory);
     output::print(account(&findings) + &terminal::figures(&comparison, None, Style::Auto))?;
     let conclusion = args.conclude(&outcome, &comparison, &file)?;
     output::print(terminal::conclusion(&conclusion, Style::Auto))?;

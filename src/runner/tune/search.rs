@@ -24,7 +24,6 @@ const COMBINATIONS_SHARE: f64 = 0.4;
 const LEAST_ROUNDS: usize = 2;
 /// A short command is done before its budget is.
 const MOST_SEARCH_ROUNDS: usize = 40;
-const MOST_FINAL_ROUNDS: usize = 200;
 const MOST_COMBINATIONS: usize = 5;
 
 pub struct Search<'a> {
@@ -32,6 +31,7 @@ pub struct Search<'a> {
     pub workload: &'a Workload,
     pub task: Task,
     pub deadline: Instant,
+    pub max_rounds: usize,
     pub max_memory: Option<u64>,
     pub findings: Findings,
 }
@@ -144,8 +144,11 @@ impl Search<'_> {
         let mut sets = self.sift(&mut field, sets);
         if !sets.is_empty() {
             let budget = end.saturating_duration_since(Instant::now());
-            let schedule =
-                Schedule { min_rounds: LEAST_ROUNDS, max_rounds: MOST_SEARCH_ROUNDS, budget };
+            let schedule = Schedule {
+                min_rounds: LEAST_ROUNDS,
+                max_rounds: MOST_SEARCH_ROUNDS.min(self.max_rounds),
+                budget,
+            };
             self.engine.rounds(title, &mut field, schedule)?;
             sets = self.sift(&mut field, sets);
         }
@@ -188,7 +191,7 @@ impl Search<'_> {
         }
         let min_rounds = rounds_for_ranks(finals.len() - 1);
         let schedule =
-            Schedule { min_rounds, max_rounds: MOST_FINAL_ROUNDS, budget: self.time_left() };
+            Schedule { min_rounds, max_rounds: self.max_rounds, budget: self.time_left() };
         self.findings.finals = finals;
         self.findings.has_finalist = finalist.is_some();
         self.engine.rounds("Confirming", &mut self.findings.finals, schedule)
