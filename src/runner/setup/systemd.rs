@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::postgres_cluster::Cluster;
 use super::unit_file::{Service, UnitName};
@@ -46,7 +46,11 @@ impl Setup for Args {
             lib_dir
         })?;
         // Anyone may look at a system service's drop-in, but only root can fill its folder.
-        let only_looks = file.is_none() && is_shared && !places::is_root();
+        let only_looks = is_shared && !places::is_root();
+        ensure!(
+            !only_looks || file.is_none(),
+            "setting up a system service needs root; for your own, add --user"
+        );
         let start = service.command(&self.unit);
         let cluster = Cluster::started_by(&start)?;
         let server = cluster.as_ref().map(Cluster::server);

@@ -122,8 +122,8 @@ fn limits(program: &Elf, subject: Subject) -> Result<Vec<Finding>> {
 fn locks_memory(file: &str) -> Finding {
     Warning.finding(
         "mlockall",
-        format!("{file} can call mlockall; once mimalloc has started, that locks 64 MiB or more of its mappings"),
-        "if it does, raise the limit on locked memory (ulimit -l) to cover them, or use --heap=system",
+        format!("{file} can call mlockall; that also locks a few MiB of mimalloc's and any counters, and with MCL_FUTURE mimalloc stops growing"),
+        "if the call fails, raise the limit on locked memory (ulimit -l), or use --heap=system",
     )
 }
 

@@ -3,14 +3,13 @@
 use serde::Serialize;
 
 use super::field;
+use crate::protocol::window::SHARE_OF_LIMIT;
 use crate::runner::inspect::Finding;
 use crate::runner::inspect::Severity::{Info, Warning};
 use crate::runner::units::Bytes;
 
 /// What mimalloc maps when it starts.
 const FIRST_MAPPING: u64 = 64 << 20;
-/// mimalloc gets one part in this many of a limit.
-const SHARE: u64 = 8;
 
 /// Soft limits; none means unlimited.
 #[derive(Serialize)]
@@ -38,7 +37,7 @@ impl Limits {
             ("data-limit", "data", 'd', self.data_bytes),
         ];
         let finding = |(id, what, flag, limit): (_, _, _, Option<u64>)| {
-            let effect = match limit? / SHARE {
+            let effect = match limit? / SHARE_OF_LIMIT {
                 ..FIRST_MAPPING => "programs stay on glibc's heap".to_owned(),
                 share => {
                     format!("mimalloc stops growing at {} and glibc serves the rest", Bytes(share))
@@ -54,10 +53,7 @@ impl Limits {
         let limit = Bytes(self.locked_bytes?);
         Some(Info.finding(
             "locked-memory-limit",
-            format!(
-                "locked memory is limited to {limit}; a program that calls mlockall after mimalloc has started needs {} or more",
-                Bytes(FIRST_MAPPING)
-            ),
+            format!("locked memory is limited to {limit}; a program that calls mlockall needs a few MiB more under the shim"),
             "to lift the limit for this shell: sudo prlimit --memlock=unlimited --pid $$",
         ))
     }

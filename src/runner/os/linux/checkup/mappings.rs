@@ -9,9 +9,6 @@ use crate::protocol::residency::kib_field;
 use crate::protocol::window;
 use crate::runner::library;
 
-/// Each of mimalloc's mappings starts at a multiple of this.
-const ALIGNMENT: usize = 256 << 20;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Memory {
     pub resident_bytes: u64,
@@ -48,7 +45,7 @@ impl Mappings {
             // V8 scatters pages over the window too. Ours start on a boundary, or continue one that did.
             let is_ours = window.contains(&addresses.start)
                 && (!name.starts_with('/') || name.starts_with("/anon_hugepage"))
-                && (addresses.start.is_multiple_of(ALIGNMENT)
+                && (addresses.start.is_multiple_of(window::ALIGNMENT)
                     || end_of_ours == Some(addresses.start));
             end_of_ours = is_ours.then_some(addresses.end);
             let total =
