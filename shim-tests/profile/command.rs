@@ -1,7 +1,9 @@
 //! The command line, and what the program and the user see.
 
+use std::process::Stdio;
+
 use super::{build, list, record, report};
-use crate::support::{Run, compile, mishim, scratch, source};
+use crate::support::{Run, command, compile, mishim, scratch, source};
 
 #[test]
 fn the_summary_goes_to_standard_error_and_the_file_gets_a_name() {
@@ -65,4 +67,45 @@ fn a_distribution_binary_is_unwound_to_its_start() {
     assert_eq!(functions[0], "jv_mem_alloc");
     assert!(functions.contains(&"jq_next"), "{functions:?}");
     assert!(functions.iter().any(|name| name.starts_with("__libc_start_main")), "{functions:?}");
+}
+
+#[test]
+fn a_handler_may_allocate_while_its_thread_is_in_the_profiler() {
+    let program = build("profile_heap.c", &[]);
+    let profile = record(&["--exact", "--heap=system"], program, &["interrupted"]);
+    assert!(profile.sum("slow", "allocated").0 > 0);
+    assert_eq!(profile.sum("brief", "live"), (0, 0));
+}
+
+#[test]
+fn a_tight_limit_on_address_space_is_left_to_the_program() {
+    let program = build("profile_heap.c", &[]);
+    let arguments = ["-c", r#"ulimit -v 400000; exec "$0" phases"#, program.to_str().unwrap()];
+    record(&[], "sh", &arguments).outcome.says("the profiler could not start");
+    assert_eq!(record(&["--table-size=1M"], "sh", &arguments).sum("kept", "live").0, 1);
+}
+
+#[test]
+fn a_process_that_outlives_the_command_is_marked_as_running() {
+    let folder = scratch();
+    let (fifo, file) = (folder.path().join("fifo"), folder.path().join("profile"));
+    command("mkfifo").arg(&fifo).succeeds();
+    // The child reads our pipe until we close it, and says when it has started.
+    let script = r#"exec 3<&0; (echo > "$0"; read line <&3) & read line < "$0""#;
+    let mut runner = mishim(["profile", "-o"]);
+    runner.arg(&file).args(["sh", "-c", script]).arg(&fifo);
+    let mut runner = runner.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let _open = runner.stdin.take();
+    assert!(runner.wait().unwrap().success());
+    let report = report(&file);
+    let endings: Vec<_> = list(&report["processes"]).iter().map(|p| &p["ending"]).collect();
+    assert_eq!(endings, ["ended", "running"]);
+}
+
+#[test]
+#[ignore = "needs a process without a seccomp filter"]
+fn strict_seccomp_stops_the_recording_and_not_the_program() {
+    let profile = record(&["--exact"], build("profile_heap.c", &[]), &["strict"]);
+    assert_eq!(profile.sum("brief", "allocated").0, 10);
+    profile.outcome.says("later calls are missing");
 }

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -90,6 +92,32 @@ static int state_is_untouched(void) {
     return errno == 12345 && !fetestexcept(FE_ALL_EXCEPT);
 }
 
+// Strict mode allows no futex, and turns off the time-stamp counter.
+static void strict(void) {
+    churn(10);
+    if (prctl(PR_SET_SECCOMP, 1)) perror("strict seccomp"), exit(1);
+    churn(10);
+    syscall(SYS_exit, 0);
+}
+
+static volatile sig_atomic_t interruptions;
+
+// Never touches the heap's free lists while `churn` does, as its size class is another.
+static void interrupt(int signal) {
+    free(slow(500));
+    interruptions++;
+}
+
+static void interrupted(void) {
+    churn(1), interrupt(0);
+    signal(SIGALRM, interrupt);
+    ualarm(200, 200);
+    while (interruptions < 500) churn(100);
+    ualarm(0, 0);
+}
+
+static void *idle(void *unused) { return unused; }
+
 int main(int count, char **arguments) {
 #define IS(name) (strcmp(arguments[1], name) == 0)
     if (IS("phases")) phases();
@@ -99,6 +127,8 @@ int main(int count, char **arguments) {
     if (IS("branches")) branch(14);
     for (int i = 0; IS("hoard") && i < 20000; i++) kept(8);
     if (IS("churn")) churn(atol(arguments[2]));
+    if (IS("strict")) strict();
+    if (IS("interrupted")) pthread_create(&(pthread_t){0}, NULL, idle, NULL), interrupted();
     if (IS("state")) return !state_is_untouched();
     if (IS("signal")) kept(40 * MIB), raise(atoi(arguments[2])), _exit(7);
 }

@@ -1,10 +1,11 @@
-//! A mutex that needs nothing of libc.
+//! A mutex that calls nothing in libc.
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::kernel;
+use crate::shim::backing::Function;
 
 const FREE: u32 = 0;
 const HELD: u32 = 1;
@@ -14,22 +15,28 @@ const CONTENDED: u32 = 2;
 #[repr(C, align(128))]
 pub struct Lock<T> {
     state: AtomicU32,
+    /// glibc's word that there is one thread, which saves a sixth of the cost of a record.
+    alone: &'static AtomicU8,
     value: UnsafeCell<T>,
 }
 
 impl<T> Lock<T> {
     pub fn new(value: T) -> Self {
-        Self { state: AtomicU32::new(FREE), value: UnsafeCell::new(value) }
+        static UNKNOWN: AtomicU8 = AtomicU8::new(0);
+        // SAFETY: the look-up only yields an address, and this variable is one byte.
+        let alone = unsafe { Function::new(c"__libc_single_threaded") }.glibc().unwrap_or(&UNKNOWN);
+        Self { state: AtomicU32::new(FREE), alone, value: UnsafeCell::new(value) }
     }
 
     #[inline(always)]
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        if self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_err() {
+        let shared = self.alone.load(Relaxed) == 0;
+        if shared && self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_err() {
             self.wait();
         }
-        // SAFETY: this thread holds the lock.
+        // SAFETY: this thread holds the lock or is the only one, and callers do not nest.
         let result = work(unsafe { &mut *self.value.get() });
-        if self.state.swap(FREE, Release) == CONTENDED {
+        if shared && self.state.swap(FREE, Release) == CONTENDED {
             kernel::wake_one(&self.state);
         }
         result

@@ -20,7 +20,7 @@ use ledger::Level;
 use recorder::Recorder;
 
 use super::session::Extension;
-use super::{counters, report, thread};
+use super::{counters, report, sys, thread};
 use crate::protocol::profile::{self, View};
 
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(core::ptr::null_mut());
@@ -38,11 +38,8 @@ pub struct PerThread {
 /// Call this on the main thread. If anything fails, the process runs without the profiler.
 #[cold]
 pub fn start(extension: &Extension) {
-    let Some(index) = report::index().filter(|_| extension.length != 0) else { return };
-    let Ok(base) = extension.file.map_shared(extension.offset, extension.length) else { return };
-    // SAFETY: that is what was just mapped, and any bytes are valid atomics.
-    let words =
-        unsafe { core::slice::from_raw_parts(base as *const AtomicU64, extension.length / 8) };
+    let Some(index) = report::index() else { return };
+    let Some(words) = map(extension) else { return };
     let recorder = View::new(words)
         .filter(|shared| shared.header.magic.load(Acquire) == profile::MAGIC)
         .and_then(|shared| Recorder::new(shared, index, &local().stack))
@@ -51,7 +48,19 @@ pub fn start(extension: &Extension) {
         RECORDER.store(core::ptr::from_ref(recorder).cast_mut(), Release);
     } else {
         // SAFETY: nothing that refers to it was kept.
-        unsafe { memory::release(base as *mut u8, extension.length) };
+        unsafe { memory::release(words.as_ptr().cast_mut(), words.len()) };
+    }
+}
+
+fn map(&Extension { ref file, offset, length }: &Extension) -> Option<&'static [AtomicU64]> {
+    // Under a limit on address space, the program's own needs come first.
+    (length != 0 && length as u64 <= sys::limit(libc::RLIMIT_AS) / 4).then_some(())?;
+    let base = file.map_shared(offset, length).ok()?;
+    // SAFETY: that is what was just mapped, and any bytes are valid atomics. The advice only keeps
+    // a core dump from filling the sparse tables.
+    unsafe {
+        let _ = sys::call(libc::SYS_madvise, [base, length, libc::MADV_DONTDUMP as usize]);
+        Some(core::slice::from_raw_parts(base as *const AtomicU64, length / 8))
     }
 }
 
