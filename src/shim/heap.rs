@@ -122,6 +122,10 @@ pub unsafe fn free_own(block: *mut u8, page: Page) {
 
 #[inline(never)]
 unsafe extern "C" fn free_in_mimalloc(block: *mut u8, page: Page) {
+    // SAFETY: as for `free_own`.
+    if unsafe { page.put_last_block(block) } {
+        return;
+    }
     // The last block of a page frees a slice at least.
     let freed = page.block_size().max(if page.blocks_in_use() == 1 { SLICE_BYTES } else { 0 });
     let review_is_due = release::note_freed(freed);

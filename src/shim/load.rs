@@ -32,6 +32,7 @@ unsafe extern "C" fn at_load(
     let heap = first_heap_state(environment, &settings);
 
     backing::resolve();
+    backing::is_single_threaded();
     usage::MALLINFO.glibc();
 
     fork::register();

@@ -35,8 +35,8 @@ global_asm!(
     size = const size_of::<State>(),
 );
 
-/// The address of the calling thread's copy of an initial-exec variable.
-macro_rules! address_of_local {
+/// How far an initial-exec variable lies from the thread pointer.
+macro_rules! offset_of_local {
     ($symbol:literal) => {{
         let offset: usize;
         // SAFETY: this only reads the variable's offset, which the loader put in our GOT.
@@ -49,10 +49,28 @@ macro_rules! address_of_local {
                 concat!("ldr {0}, [{0}, #:gottprel_lo12:", $symbol, "]"),
                 out(reg) offset, options(pure, nomem, nostack, preserves_flags));
         }
-        $crate::shim::thread::pointer().wrapping_add(offset)
+        offset
     }};
 }
-pub(super) use address_of_local;
+pub(super) use offset_of_local;
+
+/// # Safety
+/// `offset` is that of a thread-local word.
+#[inline(always)]
+pub unsafe fn read_local(offset: usize) -> usize {
+    // SAFETY: passed on to the caller.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        let word;
+        asm!("mov {}, qword ptr fs:[{}]", lateout(reg) word, in(reg) offset, options(pure, readonly, nostack, preserves_flags));
+        word
+    }
+    // SAFETY: passed on to the caller.
+    #[cfg(not(target_arch = "x86_64"))]
+    unsafe {
+        *(pointer().wrapping_add(offset) as *const usize)
+    }
+}
 
 /// The thread pointer, which is also mimalloc's name for the thread.
 #[inline(always)]
@@ -70,7 +88,7 @@ pub fn pointer() -> usize {
 
 #[inline(always)]
 pub fn state() -> &'static State {
-    let state = address_of_local!("mishim_thread") as *const State;
+    let state = pointer().wrapping_add(offset_of_local!("mishim_thread")) as *const State;
     // SAFETY: the block has the size of a `State`, for which zeros are valid. It lives as long as
     // the thread, and its cells keep the reference from leaving the thread.
     unsafe { &*state }

@@ -95,12 +95,23 @@ pub fn whole_pages(size: usize) -> usize {
     size.checked_next_multiple_of(sys::page_size()).unwrap_or(usize::MAX)
 }
 
+// Each fast path starts a cache line, so that the processor fetches it in as few as it can.
+core::arch::global_asm!(
+    ".section .text.mishim.malloc,\"ax\"",
+    ".balign 64",
+    ".section .text.mishim.free,\"ax\"",
+    ".balign 64",
+    ".text",
+);
+
 #[unsafe(no_mangle)]
+#[unsafe(link_section = ".text.mishim.malloc")]
 extern "C" fn malloc(size: usize) -> *mut u8 {
     serve_malloc(size)
 }
 
 #[unsafe(no_mangle)]
+#[unsafe(link_section = ".text.mishim.free")]
 unsafe extern "C" fn free(block: *mut u8) {
     // SAFETY: passed on to the caller.
     unsafe { serve_free(block) }

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU16, AtomicUsize};
 
 use super::layout::*;
-use crate::shim::thread::{self, address_of_local};
+use crate::shim::thread::{self, offset_of_local};
 
 /// mimalloc's record of one run of equal blocks. Records are never unmapped while their arena is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,11 +23,11 @@ pub struct Page(usize);
 pub unsafe fn take_block(size: usize) -> Option<(*mut u8, Page)> {
     // Rounding to 16 bytes passes over mimalloc's 8-byte blocks, which are aligned to only 8.
     let entry = THREAD_PAGES + ((size + 15) & !15);
-    let thread_heap = address_of_local!("__mi_theap_default") as *const usize;
+    let thread_heap = offset_of_local!("__mi_theap_default");
     // SAFETY: the variable always points to a thread heap, whose table has a page for each word
     // count up to SMALL_BYTES. Only this thread touches the free lists of its pages.
     unsafe {
-        let page = Page(*((*thread_heap + entry) as *const usize));
+        let page = Page(*((thread::read_local(thread_heap) + entry) as *const usize));
         let block = *page.field::<*mut u8>(PAGE_FREE);
         if block.is_null() {
             return None;
@@ -99,12 +99,29 @@ impl Page {
         self.word(PAGE_OWNER) & INTERIOR_POINTERS_FLAG == 0
     }
 
-    /// Frees `block` if that takes only a push onto this thread's list.
+    /// Frees `block` if that takes only a push onto this thread's list, and leaves the page in use.
     ///
     /// # Safety
     /// `block` is live, in this page, and not used again if this returns true.
     #[inline(always)]
     pub unsafe fn put_block(self, block: *mut u8) -> bool {
+        // SAFETY: passed on to the caller.
+        unsafe { self.put_block_if(block, |in_use| in_use != 0) }
+    }
+
+    /// Frees `block` if mimalloc is keeping its page even while empty, as it does for a program
+    /// that allocates and frees one block over and over.
+    ///
+    /// # Safety
+    /// As for [`Self::put_block`].
+    #[inline(always)]
+    pub unsafe fn put_last_block(self, block: *mut u8) -> bool {
+        // SAFETY: passed on to the caller; the field is read only by the page's owner.
+        unsafe { self.put_block_if(block, |_| *self.field::<u8>(PAGE_RETIRED) != 0) }
+    }
+
+    #[inline(always)]
+    unsafe fn put_block_if(self, block: *mut u8, page_stays: impl FnOnce(u16) -> bool) -> bool {
         // Any flag makes the owner differ too: a full page, or one with aligned blocks.
         if self.word(PAGE_OWNER) != thread::pointer() {
             return false;
@@ -112,11 +129,8 @@ impl Page {
         // SAFETY: this thread owns the page, and the caller gives up the block.
         unsafe {
             let counts = *self.field::<usize>(PAGE_COUNTS) - 1;
-            if counts as u16 == 0 {
-                unlikely();
-                if *self.field::<u8>(PAGE_RETIRED) == 0 {
-                    return false;
-                }
+            if !page_stays(counts as u16) {
+                return false;
             }
             *block.cast::<*mut u8>() = *self.field(PAGE_LOCAL_FREE);
             *self.field::<usize>(PAGE_COUNTS) = counts;
@@ -125,6 +139,3 @@ impl Page {
         true
     }
 }
-
-#[cold]
-fn unlikely() {}
