@@ -19,6 +19,7 @@ pub struct Choices {
 impl Choices {
     /// The choices in `MISHIM_*` variables. An empty variable counts as unset.
     pub fn from_variables() -> Result<Self> {
+        refuse_misspelt_variables()?;
         let mut choices = Self::default();
         for &key in Key::ALL {
             let name = key.declaration().variable;
@@ -82,6 +83,33 @@ impl Choices {
         };
         self.iter().map(flag).collect()
     }
+}
+
+/// Other `MISHIM_*` variables are let through: scripts use the prefix for their own.
+fn refuse_misspelt_variables() -> Result<()> {
+    for (name, _) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        let Some(word) =
+            name.to_uppercase().strip_prefix("MISHIM_").map(|rest| rest.replace('_', "-"))
+        else {
+            continue;
+        };
+        let resembles = |key: &&Key| {
+            strsim::normalized_damerau_levenshtein(&word, &key.name().to_uppercase()) >= 0.8
+        };
+        if let Some(meant) = Key::ALL
+            .iter()
+            .find(resembles)
+            .map(|key| key.declaration().variable)
+            .filter(|&meant| meant != name)
+        {
+            return Err(usage(format!(
+                "unknown variable {}; did you mean '{meant}'?",
+                printable(&name)
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn refusal(key: Key, Invalid { text, expected }: Invalid) -> anyhow::Error {
