@@ -2,10 +2,10 @@
 //! depend on whether it had a huge page to spare.
 
 use std::fs;
-use std::sync::{Mutex, MutexGuard};
 
 use serde_json::Value;
 
+use crate::support::pool::Pool;
 use crate::support::{Outcome, RUNNER, Run, WINDOW, command, mishim, preloaded, program, scratch};
 
 /// In MiB.
@@ -121,31 +121,6 @@ fn with_transparent_pages_off_the_program_runs_and_the_remedy_is_given() {
         let outcome = hidden.arg(program("heap_shapes")).args(["dense", "256", "32"]).succeeds();
         assert!(Backing::printed_by(&outcome).from_mimalloc);
         outcome.says("transparent huge pages are off").says("echo madvise | sudo tee");
-    }
-}
-
-/// Sizes the hugetlb pool, and puts it back when dropped.
-struct Pool {
-    file: String,
-    before: String,
-    _alone: MutexGuard<'static, ()>,
-}
-
-impl Pool {
-    fn of(pages: usize, page_kib: usize) -> Self {
-        static IN_USE: Mutex<()> = Mutex::new(());
-        let alone = IN_USE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let file = format!("/sys/kernel/mm/hugepages/hugepages-{page_kib}kB/nr_hugepages");
-        let pool = Self { before: fs::read_to_string(&file).unwrap(), file, _alone: alone };
-        fs::write(&pool.file, pages.to_string()).unwrap();
-        assert_eq!(fs::read_to_string(&pool.file).unwrap().trim(), pages.to_string());
-        pool
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        fs::write(&self.file, &self.before).unwrap();
     }
 }
 

@@ -53,7 +53,7 @@ int main(int argc, char **argv) {
     if (!strcmp(ending, "thread-churn")) in_threads(count, 1, hold_a_block);
     if (!strcmp(ending, "spike")) free(malloc(10 << 20));
     for (int i = 0; !strcmp(ending, "forks") && i < count; i++) {
-        if (fork() == 0) exit(count == 1 && the_set(NULL));
+        if (fork() == 0) count == 1 ? exit(the_set(NULL) != NULL) : _exit(0);
         wait(NULL);
     }
 }

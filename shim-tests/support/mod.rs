@@ -2,6 +2,7 @@
 
 mod compile;
 mod outcome;
+pub mod pool;
 pub mod postgres;
 pub mod subject;
 

@@ -9,7 +9,9 @@ use super::chunks::{Ground, Kind};
 use super::{density, transparent};
 use crate::shim::mimalloc::layout::CHUNK_BYTES;
 
-/// Less than this is too little to judge, and a heap so small gains nothing.
+/// Small blocks get huge pages from the fourth MiB on. A smaller heap would pay more than it gains.
+const SMALL_HEAP_BYTES: usize = 7 << 19;
+/// Less than this is too little to judge.
 const LEAST_EVIDENCE_BYTES: usize = 2 << 20;
 
 /// The start of the latest chunk that small blocks filled.
@@ -38,7 +40,7 @@ fn grow_small(ground: &Ground) {
     let earlier = if filled == 0 { 0..0 } else { filled..filled + CHUNK_BYTES };
     let judging_time = behind.len() < 2 * LEAST_EVIDENCE_BYTES
         || behind.len().is_multiple_of(LEAST_EVIDENCE_BYTES);
-    if behind.len() + earlier.len() < LEAST_EVIDENCE_BYTES || !judging_time {
+    if behind.len() + earlier.len() < SMALL_HEAP_BYTES || !judging_time {
         return;
     }
     // SAFETY: both ranges lie behind the edges of their chunks.
