@@ -15,16 +15,12 @@ pub struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    pub fn name(&self) -> &str {
-        self.chain[0]
-    }
-
     /// As many of the chain's names as fit in `columns`.
     pub fn label(&self, columns: usize) -> String {
         use unicode_width::UnicodeWidthStr;
-        let mut label = self.name().to_owned();
+        let mut label = brief(self.chain[0]);
         for name in &self.chain[1..] {
-            let longer = format!("{label} ← {name}");
+            let longer = format!("{label} ← {}", brief(name));
             if longer.width() > columns {
                 break;
             }
@@ -32,6 +28,24 @@ impl Caller<'_> {
         }
         crate::runner::output::clipped(&label, columns)
     }
+}
+
+/// A long name without its template arguments: `std::map<…>::insert`.
+pub fn brief(name: &str) -> String {
+    const SHORT_ENOUGH: usize = 40;
+    let (mut kept, mut depth) = (String::new(), 0);
+    for letter in name.chars() {
+        // Rust's `<Type as Trait>` follows no name, and stays.
+        let opens = letter == '<' && kept.ends_with(char::is_alphanumeric);
+        match (depth, letter) {
+            (0, _) if opens => (kept, depth) = (kept + "<…>", 1),
+            (0, _) => kept.push(letter),
+            (_, '<') => depth += 1,
+            (_, '>') => depth -= 1,
+            _ => {}
+        }
+    }
+    if depth == 0 && name.len() > SHORT_ENOUGH { kept } else { name.to_owned() }
 }
 
 /// In order of name.
@@ -64,4 +78,24 @@ pub fn heaviest<T>(items: &[T], limit: usize, weight: impl Fn(&T) -> f64) -> Vec
     ranked.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
     ranked.truncate(limit);
     ranked
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_long_names_lose_their_arguments() {
+        let cases = [
+            ("make<int>", "make<int>"),
+            ("shop::Index<std::vector<long, std::allocator<long> > >::add", "shop::Index<…>::add"),
+            (
+                "<shop::Cart<shop::Item> as core::clone::Clone>::clone",
+                "<shop::Cart<…> as core::clone::Clone>::clone",
+            ),
+        ];
+        for (name, shown) in cases {
+            assert_eq!(brief(name), shown);
+        }
+    }
 }

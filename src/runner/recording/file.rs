@@ -38,7 +38,7 @@ pub fn load(path: &Path) -> Result<Profile> {
     loaded.map_err(|error| usage(format!("cannot read {}: {error:#}", path.display())))
 }
 
-fn encode(json: &[u8]) -> io::Result<Vec<u8>> {
+pub fn encode(json: &[u8]) -> io::Result<Vec<u8>> {
     let pack = |level| {
         let mut encoder = GzEncoder::new(Vec::new(), level);
         encoder.write_all(json).and_then(|()| encoder.finish())
@@ -55,7 +55,7 @@ fn expands_too_much(packed_bytes: u64, json_bytes: u64) -> bool {
     json_bytes > packed_bytes.saturating_mul(MAX_EXPANSION)
 }
 
-fn decode(input: impl Read) -> Result<Profile> {
+pub fn decode(input: impl Read) -> Result<Profile> {
     let mut input = BufReader::new(input);
     let (packed_bytes, json_bytes) = read_header(&mut input)?;
     ensure!(

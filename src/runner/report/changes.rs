@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Report;
 use super::paths::Pair;
 use crate::runner::output::{clipped, printable};
-use crate::runner::recording::callers::{self, heaviest};
+use crate::runner::recording::callers::{self, brief, heaviest};
 use crate::runner::recording::{Estimate, Metric, Profile, summary};
 
 const ROWS: usize = 10;
@@ -28,8 +28,9 @@ pub fn render(report: &Report, base: &Profile, columns: usize) -> String {
     let none = if largest.is_empty() { " (none seen)" } else { "" };
     lines.push(format!("\nLargest changes in {}{none}", metric.title()));
     let name_columns = columns.saturating_sub(FIGURE_COLUMNS).max(20);
-    lines
-        .extend(largest.iter().map(|(name, pair)| row(metric, pair, &clipped(name, name_columns))));
+    lines.extend(
+        largest.iter().map(|(name, pair)| row(metric, pair, &clipped(&brief(name), name_columns))),
+    );
     if base.sample_bytes.or(report.profile.sample_bytes).is_some() {
         lines.push("~ marks a change that sampling alone could explain.".into());
     }

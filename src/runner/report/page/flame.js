@@ -15,7 +15,7 @@ class Branch {
   }
 
   get label() {
-    return this.parent ? data.names[this.name] : "all";
+    return this.parent ? data.labels[this.name] : "all";
   }
 
   // From the root down to this branch.
@@ -75,7 +75,8 @@ function colour({ label, sum, parent }) {
 }
 
 function describeBranch(branch) {
-  const { sum, label, view } = branch;
+  const { sum, view } = branch;
+  const label = data.names[branch.name] ?? branch.label;
   const figure = `${view.metric.show(sum.now)} ${sum.marginText()}`.trim();
   if (data.base) return `${label}\n${view.metric.show(sum.base)} → ${figure}\n${sum.changeText(view.metric)}`;
   return `${label}\n${figure}, ${percent(sum.now, branch.ancestry[0].sum.now)} of all`;

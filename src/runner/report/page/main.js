@@ -59,7 +59,7 @@ function drawTable(focus, scope) {
   const ranked = sumsByPath(focus.sites, metric).filter(size).sort((a, b) => size(b) - size(a));
   const row = (tag, cells) => element("tr", {}, ...cells.map((text) => element(tag, {}, text)));
   const rows = ranked.slice(0, TABLE_ROWS).map(({ path, sum }) => {
-    const names = data.paths[path].map((name) => data.names[name]).reverse();
+    const names = data.paths[path].map((name) => data.labels[name]).reverse();
     const figures = data.base
       ? [metric.show(sum.base), metric.show(sum.now), sum.changeText(metric)]
       : [metric.show(sum.now), sum.marginText(), percent(sum.now, focus.sum.now)];

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::Report;
 use super::paths::{PathId, Paths};
 use crate::runner::html;
+use crate::runner::recording::callers::brief;
 use crate::runner::recording::{Bucket, Ending, Metric, Profile, Short, histogram, summary};
 
 const BODY: &str = include_str!("body.html");
@@ -24,6 +25,8 @@ struct Data<'a> {
     metric: Metric,
     notes: Vec<String>,
     names: &'a [&'a str],
+    /// The names as they are drawn.
+    labels: Vec<String>,
     paths: &'a [Vec<u32>],
     profile: Run<'a>,
     base: Option<Run<'a>>,
@@ -57,6 +60,7 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
         metric: report.metric,
         notes: report.caveats(),
         names: &paths.names,
+        labels: paths.names.iter().map(|name| brief(name)).collect(),
         paths: &paths.paths,
         profile: run(&report.profile, &paths.of_profile),
         base: report.base.as_ref().map(|base| run(base, &paths.of_base)),
