@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::histogram::SHORT_LIFE_NS;
-use super::{Code, Figures, Site, StackId, wrappers};
+use super::{Code, Estimate, Figures, Function, Site, StackId, wrappers};
+
+/// A function and, if that is nameless, its nearest caller with a name.
+pub type Identity<'a> = (&'a str, Option<&'a str>);
 
 #[derive(Clone, Default)]
 pub struct Caller<'a> {
+    pub identity: Identity<'a>,
     /// The function, and then its callers for as long as all its stacks agree.
     pub chain: Vec<&'a str>,
     pub figures: Figures,
     /// Blocks that were freed within [`SHORT_LIFE_NS`].
-    pub short_lived: f64,
+    pub short_lived: Estimate,
 }
 
 impl Caller<'_> {
@@ -50,26 +54,54 @@ pub fn brief(name: &str) -> String {
 
 /// In order of name.
 pub fn gather<'a, 'b>(code: &'a Code, sites: impl Iterator<Item = &'b Site>) -> Vec<Caller<'a>> {
-    let mut by_stack = BTreeMap::<StackId, Caller>::new();
+    let mut by_stack = BTreeMap::<StackId, (Figures, Estimate)>::new();
     for site in sites {
         let sum = by_stack.entry(site.stack).or_default();
-        sum.figures += site.figures;
-        let short = site.lifetimes.iter().filter(|bucket| bucket.high <= SHORT_LIFE_NS);
-        sum.short_lived += short.map(|bucket| bucket.count).sum::<f64>();
+        sum.0 += site.figures;
+        sum.1 += short_lived(site);
     }
-    let mut by_name = BTreeMap::<&str, Caller>::new();
-    for (stack, sum) in by_stack {
-        let functions: Vec<_> = code.functions_of(stack).collect();
-        let chain = functions[wrappers::count(&functions)..].iter().map(|it| it.name.as_str());
-        let caller = by_name
-            .entry(chain.clone().next().unwrap_or_default())
-            .or_insert_with(|| Caller { chain: chain.clone().collect(), ..Caller::default() });
+    let mut callers = BTreeMap::<Identity, Caller>::new();
+    for (stack, (figures, short_lived)) in by_stack {
+        let functions = telling_part(code.functions_of(stack).collect());
+        let chain = functions.iter().map(|function| function.name.as_str());
+        let identity = identity(&functions);
+        let new = || Caller { identity, chain: chain.clone().collect(), ..Caller::default() };
+        let caller = callers.entry(identity).or_insert_with(new);
         let shared = chain.zip(&caller.chain).take_while(|(name, known)| name == *known).count();
         caller.chain.truncate(shared);
-        caller.figures += sum.figures;
-        caller.short_lived += sum.short_lived;
+        caller.figures += figures;
+        caller.short_lived += short_lived;
     }
-    by_name.into_values().collect()
+    for Caller { identity: (_, named), chain, .. } in callers.values_mut() {
+        if let Some(named) = named.filter(|named| !chain.contains(named)) {
+            chain.extend(["…", named]);
+        }
+    }
+    callers.into_values().collect()
+}
+
+/// A stack without its wrappers and without the code that starts every program or thread.
+fn telling_part(mut stack: Vec<&Function>) -> Vec<&Function> {
+    let is_startup = |function: &&Function| {
+        function.name.starts_with("__libc_start_") || function.name == "start_thread"
+    };
+    let after_main =
+        stack.iter().rposition(|function| function.name == "main").map(|main| main + 1);
+    let end = after_main.or(stack.iter().position(is_startup).filter(|&end| end > 0));
+    stack.truncate(end.unwrap_or(stack.len()));
+    stack.split_off(wrappers::count(&stack))
+}
+
+fn identity<'a>(stack: &[&'a Function]) -> Identity<'a> {
+    let named = stack.iter().position(|function| !function.is_nameless()).filter(|&at| at > 0);
+    (&stack[0].name, named.map(|at| stack[at].name.as_str()))
+}
+
+/// Its error is that of the same number of any of the site's blocks.
+fn short_lived(site: &Site) -> Estimate {
+    let short = site.lifetimes.iter().filter(|bucket| bucket.high <= SHORT_LIFE_NS);
+    let (value, all) = (short.map(|bucket| bucket.count).sum(), site.figures.allocated.count());
+    Estimate { value, variance: all.variance * value / all.value.max(value).max(1.0) }
 }
 
 /// The items with the greatest weights above zero, greatest first.

@@ -73,6 +73,13 @@ impl Estimate {
     }
 }
 
+impl AddAssign for Estimate {
+    fn add_assign(&mut self, other: Self) {
+        self.value += other.value;
+        self.variance += other.variance;
+    }
+}
+
 impl Sub for Estimate {
     type Output = Self;
 

@@ -1,7 +1,7 @@
 //! A profile on one screen.
 
 use super::callers::{self, Caller, heaviest};
-use super::{Amount, Bucket, Ending, Estimate, Metric, Process, Profile, histogram};
+use super::{Bucket, Ending, Estimate, Metric, Process, Profile, histogram};
 use crate::runner::output::{clipped, printable};
 use crate::runner::units::{self, Bytes, Count};
 
@@ -9,7 +9,7 @@ const TOP_SITES: usize = 6;
 const SHORT_LIST: usize = 3;
 const SIZES: usize = 4;
 /// What the figures in front of a site's name take.
-const FIGURE_COLUMNS: usize = 38;
+const FIGURE_COLUMNS: usize = 42;
 
 pub fn render(profile: &Profile) -> String {
     render_by(profile, Metric::default(), columns_of(std::io::stderr()))
@@ -56,23 +56,22 @@ pub fn conditions(profile: &Profile) -> String {
 fn totals(profile: &Profile) -> Vec<String> {
     let total = profile.total();
     let with_margin = |metric: Metric| {
-        let estimate = metric.of(&total);
-        let shown = format!("{} {}", metric.magnitude(estimate.value), estimate.relative_margin());
+        let (estimate, unit) =
+            (metric.of(&total), if metric == Metric::Count { " blocks" } else { "" });
+        let shown =
+            format!("{}{unit} {}", metric.magnitude(estimate.value), estimate.relative_margin());
         shown.trim_end().to_owned()
     };
     let largest = profile.processes.iter().max_by_key(|process| process.peak_bytes);
+    let unit = if profile.sample_bytes.is_some() { " usable" } else { "" };
     let peak = match largest {
         Some(Process { peak_bytes, pid, .. }) if profile.processes.len() > 1 => {
-            format!("Highest peak {} (pid {pid})", Bytes(*peak_bytes))
+            format!("Largest peak {}{unit} (pid {pid})", Bytes(*peak_bytes))
         }
-        _ => format!("Peak {}", Bytes(largest.map_or(0, |process| process.peak_bytes))),
+        _ => format!("Peak {}{unit}", Bytes(largest.map_or(0, |process| process.peak_bytes))),
     };
     vec![
-        format!(
-            "Allocated {} in {} blocks",
-            with_margin(Metric::Allocated),
-            with_margin(Metric::Count)
-        ),
+        format!("Allocated {} in {}", with_margin(Metric::Allocated), with_margin(Metric::Count)),
         format!("{peak}; live at the end {}", with_margin(Metric::Live)),
     ]
 }
@@ -98,18 +97,15 @@ fn sizes(profile: &Profile) -> Option<String> {
 }
 
 fn churn(profile: &Profile, callers: &[Caller], columns: usize) -> Vec<String> {
-    let short_lived: f64 = callers.iter().map(|caller| caller.short_lived).sum();
+    let short_lived = |caller: &Caller| caller.short_lived.value;
     let total = profile.total().allocated.count;
     let row = |caller: &&Caller| {
-        // The error is that of the same number of this caller's blocks.
-        let Amount { count, count_variance, .. } = caller.figures.allocated;
-        let variance = count_variance * caller.short_lived / count.max(caller.short_lived);
-        let blocks = Estimate { value: caller.short_lived, variance };
-        line(Metric::Count, blocks, total, "blocks", caller, columns)
+        let all = format!("of its {}", Metric::Count.magnitude(caller.figures.allocated.count));
+        line(Metric::Count, caller.short_lived, total, &all, caller, columns)
     };
-    let title =
-        format!("Short-lived churn: {} of blocks are freed within 1 ms", share(short_lived, total));
-    section(title, heaviest(callers, SHORT_LIST, |caller| caller.short_lived).iter().map(row))
+    let share = share(callers.iter().map(short_lived).sum(), total);
+    let title = format!("Short-lived churn: {share} of blocks are freed within 1 ms");
+    section(title, heaviest(callers, SHORT_LIST, short_lived).iter().map(row))
 }
 
 fn leaks(profile: &Profile, columns: usize) -> Vec<String> {
@@ -130,7 +126,7 @@ fn row(caller: &Caller, metric: Metric, total: f64, columns: usize) -> String {
     let amount = metric.amount(&caller.figures);
     let beside = match metric {
         Metric::Count => Metric::Allocated.magnitude(amount.bytes),
-        _ => format!("{}×", Metric::Count.magnitude(amount.count)),
+        _ => format!("{} blocks", Metric::Count.magnitude(amount.count)),
     };
     line(metric, metric.of(&caller.figures), total, &beside, caller, columns)
 }
@@ -144,7 +140,7 @@ fn line(
     columns: usize,
 ) -> String {
     format!(
-        "{:>11} {:<5} {:>4} {beside:>13}  {}",
+        "{:>11} {:<5} {:>4} {beside:>17}  {}",
         metric.magnitude(figure.value),
         figure.relative_margin().to_string(),
         share(figure.value, total),

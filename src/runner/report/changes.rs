@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Report;
 use super::paths::Pair;
 use crate::runner::output::{clipped, printable};
-use crate::runner::recording::callers::{self, brief, heaviest};
+use crate::runner::recording::callers::{self, Identity, brief, heaviest};
 use crate::runner::recording::{Estimate, Metric, Profile, summary};
 
 const ROWS: usize = 10;
@@ -29,7 +29,7 @@ pub fn render(report: &Report, base: &Profile, columns: usize) -> String {
     lines.push(format!("\nLargest changes in {}{none}", metric.title()));
     let name_columns = columns.saturating_sub(FIGURE_COLUMNS).max(20);
     lines.extend(
-        largest.iter().map(|(name, pair)| row(metric, pair, &clipped(&brief(name), name_columns))),
+        largest.iter().map(|(name, pair)| row(metric, pair, &clipped(&label(*name), name_columns))),
     );
     if base.sample_bytes.or(report.profile.sample_bytes).is_some() {
         lines.push("~ marks a change that sampling alone could explain.".into());
@@ -38,15 +38,22 @@ pub fn render(report: &Report, base: &Profile, columns: usize) -> String {
     lines.join("\n") + "\n"
 }
 
-fn by_caller<'a>(profile: &'a Profile, base: &'a Profile) -> Vec<(&'a str, Pair)> {
+fn by_caller<'a>(profile: &'a Profile, base: &'a Profile) -> Vec<(Identity<'a>, Pair)> {
     let mut pairs = BTreeMap::<_, Pair>::new();
     for caller in callers::gather(&profile.code, profile.sites()) {
-        pairs.entry(caller.chain[0]).or_default().now = caller.figures;
+        pairs.entry(caller.identity).or_default().now = caller.figures;
     }
     for caller in callers::gather(&base.code, base.sites()) {
-        pairs.entry(caller.chain[0]).or_default().base = caller.figures;
+        pairs.entry(caller.identity).or_default().base = caller.figures;
     }
     pairs.into_iter().collect()
+}
+
+fn label((function, named_caller): Identity) -> String {
+    match named_caller {
+        Some(caller) => format!("{function} under {}", brief(caller)),
+        None => brief(function),
+    }
 }
 
 pub fn change(metric: Metric, pair: &Pair) -> Estimate {

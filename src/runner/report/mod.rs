@@ -3,6 +3,8 @@
 mod capped;
 mod changes;
 mod folded;
+#[cfg(test)]
+mod fuzz;
 mod json;
 mod page;
 mod paths;
@@ -85,9 +87,6 @@ pub fn execute(args: Args) -> Result<i32> {
         base: args.base.as_deref().map(|base| args.load(base)).transpose()?,
         metric: args.metric,
     };
-    if format != Format::Text {
-        report.base.iter_mut().chain([&mut report.profile]).for_each(paths::give_dropped_a_site);
-    }
     if matches!(format, Format::Folded | Format::Pprof) {
         report.caveats().iter().for_each(|caveat| output::warn(output::printable(caveat)));
     }
@@ -136,7 +135,10 @@ impl Args {
 }
 
 impl Report {
-    fn render(&self, format: Format) -> Result<Vec<u8>> {
+    fn render(&mut self, format: Format) -> Result<Vec<u8>> {
+        if format != Format::Text {
+            self.base.iter_mut().chain([&mut self.profile]).for_each(paths::give_dropped_a_site);
+        }
         let columns = summary::columns_of(io::stdout());
         match (format, &self.base) {
             (Format::Text, None) => {

@@ -1,6 +1,6 @@
 // The heap over time and the histograms, as SVG.
 
-const PLOT = { height: 200, left: 62, right: 22, top: 10, bottom: 24 };
+const PLOT = { height: 200, left: 62, right: 26, top: 10, bottom: 24 };
 const TICK_PIXELS = 64;
 
 function shape(tag, attributes, ...children) {
@@ -59,6 +59,8 @@ function addedTimelines(processes) {
   return points.filter(([time], at) => at + 1 < points.length && points[at + 1][0] > time);
 }
 
+const asSteps = (points) => points.flatMap((point, at) => (at ? [[point[0], points[at - 1][1]], point] : [point]));
+
 function drawTimeline(now, base) {
   const holder = byId("timeline");
   const greatest = (at) => [...now, ...base].reduce((most, point) => Math.max(most, point[at]), 1);
@@ -69,22 +71,23 @@ function drawTimeline(now, base) {
   for (let time = 0; time <= end; time += step) tick(time / end, time ? duration(time) : "0");
   const corners = (points) => points.map(([time, live]) => `${x(time / end)},${y(live)}`).join(" ");
   svg.append(
-    shape("polygon", { class: "area", points: corners([[now[0][0], 0], ...now, [now.at(-1)[0], 0]]) }),
-    shape("polyline", { class: "curve base", points: corners(base) }),
-    shape("polyline", { class: "curve", points: corners(now) }),
+    shape("polygon", { class: "area", points: corners([[now[0][0], 0], ...asSteps(now), [now.at(-1)[0], 0]]) }),
+    shape("polyline", { class: "curve base", points: corners(asSteps(base)) }),
+    shape("polyline", { class: "curve", points: corners(asSteps(now)) }),
   );
   explain(box("target", 0, 1, PLOT.top), (event) => {
     const at = ((event.clientX - svg.getBoundingClientRect().left - PLOT.left) / inner) * end;
-    const [time, live] = now.reduce((a, b) => (Math.abs(b[0] - at) < Math.abs(a[0] - at) ? b : a));
-    return `${bytes(live)} live after ${duration(time)}`;
+    const point = at <= now.at(-1)[0] && now.findLast(([time]) => time <= at);
+    return `${bytes(point ? point[1] : 0)} live after ${duration(Math.max(at, 0))}`;
   });
 }
 
-// `kind` names both the holder and the sites' list of [power of two, count].
-function drawHistogram(kind, sites, show) {
+// `kind` names both the holder and the sites' list of [power of two, count]. A bar spans
+// `doublings` of those.
+function drawHistogram(kind, doublings, sites, show) {
   const bars = Array.from({ length: 65 }, () => ({ now: 0, base: 0 }));
   for (const site of sites) {
-    for (const [power, blocks] of site[kind]) bars[power][site.isBase ? "base" : "now"] += blocks;
+    for (const [power, blocks] of site[kind]) bars[Math.ceil(power / doublings)][site.isBase ? "base" : "now"] += blocks;
   }
   const heights = bars.map((bar) => Math.max(bar.now, bar.base));
   if (!heights.some(Boolean)) return showNothing(byId(kind));
@@ -92,15 +95,15 @@ function drawHistogram(kind, sites, show) {
   const shown = bars.slice(first, heights.findLastIndex(Boolean) + 2);
   const total = shown.reduce((sum, bar) => sum + bar.now, 0);
   const { y, inner, tick, box } = plot(byId(kind), Math.max(...heights), decimalStep, briefCount);
-  const stride = Math.ceil((shown.length * (TICK_PIXELS - 12)) / inner);
+  const stride = Math.ceil((shown.length * TICK_PIXELS) / inner);
   shown.forEach((bar, at) => {
     const part = (fraction) => (at + fraction) / shown.length;
     // A few blocks among millions must not look like none.
     const top = (blocks) => (blocks ? Math.min(y(blocks), y(0) - 1.5) : y(0));
-    const limit = show(2 ** (first + at));
+    const limit = show(2 ** (doublings * (first + at)));
     if (data.base) box("mark base", part(0.1), part(0.5), top(bar.base));
     box("mark", part(data.base ? 0.5 : 0.1), part(0.9), top(bar.now));
-    if (at % stride === 0) tick(part(0.5), limit);
+    if (at % stride === 0) tick(part(0.5), `≤${limit}`);
     const earlier = data.base ? `\n${count(bar.base)} in the base` : "";
     explain(box("target", part(0), part(1), PLOT.top), () =>
       `Up to ${limit}\n${count(bar.now)} blocks, ${percent(bar.now, total)}${earlier}`);

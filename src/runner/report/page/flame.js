@@ -1,7 +1,7 @@
 // The flame graph. It grows downwards, and only frames wide enough to see are worked out.
 
 const ROW_PIXELS = 20;
-const LEAST_PIXELS = 1.5;
+const LEAST_PIXELS = 2.5;
 const LABEL_PIXELS = 24;
 
 // The sites whose stacks begin with the same names.

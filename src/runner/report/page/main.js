@@ -74,13 +74,14 @@ function drawTable(focus, scope) {
 
 function drawCharts({ now, base }, focus, scope) {
   const grey = data.base ? "; the base is grey" : "";
-  const what = now.length === 1 ? `Live bytes; the peak was ${bytes(now[0].peakBytes)}` : "Live bytes, all processes added up";
+  const unit = data.profile.isSampled ? "Usable bytes" : "Requested bytes";
+  const what = now.length === 1 ? `${unit}; the peak was ${bytes(now[0].peakBytes)}` : `${unit}, added over processes`;
   byId("timeline-caption").textContent = what + grey;
   byId("sizes-caption").textContent = `Blocks by requested size${scope}${grey}`;
   byId("lifetimes-caption").textContent = `Freed blocks by age${scope}${grey}`;
   drawTimeline(addedTimelines(now), addedTimelines(base));
-  drawHistogram("sizes", focus.sites, bytes);
-  drawHistogram("lifetimes", focus.sites, duration);
+  drawHistogram("sizes", 1, focus.sites, bytes);
+  drawHistogram("lifetimes", 2, focus.sites, duration);
 }
 
 function update(changes) {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::Report;
 use super::paths::{PathId, Paths};
 use crate::runner::html;
+use crate::runner::output::printable;
 use crate::runner::recording::callers::brief;
 use crate::runner::recording::{Bucket, Ending, Metric, Profile, Short, histogram, summary};
 
@@ -33,9 +34,11 @@ struct Data<'a> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Run<'a> {
     command: String,
     conditions: String,
+    is_sampled: bool,
     processes: Vec<Process<'a>>,
 }
 
@@ -65,7 +68,7 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
         profile: run(&report.profile, &paths.of_profile),
         base: report.base.as_ref().map(|base| run(base, &paths.of_base)),
     })?;
-    let title = html::escape(&report.profile.command_line());
+    let title = html::escape(&printable(&report.profile.command_line()));
     let scripts = SCRIPTS.join("\n");
     let page = format!(
         "<!doctype html>
@@ -104,7 +107,8 @@ fn run<'a>(profile: &'a Profile, path_of: &[PathId]) -> Run<'a> {
         }
     });
     let (command, conditions) = (profile.command_line(), summary::conditions(profile));
-    Run { command, conditions, processes: processes.collect() }
+    let is_sampled = profile.sample_bytes.is_some();
+    Run { command, conditions, is_sampled, processes: processes.collect() }
 }
 
 /// Counts by the least `n` for which the values are at most 2^n. An open bucket follows its `low`.
