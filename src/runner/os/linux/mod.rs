@@ -10,6 +10,7 @@ pub mod job;
 pub mod libraries;
 pub mod lineage;
 mod loader_cache;
+pub mod members;
 mod preload;
 pub mod privileges;
 pub mod process_tree;
