@@ -3,6 +3,7 @@
 
 /// Marks a place that an indirect branch may land on.
 pub const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+pub const CALL: u8 = 0xe8;
 pub const RET: u8 = 0xc3;
 pub const FAR_JUMP_BYTES: usize = 12;
 
@@ -48,7 +49,7 @@ pub struct Branch {
 impl Branch {
     pub fn read(window: Window, address: u64) -> Option<Self> {
         let (form, distance) = match window {
-            [0xe8, distance @ .., _] => (Form::Call, distance),
+            [CALL, distance @ .., _] => (Form::Call, distance),
             [0xe9, distance @ .., _] => (Form::Jump, distance),
             [0x0f, opcode @ 0x80..=0x8f, distance @ ..] => (Form::JumpIf(opcode), distance),
             [0xff, 0x15, distance @ ..] => (Form::CallThroughSlot, distance),

@@ -1,7 +1,7 @@
 //! Checks a plan against a library's code and rewrites its sites. Nothing here calls out, since the
 //! library cannot run while its code is writable.
 
-use crate::protocol::plan::x86::{self, Branch, Window};
+use crate::protocol::plan::x86::{self, Branch, Form, Window};
 use crate::protocol::plan::{Plan, Route, Shortcut};
 
 /// Where a route leads, counted from the library's load address. Zero leaves the route alone.
@@ -20,7 +20,7 @@ impl Code<'_> {
             let stub = route.stub;
             (stub == 0 || x86::stub_slot(self.from(stub), stub.into()) == Some(route.slot.into()))
                 && self.has_shortcut(&route, plan)
-                && sites.all(|site| self.branch(site).is_some_and(|branch| takes(branch, &route)))
+                && sites.all(|site| self.calls(site, stub) || self.takes(site, &route))
         })
     }
 
@@ -43,13 +43,15 @@ impl Code<'_> {
     }
 
     fn patch(&mut self, site: u32, target: Target, shortcut: Shortcut) -> Option<()> {
-        let form = self.branch(site)?.form;
         let offset = site.checked_sub(self.address)? as usize;
         let window: &mut Window = self.bytes.get_mut(offset..)?.first_chunk_mut()?;
-        *window = match shortcut {
-            Shortcut::Inline(body) if form.is_call() => body.replace(*window, form),
-            _ => x86::direct(*window, form, (target - i64::from(site)) as i32),
-        };
+        let distance = (target - i64::from(site)) as i32;
+        match (shortcut, window) {
+            (Shortcut::None, [x86::CALL, operand @ .., _]) => {
+                *operand = distance.wrapping_sub(Form::Call.len() as i32).to_le_bytes();
+            }
+            (_, window) => *window = rewritten(*window, distance, shortcut)?,
+        }
         Some(())
     }
 
@@ -66,8 +68,18 @@ impl Code<'_> {
             Shortcut::None => true,
             Shortcut::Inline(body) => body.starts(self.from(entry())),
             Shortcut::Forward(index) => (self.branch(entry()).zip(plan.route(index)))
-                .is_some_and(|(branch, onward)| branch.form.is_jump() && takes(branch, &onward)),
+                .is_some_and(|(branch, onward)| branch.form.is_jump() && follows(branch, &onward)),
         }
+    }
+
+    /// Nearly every site is a plain call, which is quicker to compare than to decode.
+    fn calls(&self, site: u32, stub: u32) -> bool {
+        let expected = stub.wrapping_sub(site).wrapping_sub(Form::Call.len() as u32).to_le_bytes();
+        matches!(self.from(site).first_chunk::<6>(), Some(&[x86::CALL, distance @ .., _]) if distance == expected && stub != 0)
+    }
+
+    fn takes(&self, site: u32, route: &Route) -> bool {
+        self.branch(site).is_some_and(|branch| follows(branch, route))
     }
 
     fn branch(&self, address: u32) -> Option<Branch> {
@@ -80,7 +92,16 @@ impl Code<'_> {
     }
 }
 
-fn takes(branch: Branch, route: &Route) -> bool {
+#[inline(never)]
+fn rewritten(window: Window, distance: i32, shortcut: Shortcut) -> Option<Window> {
+    let form = Branch::read(window, 0)?.form;
+    Some(match shortcut {
+        Shortcut::Inline(body) if form.is_call() => body.replace(window, form),
+        _ => x86::direct(window, form, distance),
+    })
+}
+
+fn follows(branch: Branch, route: &Route) -> bool {
     if branch.form.uses_slot() {
         branch.operand == route.slot.into()
     } else {
@@ -147,7 +168,7 @@ mod tests {
     }
 
     /// The three call sites after patching, and how many were changed.
-    fn rewritten(targets: [Target; 3]) -> ([Vec<u8>; 3], u64) {
+    fn patched(targets: [Target; 3]) -> ([Vec<u8>; 3], u64) {
         let (file, mut bytes) = (plan_file(), library());
         let plan = Plan::read(&file, &[]).unwrap();
         let mut code = Code { address: START, bytes: &mut bytes };
@@ -163,14 +184,14 @@ mod tests {
     #[test]
     fn shortcuts_are_taken_into_the_librarys_own_functions() {
         let (sites, count) =
-            rewritten([0x9000, DEFINITIONS[TINY].into(), DEFINITIONS[WRAPPER].into()]);
+            patched([0x9000, DEFINITIONS[TINY].into(), DEFINITIONS[WRAPPER].into()]);
         assert_eq!(sites, [call(OUTSIDE, 0x9000), TINY_BODY.into(), call(WRAPPER, 0x9000)]);
         assert_eq!(count, 3);
     }
 
     #[test]
     fn interposed_functions_are_called() {
-        let (sites, _) = rewritten([0x9000, 0xa000, 0xb000]);
+        let (sites, _) = patched([0x9000, 0xa000, 0xb000]);
         assert_eq!(sites, [call(OUTSIDE, 0x9000), call(TINY, 0xa000), call(WRAPPER, 0xb000)]);
     }
 
@@ -178,7 +199,7 @@ mod tests {
     fn unknown_and_distant_targets_keep_their_stubs() {
         let wrapper = DEFINITIONS[WRAPPER];
         for distant in [1 << 32, -(1 << 31), Target::MIN] {
-            let (sites, count) = rewritten([distant, 0, wrapper.into()]);
+            let (sites, count) = patched([distant, 0, wrapper.into()]);
             let kept = [OUTSIDE, TINY].map(|function| call(function, stub(function)));
             assert_eq!((&sites[..2], &sites[2], count), (&kept[..], &call(WRAPPER, wrapper), 1));
         }
