@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -175,6 +175,26 @@ fn a_child_asks_for_a_plan_and_the_next_run_has_it() {
     let subject = Subject::new();
     subject.run_after("").assert_stood_aside("no-plan");
     subject.run_after("").assert_patched_except(&[]);
+}
+
+#[test]
+fn requests_for_what_is_no_library_are_dropped() {
+    let subject = Subject::new().planned();
+    let (folder, library) = (subject.cache.path(), fs::read(&subject.library).unwrap());
+    let cut = &library[..library.len() / 2];
+    // Another build ID, so that the plan of the whole library stays.
+    let owner = cut.windows(8).position(|bytes| bytes == b"\x03\0\0\0GNU\0").unwrap();
+    fs::write(folder.join("cut"), [&cut[..owner + 8], b"other", &cut[owner + 13..]].concat())
+        .unwrap();
+    fs::write(folder.join("text"), "hello").unwrap();
+    command("mkfifo").arg(folder.join("pipe")).succeeds();
+    let links = ["cut", "text", "pipe", "gone", "plans"].map(|name| {
+        let link = folder.join(format!("plans/{name}.wanted"));
+        symlink(folder.join(name), &link).unwrap();
+        link
+    });
+    subject.run().assert_patched_except(&[]);
+    assert!(!links.iter().any(|link| link.is_symlink()));
 }
 
 #[test]
