@@ -24,7 +24,7 @@ fn bad_options_are_refused_before_the_program_runs() {
         (&["--exact", "--sample-bytes=1K"][..], 2, "cannot be used with"),
         (&["--sample-bytes=0"], 2, "between 1 B and 1 GiB"),
         (&["--sample-bytes=often"], 2, "expected a size"),
-        (&["--table-size=1T"], 2, "between 64 KiB and 32 GiB"),
+        (&["--table-size=1T"], 2, "between 128 KiB and 32 GiB"),
         (&["-o", "/no/such/folder/profile"], 125, "cannot write"),
     ] {
         let outcome = mishim(["profile"]).args(options).args(["echo", "ran"]).exits_with(status);
@@ -78,11 +78,12 @@ fn a_handler_may_allocate_while_its_thread_is_in_the_profiler() {
 }
 
 #[test]
-fn a_tight_limit_on_address_space_is_left_to_the_program() {
+fn a_limit_on_address_space_is_left_to_the_program() {
     let program = build("profile_heap.c", &[]);
-    let arguments = ["-c", r#"ulimit -v 400000; exec "$0" phases"#, program.to_str().unwrap()];
-    record(&[], "sh", &arguments).outcome.says("the profiler could not start");
-    assert_eq!(record(&["--table-size=1M"], "sh", &arguments).sum("kept", "live").0, 1);
+    let arguments = ["-c", r#"ulimit -v 150000; exec "$0" phases"#, program.to_str().unwrap()];
+    for mode in ["--exact", "--sample-bytes=256K"] {
+        assert_eq!(record(&[mode], "sh", &arguments).sum("at_peak", "peak"), (1, 50 << 20));
+    }
 }
 
 #[test]

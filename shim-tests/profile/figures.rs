@@ -159,7 +159,7 @@ fn the_profile_survives_any_ending() {
 fn full_tables_lose_stacks_but_no_count() {
     let whole = heap(EXACT, &["branches"]);
     assert_eq!(whole.sites_in("kept").len(), 1 << 14);
-    let cramped = heap(&["--exact", "--table-size=64K"], &["branches"]);
+    let cramped = heap(&["--exact", "--table-size=128K"], &["branches"]);
     assert!((1..1 << 14).contains(&cramped.sites_in("kept").len()));
     assert_eq!(cramped.report["total"]["allocated"], whole.report["total"]["allocated"]);
     cramped.outcome.says("--table-size");
@@ -167,7 +167,7 @@ fn full_tables_lose_stacks_but_no_count() {
 
 #[test]
 fn blocks_beyond_the_limit_are_reported_as_not_followed() {
-    let profile = heap(&["--exact", "--table-size=64K"], &["hoard"]);
+    let profile = heap(&["--exact", "--table-size=128K"], &["hoard"]);
     let untracked = number(&profile.processes()[0]["untracked"]["count"]);
     assert!(untracked > 0);
     assert_eq!(profile.sum("kept", "live").0 + untracked, 20_000);

@@ -63,7 +63,7 @@ static void all_at_once(char **plugins) {
 }
 
 int main(int, char **arguments) {
-    alarm(120);
+    alarm(60);
     std::string scenario = arguments[1];
     if (scenario == "in-turn")
         for (int round = 0; round < 100; round++) use_plugin(arguments[2 + round % 2]);

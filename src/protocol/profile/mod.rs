@@ -8,6 +8,7 @@ pub mod classes;
 pub mod clock;
 pub mod timeline;
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
@@ -161,13 +162,35 @@ impl Frame {
     }
 }
 
-const MODULES_OFFSET: usize = size_of::<Header>() + PROCESSES * size_of::<Process>();
-const BINS_OFFSET: usize =
-    (MODULES_OFFSET + MODULES * size_of::<Module>()).next_multiple_of(EXTENSION_ALIGNMENT);
+const PROCESSES_OFFSET: usize = EXTENSION_ALIGNMENT;
+const MODULES_OFFSET: usize =
+    (PROCESSES_OFFSET + PROCESSES * size_of::<Process>()).next_multiple_of(EXTENSION_ALIGNMENT);
+const BINS_OFFSET: usize = MODULES_OFFSET + MODULES * size_of::<Module>();
 
 /// The length of an extension that has `table_bytes` for bins and frames, half for each.
 pub const fn extension_bytes(table_bytes: usize) -> usize {
-    BINS_OFFSET + table_bytes.next_multiple_of(EXTENSION_ALIGNMENT)
+    BINS_OFFSET + table_bytes.next_multiple_of(2 * EXTENSION_ALIGNMENT)
+}
+
+/// Where the tables lie behind the header, in bytes. Each starts on a page boundary.
+pub struct Layout {
+    pub processes: Range<usize>,
+    pub modules: Range<usize>,
+    pub bins: Range<usize>,
+    pub frames: Range<usize>,
+}
+
+impl Layout {
+    /// None for a length that [`extension_bytes`] never gives.
+    pub fn of(length: usize) -> Option<Self> {
+        let half = length.checked_sub(BINS_OFFSET)? / 2;
+        half.is_multiple_of(EXTENSION_ALIGNMENT).then_some(Self {
+            processes: PROCESSES_OFFSET..MODULES_OFFSET,
+            modules: MODULES_OFFSET..BINS_OFFSET,
+            bins: BINS_OFFSET..BINS_OFFSET + half,
+            frames: BINS_OFFSET + half..length,
+        })
+    }
 }
 
 /// The tables of a mapped extension.
@@ -183,19 +206,16 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     /// None if the memory is too short or not aligned to 64 bytes.
     pub fn new(memory: &'a [AtomicU64]) -> Option<Self> {
-        let split = |words: &'a [AtomicU64], bytes: usize| words.split_at_checked(bytes / 8);
-        let (header, rest) = split(memory, size_of::<Header>())?;
-        let (processes, rest) = split(rest, MODULES_OFFSET - size_of::<Header>())?;
-        let (modules, rest) = split(rest, BINS_OFFSET - MODULES_OFFSET)?;
-        let (bins, frames) = split(rest, size_of_val(rest) / 2)?;
+        let layout = Layout::of(size_of_val(memory))?;
+        let part = |bytes: Range<usize>| memory.get(bytes.start / 8..bytes.end / 8);
         // SAFETY: these types consist of atomic integers, for which any bytes are valid.
         unsafe {
             Some(Self {
-                header: entries(header)?.first()?,
-                processes: entries(processes)?,
-                modules: entries(modules)?.get(..MODULES)?,
-                bins: entries(bins)?,
-                frames,
+                header: entries(memory)?.first()?,
+                processes: entries(part(layout.processes)?)?,
+                modules: entries(part(layout.modules)?)?,
+                bins: entries(part(layout.bins)?)?,
+                frames: part(layout.frames)?,
             })
         }
     }

@@ -11,8 +11,7 @@ use crate::runner::recording::{CodeBuilder, Ending, Process, Profile, Symbolizer
 use crate::runner::stats::{ProcessStats, Snapshot};
 use crate::runner::units::Count;
 
-const NEVER_STARTED: &str = "the profiler could not start; under a limit on address space, try a \
-                             smaller --table-size";
+const NEVER_STARTED: &str = "the profiler could not start, so nothing was recorded";
 const STOPPED: &str = "the program forbade what the profiler needs, so later calls are missing";
 const BYPASSED: &str = "another malloc comes before the shim's, so nothing was recorded";
 

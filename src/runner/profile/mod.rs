@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// The limit on the memory for stacks [default: 256M, or 1G with --exact]
-    #[arg(long, value_name = "SIZE", value_parser = size_within(64 << 10..=32 << 30))]
+    #[arg(long, value_name = "SIZE", value_parser = size_within(128 << 10..=32 << 30))]
     table_size: Option<u64>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]

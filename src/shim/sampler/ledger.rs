@@ -3,9 +3,10 @@
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::odds;
+use super::shared::Shared;
 use super::table::Value;
 use crate::protocol::profile::classes::lifetime_class;
-use crate::protocol::profile::{Bin, Process, View, Weight};
+use crate::protocol::profile::{Bin, Process, Weight};
 
 /// What the exact counters say of the heap, in usable bytes.
 #[derive(Clone, Copy, Default)]
@@ -17,7 +18,7 @@ pub struct Level {
 /// A sampled profile takes the heap's size, and so the moment of its peak, from the counters. The
 /// samples' own highest sum would be the moment at which they were luckiest, and overstate it.
 pub struct Ledger {
-    bins: &'static [Bin],
+    shared: &'static Shared,
     process: &'static Process,
     owner: u32,
     interval: u64,
@@ -28,19 +29,19 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn open(
-        shared: View<'static>,
+        shared: &'static Shared,
         index: usize,
         interval: u64,
         now: u64,
         level: Level,
     ) -> Option<Self> {
-        let process = shared.processes.get(index)?;
+        let process = shared.processes.first(index + 1)?.last()?;
         if interval != 0 {
             process.inherited_bytes.store(level.live, Relaxed);
         }
         process.started_ns.store(now.max(1), Release);
-        let (bins, owner) = (shared.bins, index as u32 + 1);
-        Some(Self { bins, process, owner, interval, started_ns: now, live_bytes: 0 })
+        let owner = index as u32 + 1;
+        Some(Self { shared, process, owner, interval, started_ns: now, live_bytes: 0 })
     }
 
     pub fn mark_stopped(&self) {
@@ -130,7 +131,7 @@ impl Ledger {
 
     #[inline(always)]
     fn bin_to_change(&self, block: Value) -> Option<&Bin> {
-        let bin = self.bins.get(block.index as usize)?;
+        let bin = self.shared.bins.mapped().get(block.index as usize)?;
         let peak_number = self.process.peak_number.load(Relaxed);
         if bin.peak_number.load(Relaxed) != peak_number {
             bin.at_peak.set(bin.live.get());

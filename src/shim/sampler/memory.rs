@@ -37,7 +37,7 @@ fn map(bytes: usize) -> Option<NonNull<u8>> {
 }
 
 /// # Safety
-/// The items are the whole of a mapping, and nothing refers to them.
+/// The items came from [`zeroed`], and nothing refers to them.
 pub unsafe fn release<T>(start: *mut T, count: usize) {
     // SAFETY: the caller vouches for the range.
     let _ = unsafe { sys::unmap(start.addr(), count * size_of::<T>()) };

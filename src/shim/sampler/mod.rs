@@ -9,19 +9,20 @@ mod lock;
 mod memory;
 mod odds;
 mod recorder;
+mod shared;
 mod table;
 mod unwind;
 
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicPtr, AtomicU64, compiler_fence};
+use core::sync::atomic::{AtomicPtr, compiler_fence};
 
 use ledger::Level;
 use recorder::Recorder;
+use shared::Shared;
 
 use super::session::Extension;
-use super::{counters, report, sys, thread};
-use crate::protocol::profile::{self, View};
+use super::{counters, report, thread};
 
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(core::ptr::null_mut());
 
@@ -38,29 +39,12 @@ pub struct PerThread {
 /// Call this on the main thread. If anything fails, the process runs without the profiler.
 #[cold]
 pub fn start(extension: &Extension) {
-    let Some(index) = report::index() else { return };
-    let Some(words) = map(extension) else { return };
-    let recorder = View::new(words)
-        .filter(|shared| shared.header.magic.load(Acquire) == profile::MAGIC)
-        .and_then(|shared| Recorder::new(shared, index, &local().stack))
-        .and_then(memory::keep);
-    if let Some(recorder) = recorder {
+    let begin = || {
+        let (index, shared) = (report::index()?, memory::keep(Shared::map(extension)?)?);
+        memory::keep(Recorder::new(shared, index, &local().stack)?)
+    };
+    if let Some(recorder) = begin() {
         RECORDER.store(core::ptr::from_ref(recorder).cast_mut(), Release);
-    } else {
-        // SAFETY: nothing that refers to it was kept.
-        unsafe { memory::release(words.as_ptr().cast_mut(), words.len()) };
-    }
-}
-
-fn map(&Extension { ref file, offset, length }: &Extension) -> Option<&'static [AtomicU64]> {
-    // Under a limit on address space, the program's own needs come first.
-    (length != 0 && length as u64 <= sys::limit(libc::RLIMIT_AS) / 4).then_some(())?;
-    let base = file.map_shared(offset, length).ok()?;
-    // SAFETY: that is what was just mapped, and any bytes are valid atomics. The advice only keeps
-    // a core dump from filling the sparse tables.
-    unsafe {
-        let _ = sys::call(libc::SYS_madvise, [base, length, libc::MADV_DONTDUMP as usize]);
-        Some(core::slice::from_raw_parts(base as *const AtomicU64, length / 8))
     }
 }
 

@@ -3,17 +3,18 @@
 //! One lock guards a process's tables. Its holder calls nothing but the kernel, so it cannot
 //! deadlock, and nothing takes it around a fork: the child throws away all that it guards.
 
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::ledger::{Ledger, Level};
 use super::lock::Lock;
 use super::odds::Random;
+use super::shared::Shared;
 use super::table::{Table, Value};
 use super::unwind::{self, Bounds, Known, Learner, Registers, Walker};
+use crate::protocol::profile::MAX_SAMPLE_BYTES;
 use crate::protocol::profile::classes::size_class;
 use crate::protocol::profile::clock::Clock;
-use crate::protocol::profile::{MAX_SAMPLE_BYTES, View};
+use crate::shim::sys;
 
 /// In place of a bin's index: the block's stack found no room.
 const NO_BIN: u32 = u32::MAX - 1;
@@ -29,7 +30,7 @@ pub struct Recorder {
     places: Table,
     block_limit: u64,
     clock: Clock,
-    shared: View<'static>,
+    shared: &'static Shared,
     walker: Walker,
     guarded: Lock<Guarded>,
 }
@@ -51,17 +52,14 @@ struct Trace {
 
 impl Recorder {
     /// Call this on the main thread, with its `bounds`.
-    pub fn new(shared: View<'static>, index: usize, bounds: &Bounds) -> Option<Self> {
+    pub fn new(shared: &'static Shared, index: usize, bounds: &Bounds) -> Option<Self> {
         let header = shared.header;
         let interval = header.sample_bytes.load(Relaxed).min(MAX_SAMPLE_BYTES);
         let (first_tick, tick_length) = (&header.first_tick, &header.tick_length);
         let clock =
             Clock { first_tick: first_tick.load(Relaxed), tick_length: tick_length.load(Relaxed) };
-        // A bucket spans so few bytes that less than one in a hundred holds a sample.
-        let power = interval.max(1).ilog2();
-        let blocks = Table::new(power.max(13) - 7, 32u32.saturating_sub(power).clamp(18, 24))?;
-        let cache_bits = if power < 14 { 16 } else { 12 };
-        let (places, walker) = (Table::new(0, cache_bits + 2)?, Walker::new(cache_bits, bounds)?);
+        let (blocks, places) = tables(interval)?;
+        let walker = Walker::new(if interval < 16 << 10 { 16 } else { 12 }, bounds)?;
         let guarded = Lock::new(Guarded {
             learner: Learner::new(shared)?,
             random: Random::new(header.seed.load(Relaxed), index as u64),
@@ -198,8 +196,11 @@ impl Recorder {
     /// Two threads may each make one for the same key. The runner adds them up.
     #[cold]
     fn new_bin(&self, key: u64, trace: Trace, size: u64, bounds: &Bounds) -> Option<u32> {
-        let (index, bins) = claim(self.shared.bins, &self.shared.header.bins_claimed, 1)?;
-        let (bin, known) = (bins.first()?, self.guarded.with(|_| self.places.get(trace.hash)));
+        let Shared { bins, header, .. } = self.shared;
+        let (claimed, known) = self
+            .guarded
+            .with(|_| (bins.claim(&header.bins_claimed, 1), self.places.get(trace.hash)));
+        let (index, [bin]) = claimed? else { return None };
         let first_frame = known.map(|stack| stack.index).or_else(|| self.write(trace, bounds))?;
         self.guarded.with(|guarded| {
             guarded.ledger.open_bin(bin, first_frame, trace.depth, size);
@@ -213,8 +214,9 @@ impl Recorder {
 
     /// Walks the stack a second time, straight into the shared table.
     fn write(&self, trace: Trace, bounds: &Bounds) -> Option<u32> {
+        let Shared { frames, header, .. } = self.shared;
         let (first, frames) =
-            claim(self.shared.frames, &self.shared.header.frames_claimed, trace.depth)?;
+            self.guarded.with(|_| frames.claim(&header.frames_claimed, trace.depth))?;
         let mut frames = frames.iter();
         self.walker.walk(
             trace.start,
@@ -226,9 +228,15 @@ impl Recorder {
     }
 }
 
-fn claim<'a, T>(all: &'a [T], claimed: &AtomicU64, count: u32) -> Option<(u32, &'a [T])> {
-    let first = u32::try_from(claimed.fetch_add(count.into(), Relaxed)).ok()?;
-    Some((first, all.get(first as usize..)?.get(..count as usize)?))
+/// The tables of blocks and of places.
+fn tables(interval: u64) -> Option<(Table, Table)> {
+    let power = interval.max(1).ilog2();
+    // Under a limit on address space, the program's own needs come first.
+    let affordable_bits = (sys::limit(libc::RLIMIT_AS) >> 8).max(1 << 14).ilog2();
+    let bucket_bits = 32u32.saturating_sub(power).clamp(18, 24).min(affordable_bits);
+    // A bucket spans so few bytes that less than one in a hundred holds a sample.
+    let blocks = Table::new(power.max(13) - 7, bucket_bits, bucket_bits - 7)?;
+    Some((blocks, Table::new(0, bucket_bits - 5, 12)?))
 }
 
 #[inline(always)]

@@ -9,9 +9,8 @@ use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, fence};
 
 use super::memory::{self, Zeroable};
 
-/// 4 MiB of nodes.
-const CHUNK: usize = 1 << 17;
-const CHUNKS: usize = 1 << 13;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+const CHUNKS: usize = 1 << 14;
 const NONE: u32 = 0;
 
 #[derive(Clone, Copy, Default)]
@@ -45,6 +44,7 @@ pub struct Table {
     buckets: &'static [AtomicU32],
     shift: u32,
     chunks: &'static [AtomicPtr<Node>],
+    chunk_bits: u32,
     changing: Changing,
 }
 
@@ -59,10 +59,10 @@ struct Changing {
 }
 
 impl Table {
-    /// Chooses a key's bucket by its `bits` bits from `shift` up.
-    pub fn new(shift: u32, bits: u32) -> Option<Self> {
+    /// Chooses a key's bucket by its `bits` bits from `shift` up. Nodes are mapped in chunks.
+    pub fn new(shift: u32, bits: u32, chunk_bits: u32) -> Option<Self> {
         let (buckets, chunks) = (memory::zeroed(1 << bits)?, memory::zeroed(CHUNKS)?);
-        Some(Self { buckets, shift, chunks, changing: Changing::default() })
+        Some(Self { buckets, shift, chunks, chunk_bits, changing: Changing::default() })
     }
 
     pub fn length(&self) -> u64 {
@@ -139,10 +139,15 @@ impl Table {
         unsafe { memory::zero(self.buckets) };
         for chunk in self.chunks.iter().take_while(|chunk| !chunk.load(Relaxed).is_null()) {
             // SAFETY: no bucket leads into the chunk any more, and this is the only thread.
-            unsafe { memory::release(chunk.swap(null_mut(), Relaxed), CHUNK) };
+            unsafe { memory::release(chunk.swap(null_mut(), Relaxed), self.chunk_length()) };
         }
         let Changing { version, last_new, first_spare, length } = &self.changing;
         [version, last_new, first_spare, length].iter().for_each(|word| word.store(0, Relaxed));
+    }
+
+    #[inline(always)]
+    fn chunk_length(&self) -> usize {
+        1 << self.chunk_bits
     }
 
     #[inline(always)]
@@ -155,9 +160,10 @@ impl Table {
     #[inline(always)]
     fn node(&self, number: u32) -> Option<&Node> {
         let index = number.checked_sub(1)? as usize;
-        let chunk = core::ptr::NonNull::new(self.chunks.get(index / CHUNK)?.load(Acquire))?;
-        // SAFETY: a chunk holds CHUNK nodes, and stays mapped while it is listed.
-        Some(unsafe { chunk.add(index % CHUNK).as_ref() })
+        let chunk =
+            core::ptr::NonNull::new(self.chunks.get(index >> self.chunk_bits)?.load(Acquire))?;
+        // SAFETY: a chunk holds that many nodes, and stays mapped while it is listed.
+        Some(unsafe { chunk.add(index % self.chunk_length()).as_ref() })
     }
 
     /// A key's node, and the link that leads to it.
@@ -184,8 +190,8 @@ impl Table {
     #[inline(always)]
     fn new_node(&self) -> Option<(u32, &Node)> {
         let used = self.changing.last_new.load(Relaxed);
-        if (used as usize).is_multiple_of(CHUNK) {
-            self.add_chunk(used as usize / CHUNK)?;
+        if (used as usize).is_multiple_of(self.chunk_length()) {
+            self.add_chunk(used as usize >> self.chunk_bits)?;
         }
         self.changing.last_new.store(used + 1, Relaxed);
         Some((used + 1, self.node(used + 1)?))
@@ -193,8 +199,9 @@ impl Table {
 
     #[cold]
     fn add_chunk(&self, position: usize) -> Option<()> {
-        let (place, nodes) = (self.chunks.get(position)?, memory::zeroed::<Node>(CHUNK)?);
-        if position > 0 {
+        let (place, nodes) =
+            (self.chunks.get(position)?, memory::zeroed::<Node>(self.chunk_length())?);
+        if position > 0 && size_of_val(nodes) >= HUGE_PAGE_BYTES {
             memory::prefer_huge_pages(nodes);
         }
         place.store(nodes.as_ptr().cast_mut(), Release);

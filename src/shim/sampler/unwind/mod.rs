@@ -21,7 +21,8 @@ use rule::Rule;
 pub use stack::Bounds;
 use stack::Stack;
 
-use crate::protocol::profile::{Frame, MAX_DEPTH, View};
+use crate::protocol::profile::{Frame, MAX_DEPTH};
+use crate::shim::sampler::shared::Shared;
 
 /// Marks the shim's own frames, which no stack shows.
 const OWN: Frame = Frame(u64::MAX);
@@ -82,7 +83,7 @@ fn address(bounds: &Bounds) -> usize {
 }
 
 impl Learner {
-    pub fn new(shared: View<'static>) -> Option<Self> {
+    pub fn new(shared: &'static Shared) -> Option<Self> {
         Some(Self { modules: Modules::new(shared)? })
     }
 

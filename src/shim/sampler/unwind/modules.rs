@@ -7,8 +7,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::image::Image;
 use super::link_map::List;
-use crate::protocol::profile::{self, BUILD_ID_BYTES, Frame, PATH_BYTES, View};
+use crate::protocol::profile::{self, BUILD_ID_BYTES, Frame, PATH_BYTES};
 use crate::shim::sampler::kernel;
+use crate::shim::sampler::shared::Shared;
 use crate::shim::sys;
 
 const REMEMBERED: usize = 64;
@@ -29,7 +30,7 @@ impl Module {
 }
 
 pub struct Modules {
-    shared: View<'static>,
+    shared: &'static Shared,
     program: Image,
     program_index: Option<usize>,
     libraries: Option<&'static List>,
@@ -40,7 +41,7 @@ pub struct Modules {
 }
 
 impl Modules {
-    pub fn new(shared: View<'static>) -> Option<Self> {
+    pub fn new(shared: &'static Shared) -> Option<Self> {
         let program = Image::of_program()?;
         let mut path = [0; PATH_BYTES];
         let program_index = publish(shared, program_path(&mut path), program.build_id());
@@ -100,7 +101,7 @@ fn in_working_folder<'a>(name: &[u8], buffer: &'a mut [u8]) -> Option<&'a [u8]> 
 }
 
 /// The index of this module's shared entry, which any process may have written.
-fn publish(shared: View, path: &[u8], build_id: &[u8]) -> Option<usize> {
+fn publish(shared: &Shared, path: &[u8], build_id: &[u8]) -> Option<usize> {
     let path = path.get(..PATH_BYTES).unwrap_or(path);
     let build_id = if build_id.len() <= BUILD_ID_BYTES { build_id } else { &[] };
     let holds = |stored: &[AtomicU8], length: u32, bytes: &[u8]| {
@@ -112,13 +113,16 @@ fn publish(shared: View, path: &[u8], build_id: &[u8]) -> Option<usize> {
             && holds(&entry.build_id, entry.build_id_length.load(Relaxed), build_id)
     };
     let claimed = &shared.header.modules_claimed;
-    shared.modules.iter().take(claimed.load(Relaxed) as usize).position(is_same).or_else(|| {
-        let index = claimed.fetch_add(1, Relaxed) as usize;
-        let entry = shared.modules.get(index)?;
+    let known = shared
+        .modules
+        .first(claimed.load(Relaxed) as usize)
+        .unwrap_or_else(|| shared.modules.mapped());
+    known.iter().position(is_same).or_else(|| {
+        let (index, [entry]) = shared.modules.claim(claimed, 1)? else { return None };
         let bytes = entry.path.iter().zip(path).chain(entry.build_id.iter().zip(build_id));
         bytes.for_each(|(to, &from)| to.store(from, Relaxed));
         entry.build_id_length.store(build_id.len() as u32, Relaxed);
         entry.path_length.store(path.len() as u32, Release);
-        Some(index)
+        Some(index as usize)
     })
 }
