@@ -7,7 +7,10 @@
 #[allow(dead_code, reason = "the runner uses the rest")]
 mod protocol;
 
-#[cfg(preload)]
+#[cfg(all(preload, target_os = "linux"))]
+mod shim;
+#[cfg(all(preload, target_os = "macos"))]
+#[path = "shim/macos/mod.rs"]
 mod shim;
 
 // The parts of the shim that need no host process, for their unit tests.

@@ -208,6 +208,20 @@ impl<'a> Settings<'a> {
         Ok(())
     }
 
+    /// The settings that ask for something which macOS does not have.
+    pub fn lacking_on_macos(&self) -> impl Iterator<Item = Key> {
+        let usual = Self::DEFAULT;
+        let asked = [
+            (Key::HugePages, self.huge_pages != usual.huge_pages),
+            // mimalloc always starts at once there.
+            (Key::StartAfter, ![0, usual.start_after].contains(&self.start_after)),
+            (Key::RepointLibc, self.repoint_libc != usual.repoint_libc),
+            (Key::Boost, self.boosts != usual.boosts),
+            (Key::ZoneModel, self.zone_model != usual.zone_model),
+        ];
+        asked.into_iter().filter_map(|(key, is_asked)| is_asked.then_some(key))
+    }
+
     /// Whether `only` and `except` let a program through, given the paths it is known by.
     pub fn selects(&self, paths: &[&[u8]]) -> bool {
         let names = |entries| {
@@ -243,6 +257,15 @@ mod tests {
             let expected = format!("MISHIM_{}", key.name().replace('-', "_").to_uppercase());
             assert_eq!(key.declaration().variable, expected);
         }
+    }
+
+    #[test]
+    fn macos_lacks_only_what_is_asked_for() {
+        let mut settings = Settings { stats: true, start_after: 0, ..Settings::DEFAULT };
+        assert_eq!(settings.lacking_on_macos().next(), None);
+        settings.set(Key::Boost, "on").unwrap();
+        settings.set(Key::HugePages, "always").unwrap();
+        assert!(settings.lacking_on_macos().eq([Key::HugePages, Key::Boost]));
     }
 
     #[test]

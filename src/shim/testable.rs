@@ -14,3 +14,6 @@ mod odds;
 mod zone;
 #[path = "zone_model/table.rs"]
 mod zone_table;
+
+#[path = "macos/entry.rs"]
+mod macos_entry;

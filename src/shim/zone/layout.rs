@@ -10,6 +10,9 @@ pub const VERSION: c_uint = 10;
 /// Mach's `boolean_t`.
 pub type Boolean = c_int;
 
+/// A field's structure and name in C, its offset and its size.
+pub type Field = (&'static str, &'static str, usize, usize);
+
 /// Declares structures whose fields have the names that they have in C.
 macro_rules! structures {
     ($($name:ident = $in_c:literal { $($field:ident: $kind:ty,)* } $($rest:ident: $padding:ty)?;)*) => {
@@ -19,9 +22,8 @@ macro_rules! structures {
             pub struct $name { $(pub $field: $kind,)* $(pub $rest: $padding,)? }
         )*
 
-        /// Each field's structure and name in C, its offset and its size.
         #[allow(dead_code, reason = "read by the build script")]
-        pub const FIELDS: &[(&str, &str, usize, usize)] = &[$($(
+        pub const FIELDS: &[Field] = &[$($(
             ($in_c, stringify!($field), core::mem::offset_of!($name, $field), size_of::<$kind>()),
         )*)*];
     };

@@ -6,7 +6,7 @@ mod callbacks;
 pub mod heap;
 pub mod layout;
 pub mod promotion;
-mod statistics;
+pub mod statistics;
 mod stats_layout;
 #[cfg(test)]
 pub mod test_host;

@@ -35,6 +35,11 @@ pub fn foreign_block(size: usize) -> *mut u8 {
     unsafe { libc::memset(libc::malloc(size), 0x5a, size) }.cast()
 }
 
+pub fn holds(block: *mut u8, length: usize, byte: u8) -> bool {
+    // SAFETY: the tests pass live blocks of at least that length.
+    unsafe { std::slice::from_raw_parts(block, length) }.iter().all(|&found| found == byte)
+}
+
 pub struct TestHost;
 
 impl Host for TestHost {

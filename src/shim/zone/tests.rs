@@ -2,10 +2,9 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each test keeps libmalloc's contract")]
 
 use std::ptr::null_mut;
-use std::slice::from_raw_parts;
 
 use super::layout::{Introspection, Statistics};
-use super::test_host::{COUNTING, Seen, TestHost, foreign_block, seen};
+use super::test_host::{COUNTING, Seen, TestHost, foreign_block, holds, seen};
 use super::{Event, Shared, Zone, heap};
 
 static SHARED: Shared = Shared::new(Zone::of_mimalloc::<TestHost>());
@@ -18,10 +17,6 @@ macro_rules! call {
 
 fn introspection() -> &'static Introspection {
     unsafe { &*(*SHARED.get()).introspect }
-}
-
-fn holds(block: *mut u8, length: usize, byte: u8) -> bool {
-    unsafe { from_raw_parts(block, length) }.iter().all(|&found| found == byte)
 }
 
 #[test]

@@ -15,7 +15,10 @@ pub const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
 const SEPARATORS: &[u8] = b" :";
 
 pub fn embedded_library(_: &Settings) -> Embedded {
-    Embedded { file_name: "libmishim.so", content: include_bytes!(env!("MISHIM_EMBEDDED_LIBRARY")) }
+    Embedded {
+        file_name: "libmishim.so",
+        content: include_bytes!(concat!(env!("OUT_DIR"), "/libmishim.so")),
+    }
 }
 
 pub fn preload_entries(list: &OsStr) -> impl Iterator<Item = &OsStr> {

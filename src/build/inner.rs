@@ -1,0 +1,48 @@
+//! The inner Cargo run, which compiles this same package as the library.
+
+use std::process::Command;
+use std::{env, fs};
+
+use crate::{out_dir, variable};
+
+/// Set for the inner run, where it turns on `cfg(preload)`.
+pub const VARIANT: &str = "MISHIM_BUILD_PRELOAD";
+
+/// No constructor, no advice of its own, no sampler of its own.
+pub const MIMALLOC_OPTIONS: &[&str] =
+    &["MI_PRIM_HAS_PROCESS_ATTACH=1", "MI_NO_THP=1", "MI_PROFILE=0"];
+
+/// Builds one variant as `OUT_DIR/file_name`. `defines` are further `NAME=VALUE`s for mimalloc.
+pub fn build(variant: &str, file_name: &str, defines: &[String]) {
+    for input in ["src/lib.rs", "src/protocol", "src/shim", "Cargo.lock"] {
+        println!("cargo:rerun-if-changed={input}");
+    }
+    let target = variable("TARGET");
+    let folder = out_dir().join("preload");
+    let status = Command::new(variable("CARGO"))
+        .args(["rustc", "--lib", "--crate-type=cdylib", "--locked", "--profile=shim"])
+        .args(["--no-default-features", "--features=shim", "--target", &target, "--target-dir"])
+        .arg(&folder)
+        .env(VARIANT, variant)
+        .env("MIMALLOC_DEFINES", [MIMALLOC_OPTIONS.join(" "), defines.join(" ")].join(" "))
+        .env("CARGO_ENCODED_RUSTFLAGS", rustflags())
+        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .expect("cannot start Cargo to build the preload library");
+    assert!(status.success(), "building the preload library failed");
+
+    let result = out_dir().join(file_name);
+    let built = folder.join(target).join("shim/libmishim");
+    fs::copy(built.with_extension(result.extension().unwrap_or_default()), result)
+        .expect("cannot copy the preload library");
+}
+
+/// The user's choice of processor and linker. Coverage, sanitizers and the like would break a
+/// library that has no runtime.
+fn rustflags() -> String {
+    let all = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default().replace("-C\x1f", "-C");
+    let kept = ["-Ctarget-cpu", "-Clinker", "--remap-path-prefix="];
+    let flags = all.split('\x1f').filter(|flag| kept.iter().any(|start| flag.starts_with(start)));
+    flags.collect::<Vec<_>>().join("\x1f")
+}

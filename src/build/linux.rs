@@ -1,0 +1,50 @@
+//! The library for Linux with glibc.
+
+#[path = "../runner/os/linux/instruments/build.rs"]
+mod instruments;
+#[allow(dead_code, reason = "only the list of facts is needed here")]
+#[path = "../shim/mimalloc/layout.rs"]
+mod layout;
+
+use crate::{System, assertions, inner, variable};
+
+pub const SYSTEM: System = System { build, configure };
+
+/// What mimalloc gets from src/shim/mimalloc/ in place of libc.
+const HOOKS: &[&str] = &[
+    "mmap",
+    "munmap",
+    "mprotect",
+    "madvise",
+    "syscall",
+    "prctl",
+    "clock_gettime",
+    "environ",
+    "sleep",
+    "pthread_atfork",
+    "pthread_key_create",
+    "pthread_setspecific",
+];
+const FILE_HOOKS: &[&str] = &["open", "read", "close", "access"];
+
+fn build() {
+    instruments::build();
+    inner::build("linux", "libmishim.so", &renamings());
+}
+
+fn renamings() -> Vec<String> {
+    let files = if variable("CARGO_CFG_TARGET_ARCH") == "x86_64" { &[] } else { FILE_HOOKS };
+    let hooks = HOOKS.iter().chain(files).map(|name| format!("{name}=mishim_{name}"));
+    let errno = "__errno_location=mishim_errno_location".to_owned();
+    let identities =
+        ["getuid", "geteuid", "getgid", "getegid"].map(|name| format!("{name}=mishim_identity"));
+    hooks.chain(identities).chain([errno]).collect()
+}
+
+fn configure(_variant: &str) {
+    assertions::check(&["mimalloc/types.h", "arena/bitmap.h"], assertions::owned(layout::FACTS));
+    let flags = ["-z,defs", "-z,now", "-z,nodelete", "-z,initfirst", "-soname,libmishim.so"];
+    for flag in flags {
+        println!("cargo:rustc-link-arg=-Wl,{flag}");
+    }
+}

@@ -1,0 +1,42 @@
+//! The libraries for macOS. dyld reads a library's tuples at launch, so each mode has its own.
+
+#[allow(dead_code, reason = "only the list of fields is needed here")]
+#[path = "../shim/zone/layout.rs"]
+mod layout;
+
+use crate::{System, assertions, inner};
+
+pub const SYSTEM: System = System { build, configure };
+
+fn file_name(mode: &str) -> String {
+    format!("libmishim-{mode}.dylib")
+}
+
+fn build() {
+    for mode in ["interpose", "zone", "both"] {
+        inner::build(mode, &file_name(mode), &[]);
+    }
+}
+
+fn configure(mode: &str) {
+    if mode != "zone" {
+        println!("cargo:rustc-cfg=interposing");
+    }
+    if mode != "interpose" {
+        println!("cargo:rustc-cfg=promoting");
+    }
+    assertions::check(&["malloc/malloc.h"], layout::FIELDS.iter().flat_map(facts_of_field));
+    // Otherwise the library would carry the path of the build folder.
+    println!("cargo:rustc-link-arg=-Wl,-install_name,@rpath/{}", file_name(mode));
+}
+
+fn facts_of_field(&(structure, field, offset, size): &layout::Field) -> Vec<assertions::Fact> {
+    // Its name depends on the compiler's support for blocks, and its neighbours fix its place.
+    if field == "enumerate_discharged_pointers" {
+        return Vec::new();
+    }
+    vec![
+        (format!("offsetof({structure}, {field})"), offset),
+        (format!("sizeof((({structure}*)0)->{field})"), size),
+    ]
+}

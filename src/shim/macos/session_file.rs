@@ -1,0 +1,18 @@
+//! The shared memory behind a session: finding the runner's, or making one's own.
+
+use super::sys::{self, File};
+use super::text::Text;
+use crate::protocol::session::NAME_PREFIX;
+
+/// Opens the object whose ID is `address`, and gives its length too. macOS sizes such an object
+/// only once, so it cannot shrink.
+pub fn open(address: &[u8]) -> Option<(File, usize)> {
+    let name = Text::<64>::of(format_args!("/{NAME_PREFIX}{}", str::from_utf8(address).ok()?));
+    let file = File::open(name.as_c_str()).ok()?;
+    file.length().ok().map(|length| (file, length))
+}
+
+/// Maps zeros for a session of one process.
+pub fn map_alone(bytes: usize) -> Option<usize> {
+    sys::map_zeros(bytes).ok()
+}
