@@ -15,7 +15,8 @@ pub fn program(name: &str) -> PathBuf {
 /// usual ones and name libraries. The result has the source's name without its extension.
 pub fn compile(file: &Path, flags: &[&str]) -> PathBuf {
     let mut hasher = DefaultHasher::new();
-    (fs::read(file).unwrap(), headers_beside(file), flags).hash(&mut hasher);
+    (fs::read(file).unwrap(), headers_beside(file), flags, std::env::var_os("CC"))
+        .hash(&mut hasher);
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{:016x}", hasher.finish()));
     let output = folder.join(file.file_stem().unwrap());
     if output.exists() {

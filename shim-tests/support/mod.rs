@@ -7,6 +7,7 @@ pub mod postgres;
 pub mod subject;
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -17,7 +18,16 @@ use tempfile::TempDir;
 
 pub const RUNNER: &str = env!("CARGO_BIN_EXE_mishim");
 /// Where mimalloc's blocks lie, so that an address shows whose block it is.
-pub const WINDOW: std::ops::Range<u64> = 0x2000_0000_0000..0x3000_0000_0000;
+pub static WINDOW: LazyLock<Range<u64>> = LazyLock::new(|| {
+    // SAFETY: getauxval has no preconditions.
+    window_near(unsafe { libc::getauxval(libc::AT_RANDOM) })
+});
+
+/// The window of a process whose stack is there: just above a quarter of its address space.
+pub fn window_near(stack: u64) -> Range<u64> {
+    let quarter = stack.next_power_of_two() / 4;
+    quarter..quarter + quarter / 2
+}
 
 /// A command that the settings of whoever runs the tests do not reach.
 pub fn command(program: impl AsRef<OsStr>) -> Command {

@@ -8,7 +8,7 @@ mod pg_json;
 use std::ffi::OsString;
 
 use super::launch::Environment;
-use crate::protocol::boost::{Boost, Boosts};
+use crate::protocol::boost::{Boost, Boosts, Outcome};
 
 /// What the runner has to say about a boost before launch.
 pub struct Note {
@@ -23,6 +23,12 @@ pub struct Note {
 /// readied stands aside with a note.
 pub fn prepare(boosts: Boosts, command: &[OsString], environment: &mut Environment) -> Vec<Note> {
     let prepare_one = |boost| match boost {
+        Boost::DirectCalls | Boost::PgJson if !cfg!(target_arch = "x86_64") => Some(Note {
+            boost,
+            text: format!("stands aside: {}", Outcome::WrongProcessor.reason()),
+            // A bare `--boost` asks for whatever applies.
+            urgent: boosts != Boosts::USUAL,
+        }),
         Boost::DirectCalls => direct_calls::prepare(command, environment),
         Boost::FaultAhead => None,
         Boost::BuiltinPages => builtin_pages::prepare(command, environment),

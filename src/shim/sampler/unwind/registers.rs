@@ -99,6 +99,12 @@ mod processor {
 
     /// Takes off the signature of pointer authentication.
     pub fn code_address(return_address: usize) -> usize {
-        return_address & ((1 << 48) - 1)
+        let mut address = return_address;
+        // SAFETY: this is `xpaclri`, which knows the size of the address space and changes only
+        // x30. A processor without pointer authentication skips it.
+        unsafe {
+            asm!("hint #7", inout("x30") address, options(pure, nomem, nostack, preserves_flags))
+        };
+        address
     }
 }
