@@ -20,6 +20,7 @@ mod profile;
 mod real_programs;
 mod report;
 mod run;
+mod self_test;
 mod settings;
 mod setup;
 mod stress;

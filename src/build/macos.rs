@@ -26,6 +26,8 @@ fn configure(mode: &str) {
         println!("cargo:rustc-cfg=promoting");
     }
     assertions::check(&["malloc/malloc.h"], layout::FIELDS.iter().flat_map(facts_of_field));
+    // The `libc` crate asks for libiconv, which every program would then have to load.
+    println!("cargo:rustc-link-arg=-Wl,-dead_strip_dylibs");
     // Otherwise the library would carry the path of the build folder.
     println!("cargo:rustc-link-arg=-Wl,-install_name,@rpath/{}", file_name(mode));
 }

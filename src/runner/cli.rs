@@ -3,7 +3,9 @@
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use super::{compare, doctor, lib_command, output, profile, report, run, setup, top, tune};
+use super::{
+    compare, doctor, lib_command, output, profile, report, run, self_test, setup, top, tune,
+};
 
 /// Speeds up programs without rebuilding them, shows how they allocate, and proves whether it helped
 #[derive(Parser)]
@@ -23,6 +25,8 @@ enum Command {
     Top(top::Args),
     /// Check the machine, a command or a running process
     Doctor(doctor::Args),
+    /// Check that the library works on this machine
+    SelfTest(self_test::Args),
     /// Make a choice of settings permanent
     Setup(setup::Args),
     /// Print the library's path, or install it
@@ -43,6 +47,7 @@ pub fn execute() -> Result<i32> {
         Command::Report(args) => report::execute(args),
         Command::Top(args) => top::execute(args),
         Command::Doctor(args) => doctor::execute(args),
+        Command::SelfTest(args) => self_test::execute(args),
         Command::Setup(args) => setup::execute(args),
         Command::Lib(args) => lib_command::execute(args),
         Command::Completions { shell } => {

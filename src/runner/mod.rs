@@ -1,18 +1,18 @@
 //! The runner: one module a command, above the modules that they share.
+#![cfg_attr(
+    target_os = "macos",
+    allow(dead_code, unused_imports, reason = "the commands that only Linux has use the rest")
+)]
 
 pub mod cli;
 
 mod compare;
 mod doctor;
 mod lib_command;
-mod profile;
 mod report;
 mod run;
-mod setup;
-mod top;
-mod tune;
+mod self_test;
 
-mod boost;
 mod cache;
 mod choices;
 mod config_file;
@@ -31,3 +31,17 @@ mod setting_args;
 mod stats;
 mod supervise;
 mod units;
+
+// Only Linux has these. On macOS each has a stand-in that refuses by name.
+#[cfg(target_os = "linux")]
+mod boost;
+#[cfg(target_os = "linux")]
+mod profile;
+#[cfg(target_os = "linux")]
+mod setup;
+#[cfg(target_os = "linux")]
+mod top;
+#[cfg(target_os = "linux")]
+mod tune;
+#[cfg(target_os = "macos")]
+use os::absent::{boost, profile, setup, top, tune};

@@ -30,6 +30,9 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<i32> {
+    if args.wait_all {
+        super::os::require("--wait-all")?;
+    }
     let choices = args.settings.choices()?;
     let settings = choices.settings();
     let json_file = args.stats_json.as_deref().map(OutputFile::check).transpose()?;

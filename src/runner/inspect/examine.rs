@@ -88,7 +88,9 @@ fn judge(subject: Subject) -> Result<Vec<Finding>> {
     let source = Source::open(subject.executable)?;
     match source.read_up_to(0, 8)?.as_slice() {
         [0x7f, b'E', b'L', b'F', ..] => elf::judge(&Elf::read(source)?, subject),
-        head if macho::has_magic(head) => macho::judge(&source, subject.executable),
+        head if macho::has_magic(head) => {
+            macho::judge(&source, subject.executable, os::MAC_PROCESSOR)
+        }
         [] => bail!("it is empty"),
         [b'M', b'Z', ..] => bail!("it is a Windows program"),
         [0xca, 0xfe, 0xba, 0xbe, ..] => bail!("it is a Java class; check the java command instead"),

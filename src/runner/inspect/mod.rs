@@ -19,6 +19,6 @@ pub use checkup::Checkup;
 pub use examine::{Depth, Subject, examine, examine_file};
 pub use finding::{Finding, Severity};
 pub use library_access::closed_library;
-pub use macho::PREDICTION;
+pub use macho::{Cpu, PREDICTION};
 pub use resolve::{Resolved, locate, resolve};
 pub use source::Source;

@@ -6,8 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 static OPEN: AtomicBool = AtomicBool::new(false);
 static COUNTING: AtomicBool = AtomicBool::new(false);
 
-/// Whether interposed calls get their new blocks from mimalloc.
-#[cfg(interposing)]
+/// Whether the library has taken the place of the system's heap.
 #[inline(always)]
 pub fn is_open() -> bool {
     OPEN.load(Relaxed)

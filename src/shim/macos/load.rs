@@ -103,6 +103,11 @@ fn begin_counting(environment: Environment, wanted: HeapState) {
 }
 
 extern "C" fn at_exit() {
+    // A program with an allocator of its own, as rustc has, may have promoted that one after ours.
+    let is_displaced = !cfg!(interposing) && gate::is_open() && Zones.first() != ZONE.get();
+    if let Some(record) = report::record().filter(|_| is_displaced) {
+        record.shadowed.store(1, core::sync::atomic::Ordering::Relaxed);
+    }
     report::final_memory();
     if session::is_alone() {
         exit_summary::print();

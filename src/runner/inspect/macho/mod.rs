@@ -10,8 +10,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use object::macho::{CS_REQUIRE_LV, CS_RESTRICT, CS_RUNTIME};
-pub use reader::has_magic;
-use reader::{Cpu, Slice};
+use reader::Slice;
+pub use reader::{Cpu, has_magic};
 
 use super::Severity::{Error, Harmful, Info, NoEffect};
 use super::examine::file_name;
@@ -21,17 +21,20 @@ use super::{Finding, Source};
 pub const PREDICTION: &str = "macos-prediction";
 const OTHER_BUILD: &str = "use another build of it, such as one compiled locally";
 
-pub fn judge(source: &Source, path: &Path) -> Result<Vec<Finding>> {
+/// On a Mac, `ours` is the one processor for which the runner has libraries.
+pub fn judge(source: &Source, path: &Path, ours: Option<Cpu>) -> Result<Vec<Finding>> {
     let name = file_name(path);
     let mut findings = Vec::new();
-    let slices = launchable(reader::slices(source)?);
+    let slices = preferring(ours, launchable(reader::slices(source)?));
     let is_set_id = path.metadata()?.mode() & 0o6000 != 0;
     for slice in &slices {
         let name = match slices.len() {
             1 => name.clone(),
             _ => format!("{name} ({})", slice.cpu.name()),
         };
-        findings.extend(obstacle(slice, &name, is_set_id));
+        findings.extend(
+            obstacle(slice, &name, is_set_id).or_else(|| lack_of_library(slice, &name, ours?)),
+        );
     }
     findings.push(Info.finding(
         PREDICTION,
@@ -66,6 +69,28 @@ fn launchable(mut slices: Vec<Slice>) -> Vec<Slice> {
         Cpu::Other => !has_several,
     });
     slices
+}
+
+/// The slices that a Mac with this processor would pick, if it has any of its own.
+fn preferring(ours: Option<Cpu>, mut slices: Vec<Slice>) -> Vec<Slice> {
+    let is_native = |slice: &Slice| {
+        ours == Some(slice.cpu) || (ours, slice.cpu) == (Some(Cpu::Arm64), Cpu::Arm64e)
+    };
+    if slices.iter().any(is_native) {
+        slices.retain(is_native);
+    }
+    slices
+}
+
+fn lack_of_library(slice: &Slice, name: &str, ours: Cpu) -> Option<Finding> {
+    let (theirs, ours) = (slice.cpu.name(), ours.name());
+    (theirs != ours).then(|| {
+        Harmful.finding(
+            "other-processor",
+            format!("{name} is {theirs} and this mishim is {ours}, so dyld would abort it"),
+            format!("use a build of it for {ours}, or a build of mishim for {theirs}"),
+        )
+    })
 }
 
 fn obstacle(slice: &Slice, name: &str, is_set_id: bool) -> Option<Finding> {
@@ -114,5 +139,24 @@ fn restriction(slice: &Slice) -> Option<(&'static str, &'static str)> {
         ))
     } else {
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mac_judges_only_the_slice_that_it_would_run() {
+        let verdicts = |ours, cpus: &[Cpu]| {
+            let slices = cpus.iter().map(|&cpu| Slice { cpu, ..Slice::default() }).collect();
+            let verdict = |slice: Slice| (slice.cpu, lack_of_library(&slice, "it", ours).is_some());
+            preferring(Some(ours), slices).into_iter().map(verdict).collect::<Vec<_>>()
+        };
+        let universal = [Cpu::Arm64, Cpu::X86_64];
+        assert_eq!(verdicts(Cpu::Arm64, &universal), [(Cpu::Arm64, false)]);
+        assert_eq!(verdicts(Cpu::X86_64, &universal), [(Cpu::X86_64, false)]);
+        assert_eq!(verdicts(Cpu::Arm64, &[Cpu::X86_64]), [(Cpu::X86_64, true)]);
+        assert_eq!(verdicts(Cpu::Arm64, &[Cpu::Arm64e, Cpu::X86_64]), [(Cpu::Arm64e, true)]);
     }
 }

@@ -16,6 +16,7 @@ pub mod privileges;
 pub mod process_tree;
 pub mod proof;
 pub mod rivals;
+pub mod self_test;
 pub mod session_file;
 pub mod signals;
 
@@ -24,3 +25,11 @@ pub use preload::*;
 
 /// The end of this system's Rust target names.
 pub const RUST_PLATFORM: &str = "unknown-linux-gnu";
+
+/// The one processor for which this runner carries macOS libraries.
+pub const MAC_PROCESSOR: Option<crate::runner::inspect::Cpu> = None;
+
+/// Fails unless this system has the option of that name. Linux has them all.
+pub fn require(_option: &str) -> anyhow::Result<()> {
+    Ok(())
+}

@@ -4,39 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::protocol::residency::kib_field;
-
-/// Processor time in seconds, and page faults.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Work {
-    pub user: f64,
-    pub system: f64,
-    pub minor_faults: u64,
-    pub major_faults: u64,
-}
-
-impl Work {
-    pub fn seconds(self) -> f64 {
-        self.user + self.system
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            user: self.user + other.user,
-            system: self.system + other.system,
-            minor_faults: self.minor_faults + other.minor_faults,
-            major_faults: self.major_faults + other.major_faults,
-        }
-    }
-
-    pub fn since(self, earlier: Self) -> Self {
-        Self {
-            user: (self.user - earlier.user).max(0.0),
-            system: (self.system - earlier.system).max(0.0),
-            minor_faults: self.minor_faults.saturating_sub(earlier.minor_faults),
-            major_faults: self.major_faults.saturating_sub(earlier.major_faults),
-        }
-    }
-}
+pub use crate::runner::os::common::Work;
+use crate::runner::os::common::with_descendants;
 
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -101,14 +70,8 @@ impl Member {
 pub(super) fn descendants(root: u32) -> Vec<Member> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let mut others: Vec<_> = pids.filter_map(Member::read).collect();
-    let mut tree: Vec<_> = others.extract_if(.., |other| other.parent == root).collect();
-    let mut next = 0;
-    while let Some(parent) = tree.get(next).map(|member| member.pid) {
-        tree.extend(others.extract_if(.., |other| other.parent == parent));
-        next += 1;
-    }
-    tree
+    let all = pids.filter_map(Member::read).collect();
+    with_descendants(all, |member| member.parent == root, |member| (member.pid, member.parent))
 }
 
 #[cfg(test)]

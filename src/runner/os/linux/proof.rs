@@ -18,14 +18,9 @@ use super::process_tree::Member;
 use super::{PRELOAD_VARIABLE, huge_pages, instruments};
 use crate::runner::inspect::elf::{Elf, Target};
 use crate::runner::launch::Environment;
+pub use crate::runner::os::common::{Proof, is_launcher};
 
 const TUNABLES: &str = "GLIBC_TUNABLES";
-
-/// Programs that mostly start others, so that their `malloc` says little about the command.
-const LAUNCHERS: &[&str] = &[
-    "sh", "dash", "bash", "zsh", "ksh", "mksh", "fish", "env", "time", "timeout", "nice", "ionice",
-    "nohup", "setsid", "stdbuf", "taskset", "chrt", "numactl", "xargs", "setpriv", "runuser",
-];
 
 /// What a candidate says about its allocator.
 pub enum Claim {
@@ -63,12 +58,6 @@ impl Claim {
         };
         Some(format!("{} {fault}", library.display()))
     }
-}
-
-pub struct Proof {
-    pub active: bool,
-    /// Why not, or else which programs went past the allocator.
-    pub remark: Option<String>,
 }
 
 /// Gathers the evidence from one run.
@@ -192,10 +181,6 @@ struct Program {
     /// Why it did not use the allocator, if it did not.
     reason: String,
     seconds: f64,
-}
-
-pub fn is_launcher(name: &str) -> bool {
-    LAUNCHERS.contains(&name)
 }
 
 fn file_name(path: &Path) -> String {

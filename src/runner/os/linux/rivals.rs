@@ -1,9 +1,8 @@
 //! The allocators that `compare` knows by name, each at its best setting for huge pages.
 
-use std::path::PathBuf;
-
 use super::allocators::{self, KNOWN};
 use super::proof;
+pub use crate::runner::os::common::Rival;
 
 pub const NAMES: &[&str] = &["glibc-huge", "mimalloc", "jemalloc", "tcmalloc"];
 /// Another name for `system`.
@@ -11,12 +10,6 @@ pub const SYSTEM_ALIAS: &str = "glibc";
 
 /// The padding makes the heap grow in steps that huge pages can fill.
 const HUGE_TUNABLES: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432";
-
-pub struct Rival {
-    /// None for the system's allocator with other settings.
-    pub library: Option<PathBuf>,
-    pub variables: &'static [(&'static str, &'static str)],
-}
 
 /// The candidates for a comparison without `-a`, as `-a` would name them.
 pub fn default_candidates() -> Vec<&'static str> {
