@@ -1,0 +1,166 @@
+//! The aarch64 Linux build, run under qemu-user with each page size.
+
+#[allow(dead_code, reason = "the native tests use the rest")]
+#[path = "../compat/harness/mod.rs"]
+mod harness;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use harness::{Case, allocator_of, case_names, passed};
+use serde_json::Value;
+
+use crate::runner_for;
+use crate::support::{Outcome, Run, command, program, read_json, scratch, window_near};
+
+/// The cases whose names start with these. The others need what qemu does not emulate: seccomp,
+/// resource limits, `exec`, or the program's own figures in /proc.
+const CONTRACT: &[&str] = &[""];
+const FORK: &[&str] = &["nothing"];
+
+static LIBRARY: LazyLock<String> =
+    LazyLock::new(|| Machine(4096).runner().arg("lib").succeeds().stdout.trim_end().into());
+
+/// An emulated machine with pages of this size.
+#[derive(Clone, Copy)]
+struct Machine(usize);
+
+impl Machine {
+    /// The words that run a program there with these variables, which qemu itself does not get.
+    fn prefix(self, variables: &[&str]) -> Vec<OsString> {
+        // glib's own allocator can deadlock in qemu when a program with threads forks.
+        let qemu = ["env", "-u", "LD_PRELOAD", "G_SLICE=always-malloc", "qemu-aarch64", "-p"];
+        let page = self.0.to_string();
+        let variables = variables.iter().flat_map(|variable| ["-E", variable]);
+        qemu.into_iter().chain([&*page]).chain(variables).map(Into::into).collect()
+    }
+
+    fn preloading(self, variables: &[&str]) -> Vec<OsString> {
+        self.prefix(&[&[&*format!("LD_PRELOAD={}", *LIBRARY)], variables].concat())
+    }
+
+    fn command(self, program: &Path) -> Command {
+        let prefix = self.prefix(&[]);
+        let mut command = command(&prefix[0]);
+        command.args(&prefix[1..]).arg(program);
+        command
+    }
+
+    fn runner(self) -> Command {
+        self.command(&runner_for("aarch64-unknown-linux-gnu"))
+    }
+
+    /// The bounds of mimalloc's addresses, as the cases want them. It also checks the page size.
+    fn window(self) -> String {
+        let shape = self.command(&program("machine_shape")).succeeds().stdout;
+        let (page, stack) = shape.trim().split_once(' ').unwrap();
+        assert_eq!(page, self.0.to_string(), "this qemu cannot change the page size");
+        let window = window_near(stack.parse().unwrap());
+        format!("{:x}-{:x}", window.start, window.end)
+    }
+
+    /// An emulated runner cannot execute an Arm program, so it starts a second qemu for that.
+    fn run_counted(self, settings: &[&str], name: &str) -> (Outcome, Value) {
+        let folder = scratch();
+        let file = folder.path().join("stats.json");
+        let mut runner = self.runner();
+        runner.args(["run", "--stats", "--stats-json"]).arg(&file).args(settings).arg("--");
+        (runner.args(self.preloading(&[])).arg(program(name)).succeeds(), read_json(&file))
+    }
+
+    fn passes(self, families: &[&str]) {
+        let (window, all) = (self.window(), case_names());
+        for family in families {
+            assert!(
+                all.iter().any(|name| name.starts_with(family)),
+                "no case starts with {family}"
+            );
+        }
+        let chosen = all.iter().filter(|name| families.iter().any(|start| name.starts_with(start)));
+        let failures: Vec<_> = chosen.flat_map(|name| self.failures_of(name, &window)).collect();
+        assert!(failures.is_empty(), "{}", failures.join("\n"));
+    }
+
+    /// Runs a case without counters and with them.
+    fn failures_of(self, name: &str, window: &str) -> Vec<String> {
+        let case = Case::build(name);
+        let try_with = |stats| {
+            let (prefix, folder) = (self.preloading(&["MISHIM_START_AFTER=0", stats]), scratch());
+            let outcome =
+                case.command(&prefix, folder.path()).env("CASE_WINDOW", window).finishes();
+            let used_shim = allocator_of(&outcome) == Some(Path::new(&*LIBRARY));
+            (!(passed(&outcome) && used_shim)).then(|| format!("{name}, {stats}\n{outcome}"))
+        };
+        ["MISHIM_STATS=0", "MISHIM_STATS=1"].into_iter().filter_map(try_with).collect()
+    }
+
+    fn counts_exactly(self) {
+        let (outcome, stats) = self.run_counted(&["--start-after=0"], "known_counts");
+        let [parent, child] = &stats["processes"].as_array().unwrap()[..] else {
+            panic!("expected two processes\n{outcome}");
+        };
+        let keys = ["allocations", "reallocations", "frees", "bytes_requested", "live_bytes"];
+        let expected = [1001, 1000, 1000, 8_000_000 + (1 << 20), 1 << 20];
+        assert_eq!(keys.map(|key| child[key].clone()), expected, "{outcome}");
+        // glibc allocates a little for each thread.
+        let of_3000_bytes = serde_json::json!({"up_to": 4096, "count": 4000});
+        assert!(parent["size_classes"].as_array().unwrap().contains(&of_3000_bytes), "{outcome}");
+        assert_eq!(parent["reallocations"], 4000);
+        assert!(parent["heap"] == "mimalloc" && child["heap"] == "mimalloc", "{outcome}");
+    }
+
+    fn starts_late_and_frees_through_zones(self) {
+        let settings = ["--start-after=64K", "--zone-model=zone-late"];
+        let (outcome, stats) = self.run_counted(&settings, "zone_routes");
+        assert_eq!(stats["processes"][0]["zone_model"], "zone-late", "{outcome}");
+    }
+}
+
+macro_rules! on_each_machine {
+    ($($machine:ident = $page:literal),*) => {$(
+        mod $machine {
+            use super::*;
+
+            #[test]
+            fn contract() {
+                Machine($page).passes(CONTRACT);
+            }
+
+            #[test]
+            fn fork() {
+                Machine($page).passes(FORK);
+            }
+
+            #[test]
+            fn counters() {
+                Machine($page).counts_exactly();
+            }
+
+            #[test]
+            fn late_start_and_zone_model() {
+                Machine($page).starts_late_and_frees_through_zones();
+            }
+        }
+    )*};
+}
+
+on_each_machine!(pages_of_4_kib = 4096, pages_of_16_kib = 16384);
+
+#[test]
+fn boosts_for_x86_say_that_they_stood_aside() {
+    let (outcome, stats) =
+        Machine(4096).run_counted(&["--boost=direct-calls,pg-json"], "known_counts");
+    outcome.says("stood aside: it works only on x86-64");
+    for boost in ["direct-calls", "pg-json"] {
+        assert_eq!(stats["processes"][0]["boosts"][boost]["outcome"], "wrong-processor");
+    }
+}
+
+#[test]
+fn doctor_takes_arm_programs_as_its_own_kind() {
+    let doctor = |program: &Path| Machine(4096).runner().arg("doctor").arg(program).succeeds();
+    doctor(Path::new("/bin/true")).prints("Not preloadable");
+    assert!(!doctor(&program("known_counts")).stdout.contains("is built for"));
+}
