@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 void *volatile sink;
@@ -17,6 +18,8 @@ __attribute__((noinline)) void churn(void) {
 
 int main(int argc, char **argv) {
     if (argc > 1 && strcmp(argv[1], "detach") == 0 && fork() != 0) return 0;
+    // Where Yama is on, `top` may otherwise not read a process that has no runner.
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     hold();
     churn();
     dprintf(1, "%d\n", getpid());

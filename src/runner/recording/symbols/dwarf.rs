@@ -16,6 +16,7 @@ use crate::runner::recording::Function;
 
 type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
 type Unit<'a> = gimli::UnitRef<'a, Reader<'a>>;
+type LazyUnit<'a> = OnceCell<Option<Box<gimli::Unit<Reader<'a>>>>>;
 
 /// Stops a loop of references in a damaged file.
 const MAX_REFERENCES: usize = 8;
@@ -52,7 +53,7 @@ pub fn chains(
 struct Units<'a> {
     dwarf: &'a Dwarf<'a>,
     supplement: Option<&'a Units<'a>>,
-    all: Vec<(UnitHeader<Reader<'a>>, OnceCell<Option<Box<gimli::Unit<Reader<'a>>>>>)>,
+    all: Vec<(UnitHeader<Reader<'a>>, LazyUnit<'a>)>,
 }
 
 /// A function, or an inlined copy of one.

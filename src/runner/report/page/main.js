@@ -31,7 +31,7 @@ function drawMetrics(sites, processes) {
     const button = element(
       "button",
       { ariaPressed: String(metric === view.metric), onclick: () => update({ metric }) },
-      element("span", { className: "quiet" }, isSummed ? "Live at each process's peak, summed" : metric.title),
+      element("span", { className: "quiet" }, isSummed ? "Live at the peaks, summed" : metric.title),
       element("strong", {}, metric.show(sum.now)),
       element("span", { className: "quiet" }, sum.marginText()),
     );
@@ -121,7 +121,7 @@ function start() {
     ? "Red grew, blue shrank, grey shows no clear change. A stack is as wide as its larger figure. Click a frame to zoom."
     : "Click a frame to zoom; the histograms and the table follow.";
   if (data.base) {
-    Object.assign(byId("base"), { hidden: false, textContent: `Base: ${data.base.command} (${data.base.conditions})` });
+    Object.assign(byId("base"), { hidden: false, textContent: `Base: ${data.base.command} · ${data.base.conditions}` });
   }
   listProcesses();
   byId("process").onchange = byId("search").oninput = () => update();
