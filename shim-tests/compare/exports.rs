@@ -22,7 +22,7 @@ fn names_and_commands_stay_text() {
 fn a_zone_model_is_labelled_in_every_output() {
     let desk = Desk::new();
     let outcome =
-        desk.compare(&format!("-r 1 {FILES} -a mishim:zone-model=checked,label=z ls"), &[]);
+        desk.compare(&format!("-r 1 {FILES} -a mishim:zone-model=zone-first,label=named-at-such-length-that-the-line-breaks ls"), &[]);
     for output in ["out.csv", "out.md", "out.html", "results.json"]
         .map(|file| desk.read(file))
         .iter()

@@ -33,6 +33,13 @@ fn a_trees_memory_is_that_of_its_processes_together() {
 }
 
 #[test]
+fn memory_that_a_child_borrows_is_counted_once() {
+    let desk = Desk::new();
+    desk.compare("--pair -r 1 -a system --", &[text(&program("slow_vfork"))]);
+    assert!((32.0..40.0).contains(&mebibytes(&desk.column("peak_memory_byte")[0])));
+}
+
+#[test]
 fn wall_time_covers_the_command() {
     let desk = Desk::new();
     desk.compare("-r 1", &["sleep 0.1", "true"]);

@@ -8,8 +8,9 @@ mod proof;
 mod servers;
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -62,7 +63,6 @@ impl Desk {
 
     /// Sends `signal` to the runner alone, once a command has written to `stuck`.
     fn interrupt(&self, mut command: Command, signal: i32) -> Option<i32> {
-        use std::os::unix::process::CommandExt;
         // SAFETY: `signal` is async-signal-safe. A test run in the background may ignore SIGINT.
         unsafe {
             command.pre_exec(move || {
@@ -70,7 +70,7 @@ impl Desk {
                 Ok(())
             })
         };
-        let mut runner = command.stdout(std::process::Stdio::null()).spawn().unwrap();
+        let mut runner = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let started = Instant::now();
         while self.read("stuck").is_empty() && started.elapsed() < Duration::from_secs(60) {
             std::thread::sleep(Duration::from_millis(10));

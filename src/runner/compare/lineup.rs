@@ -1,5 +1,7 @@
 //! Which candidates a command line asks for, and what each is called.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::allocator::Allocator;
@@ -45,7 +47,7 @@ impl Lineup {
             )));
         }
         let allocators_differ = pairs.iter().any(|(_, allocator)| *allocator != pairs[0].1);
-        let mut candidates: Vec<Candidate> = Vec::new();
+        let (mut candidates, mut counts) = (Vec::new(), BTreeMap::new());
         for (position, (index, allocator)) in pairs.into_iter().enumerate() {
             let task = &tasks[index];
             let given = self.name(if names_candidates { position } else { index }, workload, task);
@@ -57,7 +59,7 @@ impl Lineup {
             };
             let name =
                 if tasks.len() == 1 && !is_whole { allocator.name.clone() } else { title.clone() };
-            let name = unique(name, &candidates);
+            let name = unique(name, &mut counts);
             candidates.push(Candidate { title, ..Candidate::new(name, task.clone(), allocator)? });
         }
         Ok(candidates)
@@ -104,8 +106,9 @@ fn describe(task: &Task, all: &[Task]) -> String {
     format!("{line} ({})", values.join(", "))
 }
 
-fn unique(name: String, earlier: &[Candidate]) -> String {
-    let numbered = (2..).map(|number| format!("{name} #{number}"));
-    let mut choices = [name.clone()].into_iter().chain(numbered);
-    choices.find(|choice| earlier.iter().all(|other| other.name != *choice)).unwrap_or_default()
+fn unique(name: String, counts: &mut BTreeMap<String, usize>) -> String {
+    match *counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+        1 => name,
+        count => format!("{name} #{count}"),
+    }
 }

@@ -7,6 +7,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::comparison::Comparison;
 use super::tables::{self, Column, TimeUnit};
 use super::wording::{self, Conclusion};
+use crate::protocol::settings::ZONE_MODEL_LABEL;
 use crate::runner::output::{clipped, printable};
 
 const WIDTH: usize = 80;
@@ -126,7 +127,9 @@ pub fn wrapped(text: &str, indent: &str) -> String {
         done.extend([line.trim_end(), "\n"]);
         *line = indent.into();
     };
-    for word in printable(text).split_inclusive(' ') {
+    // Tabs, which printable text has none of, hold the label together on one line.
+    let text = printable(text).replace(ZONE_MODEL_LABEL, &ZONE_MODEL_LABEL.replace(' ', "\t"));
+    for word in text.split_inclusive(' ').map(|word| word.replace('\t', " ")) {
         let length = word.trim_end().width();
         if line.width() + length > WIDTH && indent.len() + length <= WIDTH {
             break_line(&mut line);

@@ -12,6 +12,7 @@ use super::allocator::unshimmed;
 use super::candidate::{Candidate, Failure, Sample, exit_code};
 use super::capture::Capture;
 use super::interrupt;
+use super::metric::Metric;
 use super::observer::Observer;
 use super::server::Server;
 use super::supervisor::{self, Supervisor, Tick};
@@ -76,11 +77,13 @@ impl<'a> Trials<'a> {
             }
             None => Proof { active: true, remark: None },
         };
+        // The kernel leaves hugetlb pages out of a process's peak.
+        let peak_falls_short = observer.peak_memory > run.sample.memory * 5 / 4 + (2 << 20);
         Ok(Probe {
             digest: run.digest.context("the output was not hashed")?,
             proof,
             tree_memory: observer.peak_memory,
-            is_tree: observer.saw_tree || candidate.task.server.is_some(),
+            is_tree: observer.saw_tree || peak_falls_short || candidate.task.server.is_some(),
         })
     }
 
@@ -231,7 +234,7 @@ impl<'a> Trials<'a> {
     }
 
     fn read_metrics(&self, captures: &mut [Capture; 2]) -> Result<Vec<f64>, Failure> {
-        let read = |(index, metric): (usize, &super::metric::Metric)| {
+        let read = |(index, metric): (usize, &Metric)| {
             let reason = match captures.iter_mut().find_map(|capture| capture.metric(index)) {
                 None => format!("--metric {} found no number in the output", metric.name),
                 Some(value) if index == 0 && value <= 0.0 => {

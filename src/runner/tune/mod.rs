@@ -98,7 +98,9 @@ fn decide(comparison: &Comparison, has_finalist: bool, limit: Option<u64>) -> Ou
         (Some(_), _) if comparison.verdict(1) == Some(Verdict::Faster) => {
             Outcome::Tuned(wording::advantage(comparison, 1))
         }
-        _ if is_sound(&baseline) && !baseline.allocator.is_plain() => Outcome::Default,
+        _ if is_sound(&baseline) && (has_finalist || !baseline.allocator.is_plain()) => {
+            Outcome::Default
+        }
         (Some(finalist), Some(limit)) if !is_sound(&baseline) => Outcome::Tuned(format!(
             "{} is the fastest found within {}, which {} exceeds.",
             finalist.name,
@@ -108,7 +110,7 @@ fn decide(comparison: &Comparison, has_finalist: bool, limit: Option<u64>) -> Ou
         (_, Some(limit)) if search::excess(baseline, Some(limit)).is_some() => {
             Outcome::Nothing(format!("No setting kept the command within {}", Bytes(limit)))
         }
-        _ => Outcome::Nothing("No setting of mishim helps this command".into()),
+        _ => Outcome::Nothing("No setting of mishim passed the checks".into()),
     }
 }
 
@@ -156,7 +158,8 @@ impl Args {
         comparison: &Comparison,
         file: &OutputFile,
     ) -> Result<Conclusion> {
-        let subject = comparison.candidates[0].task.subject();
+        let baseline = &comparison.candidates[0];
+        let subject = baseline.task.subject();
         let write = |choices: &Choices| {
             let origin = format!("{SIGNATURE}\n# For: {}\n", output::clipped(&subject.line, 200));
             file.write((origin + &config_file::render(choices)).as_bytes())
@@ -169,10 +172,12 @@ impl Args {
                     command: None,
                 });
             }
-            Outcome::Tuned(reason) => (reason.as_str(), 1),
-            Outcome::Default => ("Nothing beat the default settings by more than the noise.", 0),
+            Outcome::Tuned(reason) => (reason.clone(), 1),
+            Outcome::Default => {
+                (format!("Nothing beat {} by more than the noise.", baseline.name), 0)
+            }
         };
-        let text = text.to_owned() + &system_remark(comparison, chosen);
+        let text = text + &system_remark(comparison, chosen);
         match &comparison.candidates[chosen].allocator.heap {
             // A script counts on the file that it named, and an earlier result must not linger.
             Heap::Shim(choices) if chosen > 0 || self.file.is_some() || self.path().exists() => {

@@ -49,7 +49,8 @@ fn strip(mut scores: Vec<f64>, axis: &Axis, y: f64) -> String {
     let Some(median) = statistics::median(&scores) else { return String::new() };
     scores.sort_by(f64::total_cmp);
     let last = scores.len() - 1;
-    let [left, right] = [last / 4, last - last / 4].map(|rank| axis.at(scores[rank]));
+    let [left, right] =
+        [scores.len() / 4, last - scores.len() / 4].map(|rank| axis.at(scores[rank]));
     let (top, width) = (y - 14.0, right - left);
     let mut marks =
         format!(r#"<rect class="box" x="{left:.1}" y="{top}" width="{width:.1}" height="28"/>"#);

@@ -1,5 +1,6 @@
 //! The descendants of a process, as /proc shows them.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -16,6 +17,10 @@ pub struct Member {
     pub own: Work,
     /// Of the children that it has waited for.
     pub reaped: Work,
+    /// Its virtual and resident sizes.
+    sizes: [Option<u64>; 2],
+    /// Between `vfork` and `exec`, a child shows all its parent's memory as its own.
+    borrows_memory: bool,
 }
 
 impl Member {
@@ -46,6 +51,8 @@ impl Member {
             name: name.to_owned(),
             own: work(10, 12, 14, 15)?,
             reaped: work(11, 13, 16, 17)?,
+            sizes: [23, 24].map(field),
+            borrows_memory: false,
         })
     }
 
@@ -56,6 +63,9 @@ impl Member {
     /// Its proportional set size with its hugetlb pages, which that leaves out. For a process that
     /// we may not inspect, its resident size.
     pub fn memory(&self) -> u64 {
+        if self.borrows_memory {
+            return 0;
+        }
         let sum = |file: &str, fields: [&[u8]; 2]| {
             let text = fs::read(format!("/proc/{}/{file}", self.pid)).ok()?;
             Some(kib_field(&text, fields[0])? + kib_field(&text, fields[1]).unwrap_or(0))
@@ -71,7 +81,14 @@ pub(super) fn descendants(root: u32) -> Vec<Member> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let all = pids.filter_map(Member::read).collect();
-    with_descendants(all, |member| member.parent == root, |member| (member.pid, member.parent))
+    let mut tree =
+        with_descendants(all, |member| member.parent == root, |member| (member.pid, member.parent));
+    let sizes: BTreeMap<_, _> = tree.iter().map(|member| (member.pid, member.sizes)).collect();
+    for member in &mut tree {
+        // After a real fork the sizes differ, since pages of files are not copied.
+        member.borrows_memory = sizes.get(&member.parent) == Some(&member.sizes);
+    }
+    tree
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 //! program. Looking at the process tree finds the programs that never loaded the witness.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -78,7 +78,7 @@ impl Witness {
         socket.set_nonblocking(true)?;
         // First in the list, so that the `malloc` after it is the one that a program's stub reaches.
         let mut preload = instruments::witness()?.into_os_string();
-        preload.extend([":".into(), environment.get(PRELOAD_VARIABLE).unwrap_or(OsString::new())]);
+        preload.extend([":".into(), environment.get(PRELOAD_VARIABLE).unwrap_or_default()]);
         environment.set(PRELOAD_VARIABLE, preload);
         environment.set("MISHIM_WITNESS", name);
         Ok(Self { socket, providers: BTreeMap::new(), seen: BTreeMap::new() })

@@ -8,6 +8,7 @@
 #![cfg_attr(not(clippy), no_std, no_main)]
 
 use core::ffi::{CStr, c_char, c_int, c_void};
+use core::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 /// A variable with this prefix reaches the program without it, so that a preload passes us by.
 const DEFERRED: &[u8] = b"MISHIM_DEFERRED_";
@@ -17,6 +18,8 @@ const F_SETFD: c_int = 2;
 const FD_CLOEXEC: c_int = 1;
 const PR_SET_CHILD_SUBREAPER: c_int = 36;
 const SIG_SETMASK: c_int = 2;
+const PROT_READ_WRITE: c_int = 3;
+const MAP_SHARED_ANONYMOUS: c_int = 0x21;
 const P_ALL: c_int = 0;
 const O_RDONLY: c_int = 0;
 const WNOHANG: c_int = 1;
@@ -55,6 +58,14 @@ unsafe extern "C" {
     fn execvp(program: *const c_char, arguments: *const *const c_char) -> c_int;
     fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
     fn fork() -> c_int;
+    fn mmap(
+        at: usize,
+        length: usize,
+        access: c_int,
+        flags: c_int,
+        file: c_int,
+        offset: i64,
+    ) -> *const AtomicI64;
     fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn prctl(option: c_int, ...) -> c_int;
     fn read(descriptor: c_int, buffer: *mut c_void, length: usize) -> isize;
@@ -75,20 +86,24 @@ unsafe extern "C" fn main(
     let mut inherited_mask = [0; 16];
     sigprocmask(SIG_SETMASK, &[u64::MAX; 16], Some(&mut inherited_mask));
     // SAFETY: both arrays come from the kernel and end in null, and there is only this thread.
+    // `started` is used only if its mapping succeeded.
     unsafe {
         let channel = atoi(*arguments.add(1));
         fcntl(channel, F_SETFD, FD_CLOEXEC);
         prctl(PR_SET_CHILD_SUBREAPER, 1usize, 0usize, 0usize, 0usize);
         release_deferred(variables);
-        let started = now();
-        let child = fork();
+        // The child notes the start, so that the time of the fork is left out.
+        let started = mmap(0, size_of::<AtomicI64>(), PROT_READ_WRITE, MAP_SHARED_ANONYMOUS, -1, 0);
+        let child = if started.addr() == usize::MAX { -1 } else { fork() };
         if child > 0 {
-            send(channel, &watch(child, started));
+            send(channel, &watch(child, &*started));
             while wait4(-1, &mut 0, 0, &mut [0; 18]) > 0 {}
             return 0;
         }
         if child == 0 {
             sigprocmask(SIG_SETMASK, &inherited_mask, None);
+            // Twice, so that the first one takes the page faults.
+            (0..2).for_each(|_| (*started).store(now(), Relaxed));
             execvp(*arguments.add(2), arguments.add(2));
         }
         send(channel, &-i64::from(*__errno_location()));
@@ -110,12 +125,12 @@ unsafe fn release_deferred(mut variables: *mut *const c_char) {
     }
 }
 
-fn watch(child: c_int, started: i64) -> Report {
+fn watch(child: c_int, started: &AtomicI64) -> Report {
     let mut event = ChildEvent::default();
     while waitid(P_ALL, 0, &mut event, WEXITED | WNOWAIT) == 0 && event.pid != child {
         wait4(event.pid, &mut 0, 0, &mut [0; 18]);
     }
-    let nanoseconds = now() - started;
+    let nanoseconds = now() - started.load(Relaxed);
     let mut report =
         Report { nanoseconds, status: 0, left_children: 0, usage: [0; 18], stat: stat_of(child) };
     wait4(child, &mut report.status, 0, &mut report.usage);
