@@ -130,8 +130,9 @@ mod tests {
         view.processes[1].pid.store(77, Relaxed);
         view.slots[2].owner.store(2, Relaxed);
         view.slots[2].frees.store(5, Relaxed);
-        let members = &by_session().unwrap()[&session.file().metadata().unwrap().ino()];
-        let us = members.iter().find(|member| member.pid == std::process::id()).unwrap();
+        let ours = (std::process::id(), std::ptr::from_ref(view.header).addr() as u64);
+        let sessions = by_session().unwrap();
+        let us = sessions.values().flatten().find(|it| (it.pid, it.start) == ours).unwrap();
         let copied = Session::open(copy_counters(us).unwrap()).unwrap().snapshot();
         assert_eq!((copied.processes[0].pid, copied.total().frees), (Some(77), 5));
     }
