@@ -2,8 +2,11 @@
 
 use std::process::Stdio;
 
+use serde_json::{Value, json};
+
 use super::{build, list, record, report};
-use crate::support::{Run, command, compile, mishim, scratch, source};
+use crate::support::postgres::Cluster;
+use crate::support::{RUNNER, Run, command, compile, mishim, scratch, source};
 
 #[test]
 fn the_summary_goes_to_standard_error_and_the_file_gets_a_name() {
@@ -109,4 +112,20 @@ fn strict_seccomp_stops_the_recording_and_not_the_program() {
     let profile = record(&["--exact"], build("profile_heap.c", &[]), &["strict"]);
     assert_eq!(profile.sum("brief", "allocated").0, 10);
     profile.outcome.says("later calls are missing");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn each_backend_of_a_server_is_profiled() {
+    let cluster = Cluster::create("UTF8");
+    let file = cluster.folder().join("server.profile");
+    let server = cluster.start(&[RUNNER, "profile", "-o", file.to_str().unwrap(), "--"]);
+    let answer = server.sql("select pg_backend_pid(), length(repeat('x', 50000000))");
+    let backend: u64 = answer.split('|').next().unwrap().trim().parse().unwrap();
+    server.stop();
+    let report = report(&file);
+    let is_the_string = |site: &&Value| site["peak"]["bytes"].as_u64() >= Some(50_000_000);
+    let site = list(&report["sites"]).iter().find(is_the_string).unwrap();
+    assert_eq!(site["pids"], json!([backend]));
+    assert!(super::functions(site).contains(&"PostmasterMain"), "{site}");
 }

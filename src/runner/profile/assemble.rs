@@ -113,7 +113,7 @@ mod tests {
     use std::sync::atomic::AtomicU64;
 
     use super::*;
-    use crate::protocol::profile::{Frame, extension_bytes};
+    use crate::protocol::profile::{Frame, Layout, extension_bytes};
     use crate::runner::files::OutputFile;
     use crate::runner::launch::Environment;
     use crate::runner::recording::{file, summary};
@@ -135,17 +135,19 @@ mod tests {
         let (words, view) = (session.extension(), View::new(session.extension()).unwrap());
         session.view().header.processes_claimed.store(4, Relaxed);
         session.view().processes[..4].iter().for_each(|process| process.pid.store(7, Relaxed));
-        let offset_of = |address: usize| (address - words.as_ptr().addr()) / 8;
-        let (modules, bins) = (view.modules.as_ptr().addr(), view.bins.as_ptr().addr());
+        let Layout { processes, modules, bins, .. } = Layout::of(size_of_val(words)).unwrap();
+        let from = |offset: usize| &words[offset / 8..];
+        let parts = [
+            &words[..16],
+            &from(processes.start)[..2200],
+            &from(modules.start)[..512],
+            from(bins.start),
+        ];
         let folder = tempfile::tempdir().unwrap();
         let (path, mut random) = (folder.path().join("profile"), fastrand::Rng::with_seed(5));
         let mut sites_seen = 0;
         for round in 0..100 {
-            for part in
-                [&words[..2200], &words[offset_of(modules)..][..512], &words[offset_of(bins)..]]
-            {
-                scribble(part, &mut random);
-            }
+            parts.iter().for_each(|part| scribble(part, &mut random));
             let sample_bytes = [None, Some(1), Some(1 << 30)][round % 3];
             let run = Profile { sample_bytes, duration_ns: random.u64(..), ..Profile::default() };
             let profile = complete(run, view, &session.snapshot(), false);
