@@ -19,6 +19,7 @@ const fn contender(name: &'static str, allocator: &'static str) -> Contender {
 pub const GLIBC: Contender = contender("glibc", "system");
 pub const GLIBC_HUGE: Contender = contender("glibc-huge", "glibc-huge");
 pub const PLAIN_MIMALLOC: Contender = contender("mimalloc 3.7.3", "./libmimalloc-3.7.3.so");
+pub const JEMALLOC: Contender = contender("jemalloc", "jemalloc");
 pub const MISHIM: Contender = contender("mishim", "mishim");
 pub const BOOST: Contender = contender("mishim --boost", "mishim:boost");
 pub const COUNTERS: Contender = contender("mishim --stats", "mishim:stats");
@@ -28,7 +29,7 @@ pub const BARE_PRELOAD: Contender = contender("mishim (bare preload)", "./lib/li
 /// Rivals that the distribution packages: the library's name up to `.so`, and Debian's package.
 const PACKAGED: [(Contender, &str, &str); 3] = [
     (contender("packaged mimalloc", "mimalloc"), "libmimalloc", "libmimalloc2.0"),
-    (contender("jemalloc", "jemalloc"), "libjemalloc", "libjemalloc2"),
+    (JEMALLOC, "libjemalloc", "libjemalloc2"),
     (contender("tcmalloc", "tcmalloc"), "libtcmalloc_minimal", "libtcmalloc-minimal4"),
 ];
 

@@ -64,7 +64,7 @@ impl Stock {
     pub fn find(workshop: &Workshop) -> Result<Self> {
         let program = builds::stock_jq(workshop)?;
         let origin = if program == "jq" { "installed" } else { "built from the jq-src crate" };
-        let software = format!("{} ({origin})", machine::version(workshop, program, "--version")?);
+        let software = format!("{} ({origin})", machine::version(workshop, program)?);
         eprintln!("Using {software}");
         workshop.write("query.jq", QUERY)?;
         Ok(Self { program, software })
@@ -77,7 +77,7 @@ impl Stock {
 
 fn demo(workshop: &Workshop) -> Result<Findings> {
     let jq = Stock::find(workshop)?;
-    let comparison = Compare::new("demo", 10)
+    let comparison = Compare::new("demo", 8)
         .contenders([GLIBC, MISHIM, BOOST])
         .run(workshop, &jq.query(workshop, 50)?)?;
     Ok(Findings::of([jq.software], [comparison]))
@@ -88,20 +88,20 @@ fn parcels(workshop: &Workshop) -> Result<Findings> {
     let stock = jq.query(workshop, 50)?;
     let rebuilt = stock.replacen(jq.program, builds::rebuilt_jq(workshop)?, 1);
     let allocators =
-        Compare::new("jq", 20).contenders(contenders::everyone(workshop)?).run(workshop, &stock)?;
-    let builds = Compare::new("jq, rebuilt", 20)
+        Compare::new("jq", 16).contenders(contenders::everyone(workshop)?).run(workshop, &stock)?;
+    let builds = Compare::new("jq, rebuilt", 16)
         .contenders([GLIBC, BOOST])
         .run_each(workshop, &[("rebuilt jq", rebuilt), (BOOST.name, stock)])?;
-    let clang = machine::version(workshop, "clang", "--version")?;
+    let clang = machine::version(workshop, "clang")?;
     Ok(Findings::of([jq.software, clang], [allocators, builds]))
 }
 
 fn one_core(workshop: &Workshop) -> Result<Findings> {
     let jq = Stock::find(workshop)?;
     builds::plain_mimalloc(workshop)?;
-    let comparison = Compare::new("jq, one core", 20)
+    let comparison = Compare::new("jq, one core", 16)
         .options(["--cpus", &machine::one_cpu()])
-        .contenders([GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])
+        .contenders([PLAIN_MIMALLOC, MISHIM, BOOST])
         .run(workshop, &jq.query(workshop, 50)?)?;
     Ok(Findings::of([jq.software], [comparison]))
 }
@@ -110,7 +110,7 @@ fn many_files(workshop: &Workshop) -> Result<Findings> {
     let jq = Stock::find(workshop)?;
     inputs::districts(workshop)?;
     let pipeline = format!("ls districts/* | xargs -P 2 -n 1 {} -f query.jq | sort", jq.program);
-    let comparison = Compare::new("jq, many files", 15)
+    let comparison = Compare::new("jq, many files", 12)
         .contenders(contenders::everyone(workshop)?)
         .run(workshop, &shell_words::join(["sh", "-c", &pipeline]))?;
     Ok(Findings::of([jq.software], [comparison]))

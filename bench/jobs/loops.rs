@@ -24,7 +24,7 @@ pub const SOAK: Job = Job {
         size. Growth is the mean resident memory in the last quarter of a run over that in the second.",
     on_request: false,
     tools: &[CC],
-    measure: |workshop| soak(workshop, "soak", 5),
+    measure: |workshop| soak(workshop, "soak", 4),
 };
 
 pub const LONG_SOAK: Job = Job {
@@ -47,8 +47,8 @@ fn loops(workshop: &Workshop) -> Result<Findings> {
     };
     let loops = [
         ("loop", 20, "./loops single 30"),
-        ("cross-thread loop", 10, "./loops cross-thread 3"),
-        ("large-block loop", 10, "./loops large 1.5"),
+        ("cross-thread loop", 9, "./loops cross-thread 3"),
+        ("large-block loop", 9, "./loops large 1.5"),
     ];
     Ok(Findings::of([], loops.into_iter().map(measure).collect::<Result<Vec<_>>>()?))
 }

@@ -36,7 +36,7 @@ pub const ESCAPING: Job = Job {
         0 to 15 characters, and 1,025 rows of 1 KiB in which every character needs an escape.",
     on_request: false,
     tools: TOOLS,
-    measure: |workshop| measure(workshop, WITHOUT_CAST, 12, &[GLIBC, MISHIM, PG_JSON]),
+    measure: |workshop| measure(workshop, WITHOUT_CAST, 10, &[GLIBC, MISHIM, PG_JSON]),
 };
 
 struct Test {
@@ -93,7 +93,7 @@ fn measure(
     cluster.write("query.sql", series.query)?;
     let run = |test| cluster.measure(test, rounds, contenders);
     let comparisons = series.tests.iter().map(run).collect::<Result<Vec<_>>>()?;
-    Ok(Findings::of([machine::version(workshop, "postgres", "--version")?], comparisons))
+    Ok(Findings::of([machine::version(workshop, "postgres")?], comparisons))
 }
 
 /// A workshop of its own, because a socket's path must be short, and because under root the job

@@ -58,18 +58,18 @@ fn cost(workshop: &Workshop) -> Result<Findings> {
         ("heaptrack", "heaptrack -o jq.heaptrack"),
     ];
     let whole = commands.map(|(name, start)| (name, format!("{start} {query}")));
-    let whole = Compare::new("profiler", 10).outputs_differ().run_each(workshop, &whole)?;
+    let whole = Compare::new("profiler", 8).outputs_differ().run_each(workshop, &whole)?;
     let inside = [commands[0], commands[1]];
     let inside = inside.map(|(name, start)| (name, format!("{start} ./stopwatch {query}")));
-    let inside = Compare::new("profiler, jq's own time", 30)
+    let inside = Compare::new("profiler, jq's own time", 20)
         .measure(Measure::Stopwatch)
         .run_each(workshop, &inside)?;
-    let heaptrack = machine::version(workshop, "heaptrack", "--version")?;
+    let heaptrack = machine::version(workshop, "heaptrack")?;
     Ok(Findings::of([jq.software, heaptrack], [whole, inside]))
 }
 
 fn accuracy(workshop: &Workshop) -> Result<Findings> {
-    let source = include_str!("../programs/equal_sites.c");
+    let source = include_str!("../../shim-tests/programs/equal_sites.c");
     builds::program(workshop, "equal_sites", source, "-O1 -g -fomit-frame-pointer")?;
     let mut findings = Findings::default();
     for (mode, flag, runs) in [("sampled", "--sample-bytes 64KiB", 5), ("exact", "--exact", 1)] {

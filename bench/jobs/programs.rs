@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use super::{CC, Job};
 use crate::compare::Compare;
-use crate::contenders::{self, BARE_PRELOAD, GLIBC, PLAIN_MIMALLOC};
+use crate::contenders::{self, BARE_PRELOAD, BOOST, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC};
 use crate::inputs::{self, builds, crates};
 use crate::machine;
 use crate::record::Findings;
 use crate::workshop::{Tool, Workshop};
 
-const ROUNDS: u32 = 15;
+const ROUNDS: u32 = 12;
 
 pub const SQLITE: Job = Job {
     name: "sqlite3",
@@ -22,7 +22,7 @@ pub const SQLITE: Job = Job {
     measure: |workshop| {
         workshop.write("orders.sql", include_str!("../programs/orders.sql"))?;
         let command = "sqlite3 -bail :memory: '.read orders.sql'";
-        against_everyone(workshop, Compare::new("sqlite3", ROUNDS), command)
+        against_everyone(workshop, "sqlite3", command)
     },
 };
 
@@ -32,7 +32,7 @@ pub const LUA: Job = Job {
     on_request: false,
     tools: &[CC, super::LUA],
     measure: |workshop| {
-        against_everyone(workshop, Compare::new("lua", ROUNDS), &lua_command(workshop)?)
+        against_everyone(workshop, "lua", &lua_command(workshop)?)
     },
 };
 
@@ -44,7 +44,7 @@ pub const XMLLINT: Job = Job {
     measure: |workshop| {
         inputs::catalog(workshop)?;
         let command = "xmllint --xpath 'count(//book[price < 20])' catalog.xml";
-        against_everyone(workshop, Compare::new("xmllint", ROUNDS), command)
+        against_everyone(workshop, "xmllint", command)
     },
 };
 
@@ -57,7 +57,7 @@ pub const PYTHON: Job = Job {
     measure: |workshop| {
         workshop.write("cities.py", include_str!("../programs/cities.py"))?;
         let command = format!("python3 cities.py {}", inputs::parcels(workshop, 10)?);
-        against_everyone(workshop, Compare::new("python", ROUNDS), &command)
+        against_everyone(workshop, "python", &command)
     },
 };
 
@@ -69,14 +69,15 @@ pub const CLANG: Job = Job {
     measure: |workshop| {
         crates::unpack(workshop, crates::JQ)?;
         let command = format!("clang -w -O2 -S {}/jv_parse.c -o -", builds::JQ_SOURCES);
-        against_everyone(workshop, Compare::new("clang", ROUNDS), &command)
+        against_everyone(workshop, "clang", &command)
     },
 };
 
 pub const CARGO_CHECK: Job = Job {
     name: "cargo-check",
     about: "`cargo check` of semver 1.0.28 from clean. rustc keeps its own jemalloc whatever is \
-        preloaded, but `builtin-pages` and the jemalloc rival's `MALLOC_CONF` both reach it.",
+        preloaded, but `builtin-pages` and the jemalloc rival's `MALLOC_CONF` both reach it. \
+        The other packaged rivals are left out.",
     on_request: false,
     tools: &[CC],
     measure: |workshop| cargo(workshop, "cargo check", 60),
@@ -103,11 +104,10 @@ pub fn lua_command(workshop: &Workshop) -> Result<String> {
     Ok(format!("lua5.4 words.lua {}", inputs::parcels(workshop, 3)?))
 }
 
-fn against_everyone(workshop: &Workshop, compare: Compare, command: &str) -> Result<Findings> {
+fn against_everyone(workshop: &Workshop, name: &str, command: &str) -> Result<Findings> {
     let program = command.split(' ').next().unwrap_or_default();
-    let flag = if program.starts_with("lua") { "-v" } else { "--version" };
-    let software = machine::version(workshop, program, flag)?;
-    let comparison = compare.contenders(contenders::everyone(workshop)?).run(workshop, command)?;
+    let software = machine::version(workshop, program)?;
+    let comparison = Compare::new(name, ROUNDS).contenders(contenders::everyone(workshop)?).run(workshop, command)?;
     Ok(Findings::of([software], [comparison]))
 }
 
@@ -122,10 +122,15 @@ fn cargo(workshop: &Workshop, command: &str, rounds: u32) -> Result<Findings> {
     let mut workshop = workshop.clone();
     workshop.variables.push(("CARGO_TARGET_DIR", workshop.path("semver/target")));
     let crate_only = "--quiet --offline --manifest-path semver/Cargo.toml";
-    let compare = Compare::new(command, rounds)
+    let mut contenders = contenders::everyone(&workshop)?;
+    let kept = [GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST].map(|contender| contender.name);
+    contenders.retain(|contender| kept.contains(&contender.name));
+    let comparison = Compare::new(command, rounds)
         .own_allocator()
-        .options(["--prepare", &format!("cargo clean {crate_only}")]);
-    against_everyone(&workshop, compare, &format!("{command} {crate_only}"))
+        .options(["--prepare", &format!("cargo clean {crate_only}")])
+        .contenders(contenders)
+        .run(&workshop, &format!("{command} {crate_only}"))?;
+    Ok(Findings::of([machine::version(&workshop, "cargo")?], [comparison]))
 }
 
 fn ls(workshop: &Workshop) -> Result<Findings> {
@@ -134,5 +139,5 @@ fn ls(workshop: &Workshop) -> Result<Findings> {
     let comparison = Compare::new("ls", 500)
         .contenders([GLIBC, PLAIN_MIMALLOC, BARE_PRELOAD])
         .run(workshop, "ls /")?;
-    Ok(Findings::of([machine::version(workshop, "ls", "--version")?], [comparison]))
+    Ok(Findings::of([machine::version(workshop, "ls")?], [comparison]))
 }

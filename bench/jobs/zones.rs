@@ -37,8 +37,8 @@ fn routes(workshop: &Workshop) -> Result<Findings> {
         ("lua", programs::lua_command(workshop)?),
     ];
     let measure = |(name, command): &(&str, String)| {
-        Compare::new(&format!("{name} ({LABEL})"), 12).contenders(CONTENDERS).run(workshop, command)
+        Compare::new(&format!("{name} ({LABEL})"), 10).contenders(CONTENDERS).run(workshop, command)
     };
     let comparisons = workloads.iter().map(measure).collect::<Result<Vec<_>>>()?;
-    Ok(Findings::of([jq.software, machine::version(workshop, "lua5.4", "-v")?], comparisons))
+    Ok(Findings::of([jq.software, machine::version(workshop, "lua5.4")?], comparisons))
 }
