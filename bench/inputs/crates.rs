@@ -20,6 +20,7 @@ pub const MIMALLOC: Crate = Crate { name: "libmimalloc-sys", version: "3.7.3" };
 pub const JQ: Crate = Crate { name: "jq-src", version: "0.4.1" };
 /// Real, small, and without dependencies, so that sixty rounds of it take little time.
 pub const SEMVER: Crate = Crate { name: "semver", version: "1.0.28" };
+pub const REGEX_SYNTAX: Crate = Crate { name: "regex-syntax", version: "0.8.12" };
 
 #[derive(Deserialize)]
 struct Metadata {
@@ -39,6 +40,24 @@ pub fn unpack(workshop: &Workshop, wanted: Crate) -> Result<()> {
         let _ = fs::remove_dir_all(workshop.path(wanted.name));
         copy_tree(Path::new(&manifest).parent().context("no folder")?, &workshop.path(wanted.name))
     })
+}
+
+/// Unpacks a crate that builds without others, and drops its optional and test dependencies,
+/// which Cargo would look up on the network.
+pub fn unpack_alone(workshop: &Workshop, wanted: Crate) -> Result<()> {
+    unpack(workshop, wanted)?;
+    let file = format!("{}/Cargo.toml", wanted.name);
+    let mut manifest: toml::Table = fs::read_to_string(workshop.path(&file))?.parse()?;
+    manifest.retain(|table, _| ["package", "lib", "features", "lints"].contains(&table));
+    manifest.insert("workspace".into(), toml::Table::new().into());
+    let features = manifest.get_mut("features").and_then(toml::Value::as_table_mut);
+    for (_, needs) in features.into_iter().flatten() {
+        if needs.to_string().contains("dep:") {
+            *needs = toml::Value::Array(Vec::new());
+        }
+    }
+    let _ = fs::remove_file(workshop.path(wanted.name).join("Cargo.lock"));
+    workshop.write(&file, manifest.to_string())
 }
 
 /// Returns the path of the crate's manifest in Cargo's own cache.

@@ -35,6 +35,7 @@ pub const ALL: &[Job] = &[
     programs::CLANG,
     programs::CARGO_CHECK,
     programs::CARGO_BUILD,
+    programs::LARGER_CARGO_CHECK,
     postgres::ALLOCATORS,
     postgres::ESCAPING,
     programs::LS,

@@ -1,13 +1,12 @@
 //! Stock programs other than jq and PostgreSQL.
 
-use std::fs;
-
 use anyhow::Result;
 
 use super::{CC, Job};
 use crate::compare::Compare;
 use crate::contenders::{self, BARE_PRELOAD, BOOST, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC};
-use crate::inputs::{self, builds, crates};
+use crate::inputs::crates::{self, Crate};
+use crate::inputs::{self, builds};
 use crate::machine;
 use crate::record::Findings;
 use crate::workshop::{Tool, Workshop};
@@ -31,9 +30,7 @@ pub const LUA: Job = Job {
     about: "Lua indexes every word of a 3 MB file by line and column.",
     on_request: false,
     tools: &[CC, super::LUA],
-    measure: |workshop| {
-        against_everyone(workshop, "lua", &lua_command(workshop)?)
-    },
+    measure: |workshop| against_everyone(workshop, "lua", &lua_command(workshop)?),
 };
 
 pub const XMLLINT: Job = Job {
@@ -80,7 +77,7 @@ pub const CARGO_CHECK: Job = Job {
         The other packaged rivals are left out.",
     on_request: false,
     tools: &[CC],
-    measure: |workshop| cargo(workshop, "cargo check", 60),
+    measure: |workshop| cargo(workshop, "cargo check", "check", crates::SEMVER, 60),
 };
 
 pub const CARGO_BUILD: Job = Job {
@@ -88,7 +85,15 @@ pub const CARGO_BUILD: Job = Job {
     about: "`cargo build` of the same crate from clean.",
     on_request: false,
     tools: &[CC],
-    measure: |workshop| cargo(workshop, "cargo build", ROUNDS),
+    measure: |workshop| cargo(workshop, "cargo build", "build", crates::SEMVER, ROUNDS),
+};
+
+pub const LARGER_CARGO_CHECK: Job = Job {
+    name: "cargo-check-larger",
+    about: "`cargo check` of regex-syntax 0.8.12, where starting rustc counts for less.",
+    on_request: true,
+    tools: &[CC],
+    measure: |workshop| cargo(workshop, "cargo check, larger", "check", crates::REGEX_SYNTAX, 60),
 };
 
 pub const LS: Job = Job {
@@ -107,29 +112,32 @@ pub fn lua_command(workshop: &Workshop) -> Result<String> {
 fn against_everyone(workshop: &Workshop, name: &str, command: &str) -> Result<Findings> {
     let program = command.split(' ').next().unwrap_or_default();
     let software = machine::version(workshop, program)?;
-    let comparison = Compare::new(name, ROUNDS).contenders(contenders::everyone(workshop)?).run(workshop, command)?;
+    let comparison = Compare::new(name, ROUNDS)
+        .contenders(contenders::everyone(workshop)?)
+        .run(workshop, command)?;
     Ok(Findings::of([software], [comparison]))
 }
 
-fn cargo(workshop: &Workshop, command: &str, rounds: u32) -> Result<Findings> {
-    crates::unpack(workshop, crates::SEMVER)?;
-    // The published manifest lists test dependencies, which Cargo would look up on the network.
-    let manifest = "[package]\nname = \"semver\"\nedition = \"2021\"\n[workspace]\n\
-        [features]\ndefault = [\"std\"]\nstd = []\nserde = []\n";
-    workshop.write("semver/Cargo.toml", manifest)?;
-    let _ = fs::remove_file(workshop.path("semver/Cargo.lock"));
+fn cargo(
+    workshop: &Workshop,
+    name: &str,
+    action: &str,
+    source: Crate,
+    rounds: u32,
+) -> Result<Findings> {
+    crates::unpack_alone(workshop, source)?;
     // The variable keeps `cargo clean` away from a target folder that the user shares.
     let mut workshop = workshop.clone();
-    workshop.variables.push(("CARGO_TARGET_DIR", workshop.path("semver/target")));
-    let crate_only = "--quiet --offline --manifest-path semver/Cargo.toml";
+    workshop.variables.push(("CARGO_TARGET_DIR", workshop.path(source.name).join("target")));
+    let crate_only = format!("--quiet --offline --manifest-path {}/Cargo.toml", source.name);
     let mut contenders = contenders::everyone(&workshop)?;
     let kept = [GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST].map(|contender| contender.name);
     contenders.retain(|contender| kept.contains(&contender.name));
-    let comparison = Compare::new(command, rounds)
+    let comparison = Compare::new(name, rounds)
         .own_allocator()
         .options(["--prepare", &format!("cargo clean {crate_only}")])
         .contenders(contenders)
-        .run(&workshop, &format!("{command} {crate_only}"))?;
+        .run(&workshop, &format!("cargo {action} {crate_only}"))?;
     Ok(Findings::of([machine::version(&workshop, "cargo")?], [comparison]))
 }
 
