@@ -23,6 +23,7 @@ pub const JEMALLOC: Contender = contender("jemalloc", "jemalloc");
 pub const MISHIM: Contender = contender("mishim", "mishim");
 pub const BOOST: Contender = contender("mishim --boost", "mishim:boost");
 pub const COUNTERS: Contender = contender("mishim --stats", "mishim:stats");
+pub const EVERYTHING: Contender = contender("mishim --boost --stats", "mishim:boost,stats");
 pub const PG_JSON: Contender = contender("mishim --boost=pg-json", "mishim:boost=pg-json");
 pub const BARE_PRELOAD: Contender = contender("mishim (bare preload)", "./lib/libmishim.so");
 

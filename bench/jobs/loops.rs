@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{CC, Job};
 use crate::compare::Compare;
-use crate::contenders::{self, BOOST, COUNTERS, GLIBC, MISHIM, PLAIN_MIMALLOC};
+use crate::contenders::{self, COUNTERS, EVERYTHING, GLIBC, MISHIM, PLAIN_MIMALLOC};
 use crate::inputs::builds;
 use crate::record::{Findings, Measure};
 use crate::workshop::Workshop;
@@ -20,19 +20,19 @@ pub const LOOPS: Job = Job {
 
 pub const SOAK: Job = Job {
     name: "soak",
-    about: "Threads come and go, free each other's blocks and fork, while the live heap keeps its \
+    about: "4,000 threads come and go, free each other's blocks and fork, while the live heap keeps its \
         size. Growth is the mean resident memory in the last quarter of a run over that in the second.",
     on_request: false,
     tools: &[CC],
-    measure: |workshop| soak(workshop, "soak", 4),
+    measure: |workshop| soak(workshop, "soak", 4_000),
 };
 
 pub const LONG_SOAK: Job = Job {
     name: "soak-long",
-    about: "The soak with runs of two minutes.",
+    about: "The soak with 60,000 threads.",
     on_request: true,
     tools: &[CC],
-    measure: |workshop| soak(workshop, "long soak", 120),
+    measure: |workshop| soak(workshop, "long soak", 60_000),
 };
 
 pub fn build(workshop: &Workshop) -> Result<()> {
@@ -53,12 +53,12 @@ fn loops(workshop: &Workshop) -> Result<Findings> {
     Ok(Findings::of([], loops.into_iter().map(measure).collect::<Result<Vec<_>>>()?))
 }
 
-fn soak(workshop: &Workshop, name: &str, seconds: u32) -> Result<Findings> {
+fn soak(workshop: &Workshop, name: &str, threads: u32) -> Result<Findings> {
     builds::program(workshop, "soak", include_str!("../programs/soak.c"), "-O2")?;
     builds::plain_mimalloc(workshop)?;
     let comparison = Compare::once(name)
         .measure(Measure::Growth)
-        .contenders([GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST, COUNTERS])
-        .run(workshop, &format!("./soak {seconds}"))?;
+        .contenders([GLIBC, PLAIN_MIMALLOC, MISHIM, EVERYTHING])
+        .run(workshop, &format!("./soak {threads}"))?;
     Ok(Findings::of([], [comparison]))
 }

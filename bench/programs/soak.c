@@ -1,5 +1,5 @@
 // Threads come and go, free each other's blocks, and fork, while the live heap stays the same size.
-// Usage: soak SECONDS. Reports the mean resident memory of the second and of the last quarter
+// Usage: soak THREADS, the number to start in all. Reports the mean resident memory of each quarter
 // on standard error, so that the output stays the same from run to run.
 // Build with: cc -O2 -fno-builtin -pthread
 #include <pthread.h>
@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { SLOTS = 1 << 15, THREADS = 8, STEPS = 2000, WAVES_PER_FORK = 4 };
@@ -65,28 +64,17 @@ static double resident_bytes(void) {
     return (double)pages * sysconf(_SC_PAGESIZE);
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
-
 int main(int count, char **arguments) {
-    double seconds = count == 2 ? atof(arguments[1]) : 0, resident[4];
-    if (!(seconds > 0)) {
-        fputs("usage: soak SECONDS\n", stderr);
+    long waves_a_quarter = count == 2 ? atol(arguments[1]) / THREADS / 4 : 0;
+    if (waves_a_quarter <= 0) {
+        fprintf(stderr, "usage: soak THREADS, with at least %d\n", THREADS * 4);
         return 2;
     }
-    uintptr_t wave = 0;
-    for (int quarter = 0; quarter < 4; quarter++) {
-        double sum = 0, readings = 0, end = now() + seconds / 4;
-        do {
-            run_wave(wave++);
-            sum += resident_bytes();
-            readings++;
-        } while (now() < end);
-        resident[quarter] = sum / readings;
+    double resident[4] = {0};
+    for (long wave = 0; wave < 4 * waves_a_quarter; wave++) {
+        run_wave(wave);
+        resident[wave / waves_a_quarter] += resident_bytes() / waves_a_quarter;
     }
-    fprintf(stderr, "threads %lu\nearly %.0f\nlate %.0f\ngrowth %.4f\n",
-            (unsigned long)wave * THREADS, resident[1], resident[3], resident[3] / resident[1]);
+    for (int i = 0; i < 4; i++) fprintf(stderr, "quarter %d: %.1f MiB\n", i + 1, resident[i] / (1 << 20));
+    fprintf(stderr, "growth %.4f\n", resident[3] / resident[1]);
 }

@@ -103,8 +103,8 @@ pub fn comparison(run: &Comparison) -> Table {
         table.remove_columns(6..7);
     }
     if run.measure == Measure::Growth {
-        // The soak runs for a fixed time.
-        table.remove_columns(2..5);
+        // A ratio of growths would read as a speed.
+        table.remove_columns(2..3);
     }
     table
 }
