@@ -15,7 +15,7 @@ const TICK: f64 = 0.1;
 
 /// Colours that people with any common colour blindness can tell apart.
 const SERIES: [(&str, &str); 3] =
-    [("best other allocator", "#a8adb4"), (MISHIM.name, "#56b4e9"), (BOOST.name, "#0059a0")];
+    [("best other allocator", "#a8adb4"), (MISHIM.name, "#9fd0f5"), (BOOST.name, "#2b7bd0")];
 
 struct Bar {
     /// Counted down from the top, in pixels.
@@ -34,8 +34,8 @@ struct Axis {
 impl Axis {
     /// Wide enough for every interval, unless one is absurdly wide; such a one is cut off.
     fn holding(bars: &[Bar]) -> Self {
-        let lows = bars.iter().map(|bar| bar.speed.low.max(bar.speed.value - 2.0 * TICK));
-        let highs = bars.iter().map(|bar| bar.speed.high.min(bar.speed.value + 2.0 * TICK));
+        let lows = bars.iter().map(|bar| bar.speed.low.max(bar.speed.value - 5.0 * TICK));
+        let highs = bars.iter().map(|bar| bar.speed.high.min(bar.speed.value + 5.0 * TICK));
         Self {
             least: (lows.fold(1.0 - TICK, f64::min) / TICK).floor() * TICK,
             most: (highs.fold(1.0 + TICK, f64::max) / TICK).ceil() * TICK,

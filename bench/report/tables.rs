@@ -132,7 +132,7 @@ fn shown(figure: &Figure, unit: &str) -> String {
 }
 
 fn milliseconds(seconds: f64) -> String {
-    format!("{:.*} ms", if seconds < 0.01 { 2 } else { 0 }, seconds * 1e3)
+    format!("{:.*} ms", if seconds > 0.0 && seconds < 0.01 { 2 } else { 0 }, seconds * 1e3)
 }
 
 fn mebibytes(kib: f64) -> String {
