@@ -99,6 +99,7 @@ fn it_reaches_rustc_under_cargo() {
 #[test]
 #[ignore = "needs transparent huge pages, an empty hugetlb pool and libmimalloc2.0"]
 fn a_real_mimalloc_asks_for_huge_pages() {
+    let _pool = crate::support::pool::Pool::of(0, 2048);
     let advised = |runner: &mut Command| {
         let script = "LD_PRELOAD=libmimalloc.so.2 sort /proc/self/smaps";
         let smaps = runner.args(["sh", "-c", script]).succeeds().stdout;
@@ -111,6 +112,7 @@ fn a_real_mimalloc_asks_for_huge_pages() {
 #[test]
 #[ignore = "needs transparent huge pages and an empty hugetlb pool"]
 fn the_shims_own_mimalloc_is_not_affected() {
+    let _pool = crate::support::pool::Pool::of(0, 2048);
     let advised = |runner: &mut Command| {
         let smaps =
             runner.args(["--start-after=0", "--", "cat", "/proc/self/smaps"]).succeeds().stdout;

@@ -125,6 +125,7 @@ cases! {
     exit_from_secondary_thread,
     first_allocation_inside_atfork,
     fork_child_frees_lost_threads_blocks,
+        fork_child_thread_frees_first,
     fork_copy_on_write_cost,
     fork_handler_waits_for_allocator,
     fork_handlers_allocate,
@@ -146,6 +147,7 @@ cases! {
     libc_handle_malloc,
     libc_prefixed_aliases,
     libc_resizes_program_buffers,
+        loader_locked_during_plain_calls,
     main_thread_exits_first,
     mallinfo_counts_all_threads,
     mallinfo_sees_small_leak,
@@ -171,6 +173,7 @@ cases! {
     new_throws_bad_alloc,
     oversized_request_refused,
     own_allocator_in_library,
+        own_clock_locks_and_allocates,
     own_free_only,
     own_libc_wrappers_allocate,
     #[ignore = "needs a C++ compiler"]

@@ -178,3 +178,20 @@ fn a_stale_session_is_ignored() {
         assert_eq!(outcome.stderr, "");
     }
 }
+
+#[test]
+fn a_bare_summary_that_nobody_reads_leaves_the_exit_status_alone() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    preloaded(program("known_calls"))
+        .arg("return")
+        .env("MISHIM_STATS", "1")
+        .stderr(writer)
+        .succeeds();
+}
+
+#[test]
+fn a_bare_summary_does_not_call_the_programs_allocator_too_early() {
+    let outcome = preloaded(program("late_allocator")).env("MISHIM_STATS", "1").succeeds();
+    outcome.says("another malloc comes before the shim's");
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectSymbol};
 
-use crate::support::{RUNNER, Run, command, compile, library, mishim, scratch, source};
+use crate::support::{RUNNER, Run, command, compile, library, mishim, preloaded, scratch, source};
 
 /// These are promised: add to the list, but never take from it.
 const EXPORTS: &str = "
@@ -136,4 +136,15 @@ fn a_noexec_cache_gets_a_fallback_and_with_none_left_each_reason_is_given() {
         .says("mounted noexec")
         .says("Read-only")
         .says("MISHIM_CACHE_DIR");
+}
+
+#[test]
+#[ignore = "needs libmimalloc2.0 and libjemalloc2"]
+fn it_leaves_the_heap_to_an_allocator_whose_own_functions_take_blocks() {
+    let side_door = source("programs/side_door.c");
+    for flags in [["-DJEMALLOC=0", "-l:libmimalloc.so.2"], ["-DJEMALLOC=1", "-l:libjemalloc.so.2"]]
+    {
+        let outcome = preloaded(compile(&side_door, &flags)).env("MISHIM_STATS", "1").succeeds();
+        outcome.prints("kept").says("another allocator is loaded");
+    }
 }

@@ -90,13 +90,19 @@ fn killing_the_runner_kills_the_program() {
 
 #[test]
 fn the_runner_stops_and_continues_with_its_program() {
-    let mut runner = shell(BOTH_WAYS[1], "kill -TSTP $$; exit 5").process_group(0).spawn().unwrap();
-    let mut status = 0;
-    // SAFETY: `status` is writable.
-    unsafe { libc::waitpid(runner.id() as i32, &mut status, libc::WUNTRACED) };
-    assert_eq!(std::process::ExitStatus::from_raw(status).stopped_signal(), Some(libc::SIGTSTP));
-    send(runner.id(), libc::SIGCONT);
-    assert_eq!(runner.wait().unwrap().code(), Some(5));
+    // The second does as `top` does.
+    for script in ["kill -TSTP $$; exit 5", "trap 'kill -STOP $$' TSTP; kill -TSTP 0; exit 5"] {
+        let mut runner = shell(BOTH_WAYS[1], script).process_group(0).spawn().unwrap();
+        let mut status = 0;
+        // SAFETY: `status` is writable.
+        unsafe { libc::waitpid(runner.id() as i32, &mut status, libc::WUNTRACED) };
+        assert_eq!(
+            std::process::ExitStatus::from_raw(status).stopped_signal(),
+            Some(libc::SIGTSTP)
+        );
+        send(runner.id(), libc::SIGCONT);
+        assert_eq!(runner.wait().unwrap().code(), Some(5));
+    }
 }
 
 #[test]

@@ -102,6 +102,7 @@ choice! {
         AddressSpaceLimited = "address-space-limited",
         MemoryLocked = "memory-locked",
         MemoryRefused = "memory-refused",
+        OwnAllocator = "own-allocator",
         Perturbed = "perturbed",
         StrictSeccomp = "strict-seccomp",
     }
@@ -118,6 +119,9 @@ impl HeapState {
             Self::AddressSpaceLimited => "an address-space or data limit leaves mimalloc no room",
             Self::MemoryLocked => "the program locks all its memory",
             Self::MemoryRefused => "the kernel refused mimalloc its memory",
+            Self::OwnAllocator => {
+                "another allocator is loaded, with functions of its own that take blocks"
+            }
             Self::Perturbed => "the program set M_PERTURB, which only glibc offers",
             Self::StrictSeccomp => "the program entered strict seccomp mode",
         }

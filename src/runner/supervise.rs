@@ -39,7 +39,14 @@ pub fn run(launch: &Launch, wait_all: bool, mut tick: impl FnMut() -> Duration) 
     let program =
         command.spawn().map_err(|error| failure::cannot_run(launch.program(), &error))?.id();
 
-    let mut family = Family { program, status: None, peak_resident_bytes: 0, interruptions: 0 };
+    let mut family = Family {
+        program,
+        status: None,
+        peak_resident_bytes: 0,
+        interruptions: 0,
+        asked_to_stop: None,
+        stopped_itself: false,
+    };
     let mut next_tick = started + Duration::from_millis(5);
     loop {
         let others_running = family.reap();
@@ -56,6 +63,7 @@ pub fn run(launch: &Launch, wait_all: bool, mut tick: impl FnMut() -> Duration) 
                 _signals: signals,
             });
         }
+        family.follow_stop();
         if Instant::now() >= next_tick {
             let pause = tick();
             next_tick = Instant::now() + pause;
@@ -72,6 +80,10 @@ struct Family {
     peak_resident_bytes: u64,
     /// Requests to stop since the program ended. The second one ends the wait for its daemons.
     interruptions: u32,
+    /// The job-control signal that the runner has received and not yet obeyed.
+    asked_to_stop: Option<c_int>,
+    /// Whether the program is stopped by SIGSTOP.
+    stopped_itself: bool,
 }
 
 impl Family {
@@ -82,7 +94,12 @@ impl Family {
             // SAFETY: both results are writable, and zeros are a valid `rusage`.
             let (pid, usage) = unsafe {
                 (
-                    libc::wait4(-1, &mut raw, libc::WNOHANG | libc::WUNTRACED, usage.as_mut_ptr()),
+                    libc::wait4(
+                        -1,
+                        &mut raw,
+                        libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED,
+                        usage.as_mut_ptr(),
+                    ),
                     usage.assume_init(),
                 )
             };
@@ -94,12 +111,22 @@ impl Family {
                 self.peak_resident_bytes.max(usage.ru_maxrss as u64 * footprint::MAXRSS_BYTES);
             match status.stopped_signal() {
                 _ if pid as u32 != self.program || self.status.is_some() => {}
+                None if status.continued() => self.stopped_itself = false,
                 None => self.status = Some(status),
-                // Whoever sent this will continue the program, and would leave the runner stopped.
-                Some(libc::SIGSTOP) => {}
+                Some(libc::SIGSTOP) => self.stopped_itself = true,
                 // The shell is waiting for its own child to stop.
                 Some(signal) => suffer(signal),
             }
+        }
+    }
+
+    /// `top` answers Ctrl-Z by stopping itself with SIGSTOP. Any other SIGSTOP is not followed: its
+    /// sender will continue the program alone, which would leave the runner stopped.
+    fn follow_stop(&mut self) {
+        if self.stopped_itself
+            && let Some(signal) = self.asked_to_stop.take()
+        {
+            suffer(signal);
         }
     }
 
@@ -109,6 +136,11 @@ impl Family {
         }
         if self.status.is_some() {
             return self.pass_to_daemons(signal);
+        }
+        match signal {
+            libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => self.asked_to_stop = Some(signal),
+            libc::SIGCONT => self.asked_to_stop = None,
+            _ => {}
         }
         // The terminal signals the whole process group, except that a hang-up is the leader's alone.
         let leads_session = || rustix::process::getsid(None) == Ok(rustix::process::getpid());

@@ -1,12 +1,13 @@
 //! The functions behind the shim's own: those that the program would have called without it.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use core::marker::PhantomData;
 use core::ops::ControlFlow;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use super::elf::{self, Object};
+use super::search_order;
 
 /// A function of type `F` that is looked up by name on first use.
 pub struct Function<F> {
@@ -55,28 +56,12 @@ fn look_up(name: &CStr, next: &AtomicUsize, glibc: &AtomicUsize) {
     // The first answer stands, since `repoint` later changes what libc's table says.
     let offer =
         |slot: &AtomicUsize, address| _ = slot.compare_exchange(0, address, Relaxed, Relaxed);
-    let mut past_shim = false;
-    elf::each_object(|object| {
-        let in_glibc = is_glibc(&object);
-        if (past_shim || in_glibc)
-            && let Some(address) = object.symbols().and_then(|symbols| symbols.function(name))
-        {
-            offer(next, address);
-            if in_glibc {
-                offer(glibc, address);
-            }
-        }
-        past_shim |= object.is_shim();
-        if in_glibc { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-}
-
-pub fn is_glibc(object: &Object) -> bool {
-    unsafe extern "C" {
-        safe fn gnu_get_libc_version() -> *const c_char;
-    }
-    // The string is libc's own, whereas a function's address can be a stub in the program.
-    object.segment_at(gnu_get_libc_version() as usize).is_some()
+    let define = |object: Object| object.symbols()?.function(name);
+    let in_glibc = search_order::glibc().and_then(define);
+    let mut others = search_order::behind_shim();
+    others.next_back();
+    others.find_map(define).or(in_glibc).inspect(|&address| offer(next, address));
+    in_glibc.inspect(|&address| offer(glibc, address));
 }
 
 /// Declares statics for functions behind ours.
@@ -100,7 +85,18 @@ pub USABLE_SIZE = c"malloc_usable_size"(*mut u8) -> usize;
 pub MEMALIGN = c"memalign"(usize, usize) -> *mut u8;
 pub ALIGNED_ALLOC = c"aligned_alloc"(usize, usize) -> *mut u8;
 pub POSIX_MEMALIGN = c"posix_memalign"(*mut *mut u8, usize, usize) -> c_int;
-pub REGISTER_ATFORK = c"__register_atfork"(Handler, Handler, Handler, *mut c_void) -> c_int;
+CLOCK_GETTIME = c"clock_gettime"(libc::clockid_t, *mut libc::timespec) -> c_int;
+    pub REGISTER_ATFORK = c"__register_atfork"(Handler, Handler, Handler, *mut c_void) -> c_int;
+}
+
+/// A clock that the vDSO serves without a system call, read past any wrapper of the program's.
+pub fn coarse_time() -> libc::timespec {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    if let Some(clock_gettime) = CLOCK_GETTIME.glibc() {
+        // SAFETY: `now` is writable, and the clock exists, so errno stays as it is.
+        unsafe { clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+    }
+    now
 }
 
 /// Whether glibc has never started a second thread. It has said so since version 2.32.
@@ -114,8 +110,7 @@ static RESOLVED: AtomicBool = AtomicBool::new(false);
 static INTERPOSED: AtomicBool = AtomicBool::new(false);
 static MEASURABLE: AtomicBool = AtomicBool::new(false);
 
-/// Looks up what allocation needs. A look-up takes the loader's list lock, which a forked child
-/// may find taken for good, so this is done at load.
+/// Looks up what allocation needs, before `repoint` changes what libc's table says.
 pub fn resolve() {
     if RESOLVED.load(Acquire) {
         return;
@@ -143,6 +138,41 @@ pub fn is_interposed() -> bool {
 /// Whether `malloc_usable_size` can be trusted with the blocks that `malloc` returns.
 pub fn is_measurable() -> bool {
     MEASURABLE.load(Relaxed)
+}
+
+/// Whether blocks from `malloc` can reach the next allocator by a way that bypasses the shim.
+pub fn has_side_door() -> bool {
+    const OWN_FUNCTIONS: [&CStr; 12] = [
+        c"dallocx",
+        c"sdallocx",
+        c"rallocx",
+        c"xallocx",
+        c"sallocx",
+        c"tc_free",
+        c"tc_free_sized",
+        c"tc_realloc",
+        c"tc_malloc_size",
+        c"mi_free",
+        c"mi_realloc",
+        c"mi_usable_size",
+    ];
+    if !is_interposed() {
+        return false;
+    }
+    let mut tables = search_order::behind_shim()
+        .filter(|object| !search_order::is_glibc(object))
+        .filter_map(|object| object.symbols());
+    let Some(allocator) = tables.find(|symbols| symbols.find(c"free").is_some()) else {
+        return false;
+    };
+    // glibc builds this on `realloc`, but an allocator's own version need not.
+    let mut found = allocator.find(c"reallocarray").is_some();
+    elf::each_object(|object| {
+        let is_own = |name: &CStr| OWN_FUNCTIONS.contains(&name) && allocator.find(name).is_some();
+        found = found || object.symbols().is_some_and(|symbols| symbols.imports().any(is_own));
+        ControlFlow::Continue(())
+    });
+    found
 }
 
 /// Whether the program or an earlier library defines `malloc`, so that calls need not reach ours.

@@ -167,6 +167,21 @@ impl Symbols<'_> {
         Some((self.symbols as *mut Elf64_Sym).wrapping_add(index as usize))
     }
 
+    /// The names that the object takes from others.
+    pub fn imports(&self) -> impl Iterator<Item = &CStr> {
+        // SAFETY: the second word of either hash table is a count of symbols that takes in all the
+        // undefined ones.
+        unsafe {
+            let table = if self.gnu_hash != 0 { self.gnu_hash } else { self.hash } as *const u32;
+            let count = if table.is_null() { 0 } else { *table.add(1) as usize };
+            let symbols = core::slice::from_raw_parts(self.symbols as *const Elf64_Sym, count);
+            let undefined = symbols.iter().filter(|symbol| symbol.st_shndx == 0);
+            undefined.map(|symbol| {
+                CStr::from_ptr((self.names + symbol.st_name as usize) as *const c_char)
+            })
+        }
+    }
+
     /// The index of the first definition of `name`, in any version, that `accept` takes.
     pub fn search(&self, name: &CStr, mut accept: impl FnMut(u32) -> bool) -> Option<u32> {
         // SAFETY: the loader walks the same tables in the same way for every symbol it binds.

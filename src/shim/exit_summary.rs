@@ -18,7 +18,11 @@ static DESCRIPTOR: AtomicI32 = AtomicI32::new(libc::STDERR_FILENO);
 /// Call this at load, before counting starts.
 pub fn arrange() {
     IDENTITY.store(sys::identity(libc::STDERR_FILENO).unwrap_or(0), Relaxed);
-    // Many programs close standard error in an `atexit` handler. Thread destructors run earlier.
+}
+
+/// Many programs close standard error in an `atexit` handler, and thread destructors run earlier.
+/// This allocates.
+pub fn outlast_closing() {
     sys::before_exit_handlers(keep_standard_error);
 }
 

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::AcqRel;
 
 use super::boost::fault_ahead;
 use super::mimalloc::{self, ForkHandlers};
-use super::{backing, counters, exports, release, sampler, sandbox, start, thread};
+use super::{backing, counters, release, sampler, sandbox, start, thread};
 
 unsafe extern "C" {
     fn _IO_list_lock();
@@ -43,7 +43,6 @@ unsafe extern "C" fn prepare() {
     let locks = !backing::is_single_threaded();
     thread::state().locked_for_fork.set(locks);
     if locks {
-        exports::resolve_forwarded();
         // SAFETY: the lock is recursive, and glibc calls one of the handlers below next.
         unsafe {
             _IO_list_lock();
@@ -72,6 +71,8 @@ unsafe extern "C" fn in_child() {
         // SAFETY: this undoes `prepare`. glibc may have reset the lock, so it cannot be unlocked.
         unsafe {
             in_mimalloc(ForkHandlers::Child);
+            mimalloc::started()
+                .inspect(|&mimalloc| mimalloc::arenas::disown_other_threads(mimalloc));
             start::allow();
             _IO_list_resetlock();
         }

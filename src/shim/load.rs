@@ -6,7 +6,7 @@ use super::environment::{Environment, is_privileged};
 use super::mimalloc::{self, options};
 use super::{
     backing, boost, counters, exit_summary, exports, fork, gate, pages, report, sampler, session,
-    start, sys, thread, usage,
+    start, sys, thread,
 };
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
@@ -29,11 +29,8 @@ unsafe extern "C" fn at_load(
     let environment = unsafe { Environment::new(arguments, variables) };
     let errno = sys::errno().get();
     let settings = environment.settings();
-    let heap = first_heap_state(environment, &settings);
-
     backing::resolve();
-    backing::is_single_threaded();
-    usage::MALLINFO.glibc();
+    let heap = first_heap_state(environment, &settings);
 
     fork::register();
     thread::on_exit(at_thread_exit);
@@ -56,6 +53,7 @@ fn first_heap_state(environment: Environment, settings: &Settings) -> HeapState 
     match settings.heap {
         _ if !environment.is_selected(settings) => HeapState::NotSelected,
         Heap::System => HeapState::SystemChosen,
+        Heap::Mimalloc if backing::has_side_door() => HeapState::OwnAllocator,
         Heap::Mimalloc => HeapState::BelowStart,
     }
 }
@@ -69,6 +67,10 @@ fn begin_counting(environment: Environment, settings: &Settings, heap: HeapState
         && session::begin_alone().is_some()
     {
         exit_summary::arrange();
+        // No allocator but glibc's is sure to work before its constructor has run.
+        if !backing::is_shadowed() && !backing::is_interposed() {
+            exit_summary::outlast_closing();
+        }
     }
     if session::view().is_some() {
         report::begin(environment, heap);

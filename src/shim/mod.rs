@@ -29,6 +29,7 @@ mod zone;
 mod elf;
 mod environment;
 mod sandbox;
+mod search_order;
 mod sys;
 mod text;
 mod thread;

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 
 use super::mimalloc::{self, arenas, options};
-use super::{sys, thread};
+use super::{backing, thread};
 
 /// A thread looks at the arenas each time it has freed this much.
 const REVIEW_BYTES: usize = 8 << 20;
@@ -42,7 +42,7 @@ pub fn review() {
     }
     let census = arenas::census(mimalloc);
     if census.idle > LEAST_BUDGET / 4 || HELD_AFTER_PURGE.load(Relaxed) != 0 {
-        let now = sys::coarse_time().tv_sec;
+        let now = backing::coarse_time().tv_sec;
         let learnt = learn(census.taken + census.idle, now);
         if census.idle
             > LEAST_BUDGET.max(census.taken / 4).max(learnt).max(ASKED_BUDGET.load(Relaxed))

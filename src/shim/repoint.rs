@@ -4,20 +4,13 @@
 //! spite of the preload, and glibc would abort on one of mimalloc's blocks.
 
 use core::ffi::CStr;
-use core::ops::ControlFlow;
 
-use super::elf::{self, Object};
-use super::{backing, sys};
+use super::elf::Object;
+use super::{search_order, sys};
 
 /// Makes later look-ups of each name in libc give the address beside it.
 pub fn libc_symbols<const N: usize>(redirections: [(&CStr, usize); N]) {
-    elf::each_object(|object| {
-        if !backing::is_glibc(&object) {
-            return ControlFlow::Continue(());
-        }
-        let _ = rewrite(&object, redirections);
-        ControlFlow::Break(())
-    });
+    let _ = search_order::glibc().and_then(|libc| rewrite(&libc, redirections));
 }
 
 fn rewrite<const N: usize>(libc: &Object, redirections: [(&CStr, usize); N]) -> Option<()> {

@@ -158,14 +158,6 @@ pub fn limit(resource: libc::__rlimit_resource_t) -> u64 {
     limits[0]
 }
 
-/// A clock that the vDSO serves without a system call, whatever the kernel's clock source.
-pub fn coarse_time() -> libc::timespec {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is writable, and the clock exists, so errno stays as it is.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
-    now
-}
-
 /// Waits briefly, with a call that glibc's malloc makes too.
 pub fn pause() {
     let (word, timeout) = (0u32, libc::timespec { tv_sec: 0, tv_nsec: 50_000 });
@@ -176,7 +168,33 @@ pub fn pause() {
     };
 }
 
-pub fn write_all(descriptor: c_int, mut bytes: &[u8]) {
+/// Replaces the calling thread's signal mask, or adds to it, and returns the old one.
+pub fn change_signal_mask(how: c_int, mask: u64) -> u64 {
+    let mut previous = 0u64;
+    let arguments = [how as usize, &raw const mask as usize, &raw mut previous as usize, 8];
+    // SAFETY: both sets are eight bytes, as the kernel's are.
+    let _ = unsafe { call(libc::SYS_rt_sigprocmask, arguments) };
+    previous
+}
+
+/// Writes a message of ours. If its reader has gone, the program does not get SIGPIPE for that.
+pub fn write_all(descriptor: c_int, bytes: &[u8]) {
+    let pipe = 1u64 << (libc::SIGPIPE - 1);
+    let mask = change_signal_mask(libc::SIG_BLOCK, pipe);
+    if write_until_done(descriptor, bytes) == Err(libc::EPIPE) {
+        let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the kernel only reads the set and the timeout.
+        let _ = unsafe {
+            call(
+                libc::SYS_rt_sigtimedwait,
+                [&raw const pipe as usize, 0, &raw const at_once as usize, 8],
+            )
+        };
+    }
+    change_signal_mask(libc::SIG_SETMASK, mask);
+}
+
+fn write_until_done(descriptor: c_int, mut bytes: &[u8]) -> Result<()> {
     while !bytes.is_empty() {
         // SAFETY: the kernel only reads the slice.
         match unsafe {
@@ -184,9 +202,10 @@ pub fn write_all(descriptor: c_int, mut bytes: &[u8]) {
         } {
             Ok(written @ 1..) => bytes = bytes.get(written..).unwrap_or_default(),
             Err(libc::EINTR) => {}
-            _ => return,
+            result => return result.map(drop),
         }
     }
+    Ok(())
 }
 
 pub fn status(descriptor: c_int) -> Result<libc::stat> {

@@ -46,8 +46,8 @@ impl<T: Copy> Usage<T> {
 }
 
 functions! {
-    pub MALLINFO = c"mallinfo"() -> Usage<c_int>;
-    pub MALLINFO2 = c"mallinfo2"() -> Usage<usize>;
+    MALLINFO = c"mallinfo"() -> Usage<c_int>;
+    MALLINFO2 = c"mallinfo2"() -> Usage<usize>;
 }
 
 /// Has glibc set up its heap, which it does without a lock: it counts on the first allocation

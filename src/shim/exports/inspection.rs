@@ -6,7 +6,7 @@ use core::fmt::Arguments;
 use crate::protocol::session::HeapState;
 use crate::shim::backing::functions;
 use crate::shim::text::Text;
-use crate::shim::usage::{self, Usage};
+use crate::shim::usage::Usage;
 use crate::shim::{mimalloc, release, start};
 
 functions! {
@@ -18,11 +18,6 @@ functions! {
 
 unsafe extern "C" {
     static stderr: *mut libc::FILE;
-}
-
-pub fn resolve() {
-    let _ = (MALLOC_TRIM.next(), MALLOPT.next(), MALLOC_STATS.next(), MALLOC_INFO.next());
-    let _ = (usage::MALLINFO.next(), usage::MALLINFO2.next());
 }
 
 #[unsafe(no_mangle)]

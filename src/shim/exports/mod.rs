@@ -10,11 +10,3 @@ mod privileges;
 mod process;
 
 pub use aliases::repoint_libc;
-
-/// Looks up the functions that we pass calls on to. That can wait for their first use, except in
-/// the child of a threaded program: a look-up takes a lock that a lost thread may have held.
-pub fn resolve_forwarded() {
-    inspection::resolve();
-    privileges::resolve();
-    process::resolve();
-}

@@ -27,10 +27,6 @@ macro_rules! guarded {
             }
         )*
 
-        pub fn resolve() {
-            $(behind::$name.next();)*
-        }
-
         /// Whether a raw system call does the same.
         #[inline(always)]
         pub fn changes_privileges(number: c_long) -> bool {

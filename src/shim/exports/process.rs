@@ -17,10 +17,6 @@ functions! {
     MLOCKALL = c"mlockall"(c_int) -> c_int;
 }
 
-pub fn resolve() {
-    let _ = (PRCTL.next(), SYSCALL.next(), MLOCKALL.next());
-}
-
 /// Behind every `pthread_atfork`. Another library's constructor can run before ours.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __register_atfork(

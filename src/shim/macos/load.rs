@@ -95,6 +95,7 @@ fn begin_counting(environment: Environment, wanted: HeapState) {
     report::begin(environment, HeapState::SystemChosen);
     if session::is_alone() {
         exit_summary::arrange();
+        exit_summary::outlast_closing();
     }
     if !proof::has_failed() {
         report::heap(wanted);

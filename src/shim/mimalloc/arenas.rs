@@ -94,16 +94,29 @@ pub fn census(mimalloc: Started) -> Census {
     })
 }
 
-/// The bytes in live blocks, in every thread.
-pub fn bytes_in_use(mimalloc: Started) -> usize {
+fn pages(mimalloc: Started) -> impl Iterator<Item = Page> {
     let slices = stretches(mimalloc).flat_map(|Stretch { arena, first, free, dirty }| {
         (0..64)
             .filter(move |bit| (dirty & !free) >> bit & 1 != 0)
             .map(move |bit| arena.address_of(first + bit))
     });
     // SAFETY: each of these slices has been handed out.
-    let pages = slices.filter_map(|slice| unsafe { Page::starting_at(slice) });
-    pages.map(|page| page.blocks_in_use() * page.block_size()).sum()
+    slices.filter_map(|slice| unsafe { Page::starting_at(slice) })
+}
+
+/// The bytes in live blocks, in every thread.
+pub fn bytes_in_use(mimalloc: Started) -> usize {
+    pages(mimalloc).map(|page| page.blocks_in_use() * page.block_size()).sum()
+}
+
+/// In a forked child, a new thread gets a lost one's stack and with it its identity. It would then
+/// free into the lost thread's pages without atomics, while mimalloc hands them to someone else.
+///
+/// # Safety
+/// The calling thread is the only one.
+pub unsafe fn disown_other_threads(mimalloc: Started) {
+    // SAFETY: passed on to the caller.
+    pages(mimalloc).for_each(|page| unsafe { page.disown_unless_ours() });
 }
 
 /// Has the next purge visit every arena, even one where an earlier purge passed over short runs.

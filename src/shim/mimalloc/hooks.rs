@@ -8,12 +8,13 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::layout::SLICE_BYTES;
-use crate::shim::{pages, sandbox, sys, thread, window};
+use crate::shim::{backing, pages, sandbox, sys, thread, window};
 
 // Rust exports every unmangled name, and these are for mimalloc alone.
 core::arch::global_asm!(
     ".hidden mishim_mmap, mishim_munmap, mishim_mprotect, mishim_madvise, mishim_syscall",
-    ".hidden mishim_sleep, mishim_identity",
+    ".hidden mishim_sleep, mishim_identity, mishim_sysconf",
+    ".hidden mishim_pthread_mutex_lock,  mishim_pthread_mutex_unlock",
     ".hidden mishim_prctl, mishim_clock_gettime, mishim_errno_location, mishim_environ",
     ".hidden mishim_pthread_atfork, mishim_pthread_key_create, mishim_pthread_setspecific",
 );
@@ -190,7 +191,7 @@ extern "C" fn mishim_clock_gettime(
     _clock: c_int,
     now: &mut core::mem::MaybeUninit<libc::timespec>,
 ) -> c_int {
-    now.write(sys::coarse_time());
+    now.write(backing::coarse_time());
     0
 }
 
@@ -199,6 +200,30 @@ extern "C" fn mishim_clock_gettime(
 extern "C" fn mishim_sleep() -> u32 {
     sys::pause();
     0
+}
+
+/// mimalloc asks only for the page size.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_sysconf() -> c_long {
+    sys::page_size() as c_long
+}
+
+/// A lock profiler wraps these, and may allocate in its wrappers.
+macro_rules! past_wrappers {
+    ($($hook:ident = $name:literal;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $hook(mutex: *mut libc::pthread_mutex_t) -> c_int {
+            backing::functions! { GLIBC = $name(*mut libc::pthread_mutex_t) -> c_int; }
+
+            // SAFETY: mimalloc passes its own mutex.
+            GLIBC.glibc().map_or(libc::EINVAL, |function| unsafe { function(mutex) })
+        }
+    )*};
+}
+
+past_wrappers! {
+    mishim_pthread_mutex_lock = c"pthread_mutex_lock";
+    mishim_pthread_mutex_unlock = c"pthread_mutex_unlock";
 }
 
 /// Every user and group ID. mimalloc compares them to distrust its variables, which the shim

@@ -99,6 +99,20 @@ impl Page {
         self.word(PAGE_OWNER) & INTERIOR_POINTERS_FLAG == 0
     }
 
+    /// Gives the page an owner that no thread can be, unless the calling thread or none owns it.
+    ///
+    /// # Safety
+    /// The calling thread is the only one.
+    pub unsafe fn disown_unless_ours(self) {
+        const NOBODY: usize = 1 << 62;
+        // Small numbers stand for abandoned pages and for mimalloc's own.
+        let owner = self.word(PAGE_OWNER);
+        if owner >= 4096 && owner & !15 != thread::pointer() & !15 {
+            // SAFETY: the record is mapped, and nobody else is writing to it.
+            unsafe { *self.field::<usize>(PAGE_OWNER) = owner | NOBODY };
+        }
+    }
+
     /// Frees `block` if that takes only a push onto this thread's list, and leaves the page in use.
     ///
     /// # Safety

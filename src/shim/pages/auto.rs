@@ -77,6 +77,14 @@ fn grow_on_credit(ground: &Ground, credit: &Credit) {
     if as_under_glibc || credit.spend(end - start) {
         transparent::make_huge(start..end);
         ground.set_advised_end(end);
+    } else if credit.has_proof() && end - start >= 4 * LEAST_EVIDENCE_BYTES.max(huge_page) {
+        // A stretch from the middle of a big block is proof enough for a program that has been dense.
+        let middle = start.midpoint(end) & !(huge_page - 1);
+        let sample = middle..middle + LEAST_EVIDENCE_BYTES.max(huge_page);
+        transparent::make_huge(start..sample.start);
+        transparent::make_huge(sample.end..end);
+        ground.set_advised_end(end);
+        credit.watch(sample, 0);
     } else if start < ground.range.end {
         credit.watch(start..ground.range.end, 0);
     }
@@ -141,6 +149,10 @@ impl Credit {
             self.judge();
         }
         self.bytes.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(bytes)).is_ok()
+    }
+
+    fn has_proof(&self) -> bool {
+        self.proven_bytes.load(Relaxed) > 0
     }
 
     fn watch(&self, range: Range<usize>, block: usize) {

@@ -47,7 +47,8 @@ pub fn prepare() {
             hugetlb::choose_pool(mode);
             options::set("arena_eager_commit", 1);
         }
-        HugePages::Auto | HugePages::Always => {}
+        HugePages::Auto => density::probe_filters(),
+        HugePages::Always => {}
     }
     // Blocks big enough for these are glibc's, and moving pages would bypass the window.
     options::set("remap_threshold", 0);

@@ -13,7 +13,7 @@ use super::sets_any;
 use crate::protocol::plan::Route;
 use crate::shim::elf::{self, Object, STT_GNU_IFUNC, Symbols, VERSION_HIDDEN};
 use crate::shim::environment::Environment;
-use crate::shim::{backing, sys};
+use crate::shim::{search_order, sys};
 
 const DT_PLTRELSZ: usize = 2;
 const DT_SYMBOLIC: usize = 16;
@@ -117,7 +117,7 @@ impl Tables {
             symbols: unsafe { transmute::<Symbols<'_>, Symbols<'static>>(object.symbols()?) },
             defined: table(DT_VERDEF),
             needed: table(DT_VERNEED),
-            is_glibc: backing::is_glibc(object),
+            is_glibc: search_order::is_glibc(object),
         })
     }
 

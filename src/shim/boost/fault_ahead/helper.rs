@@ -68,17 +68,9 @@ fn spawn() -> bool {
         | libc::CLONE_SYSVSEM
         | libc::CLONE_PARENT_SETTID
         | libc::CLONE_CHILD_CLEARTID;
-    let set_mask = |mask: u64| {
-        let mut previous = 0u64;
-        let arguments =
-            [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut previous as usize, 8];
-        // SAFETY: both sets are eight bytes, as the kernel's are.
-        let _ = unsafe { sys::call(libc::SYS_rt_sigprocmask, arguments) };
-        previous
-    };
     let errno = sys::errno().get();
     // The helper inherits this mask, and so never takes a signal.
-    let mask = set_mask(u64::MAX);
+    let mask = sys::change_signal_mask(libc::SIG_SETMASK, u64::MAX);
     // SAFETY: no other helper is using the stack, since `THREAD` is zero and we hold `STARTING`.
     let thread = unsafe {
         let (top, id) = (STACK.0.get().add(1).cast(), THREAD.as_ptr());
@@ -92,7 +84,7 @@ fn spawn() -> bool {
             id,
         )
     };
-    set_mask(mask);
+    sys::change_signal_mask(libc::SIG_SETMASK, mask);
     sys::errno().set(errno);
     LATEST_THREAD.store(thread.max(0) as u32, Release);
     thread > 0

@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 pub use helper::{after_fork_in_child, without_helper};
 
 use crate::protocol::boost::{Boost, Outcome};
-use crate::shim::{report, sandbox, sys};
+use crate::shim::{backing, report, sandbox};
 
 /// Below this, one huge page of overshoot would be more than 5% of the heap.
 const LEAST_HEAP_BYTES: usize = 40 << 20;
@@ -42,7 +42,7 @@ pub fn is_enabled() -> bool {
 /// will grow into. `ahead` is `None` where that memory is not advised.
 pub fn heap_grew(huge_page: usize, ahead: Option<Range<usize>>) {
     let heap = GROWN_BYTES.fetch_add(huge_page, Relaxed) + huge_page;
-    let time = sys::coarse_time();
+    let time = backing::coarse_time();
     let now = time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000;
     let is_steady = now.saturating_sub(LATEST_GROWTH.swap(now, Relaxed)) <= STEADY_MILLISECONDS;
     if heap < LEAST_HEAP_BYTES || !is_steady {
