@@ -238,19 +238,30 @@ unsafe fn reallocate_large(block: *mut u8, old_size: usize, size: usize) -> *mut
     }
 }
 
-/// A block stays with the allocator that made it, which alone is sure to know its size.
 #[inline(never)]
 unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
     let Some(realloc) = backing::REALLOC.next() else { return out_of_memory() };
-    let is_big = start::mimalloc_for(size).is_some()
-        && size >= OWN_MAPPING_BYTES / 8
-        && !backing::is_interposed();
-    // SAFETY: as for `reallocate`, with a block of that allocator's.
+    // SAFETY: as for `reallocate`, with a block of that allocator's. The copy fits both blocks.
     unsafe {
-        let old_size = if is_big { usable_size(block) } else { size };
+        // Only glibc is sure to tell a block's size, so another allocator keeps its blocks.
+        if start::mimalloc_for(size).is_none() || backing::is_interposed() {
+            return realloc(block, size);
+        }
+        let old_size = usable_size(block);
+        // A buffer from before the start would otherwise grow on small pages for ever.
+        let moved = if (old_size + 1..OWN_MAPPING_BYTES).contains(&size) {
+            from_mimalloc(size, Request::Plain)
+        } else {
+            null_mut()
+        };
+        if !moved.is_null() {
+            moved.copy_from_nonoverlapping(block, old_size);
+            free_in_backing(block);
+            return moved;
+        }
         let resized = realloc(block, size);
         // Advice follows a mapping as it grows, so once for each doubling is enough.
-        if size.leading_zeros() < old_size.leading_zeros() {
+        if size >= OWN_MAPPING_BYTES && size.leading_zeros() < old_size.leading_zeros() {
             note_mapped(resized, old_size);
         }
         resized

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 
 use super::mimalloc::{self, arenas, options};
-use super::{backing, thread};
+use super::{backing, pages, thread};
 
 /// A thread looks at the arenas each time it has freed this much.
 const REVIEW_BYTES: usize = 8 << 20;
@@ -47,7 +47,7 @@ pub fn review() {
         if census.idle
             > LEAST_BUDGET.max(census.taken / 4).max(learnt).max(ASKED_BUDGET.load(Relaxed))
         {
-            mimalloc.purge();
+            arenas::purge(mimalloc, pages::release_unit());
             let after = arenas::census(mimalloc);
             HELD_AFTER_PURGE.store(after.taken + after.idle + 1, Relaxed);
             LATEST_LESSON.store(now, Relaxed);
@@ -84,15 +84,8 @@ pub fn keep_at_least(bytes: libc::c_int) {
 /// Gives back all that can be, and returns whether there was any.
 pub fn trim() -> bool {
     let Some(mimalloc) = mimalloc::started() else { return false };
-    let before = mimalloc::purged_bytes();
-    // Ordinarily only whole huge pages are purged, so as not to split them.
-    let least_purge = options::get("arena_purge_min_size");
-    options::prefer("arena_purge_min_size", 64);
     mimalloc.collect_thread();
-    arenas::expire_all(mimalloc);
-    mimalloc.purge();
-    options::prefer("arena_purge_min_size", if least_purge == 64 { 0 } else { least_purge });
-    mimalloc::purged_bytes() != before
+    arenas::purge(mimalloc, 0)
 }
 
 pub fn after_fork_in_child() {

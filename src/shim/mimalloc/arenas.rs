@@ -3,16 +3,19 @@
 //! mimalloc's own statistics lag by megabytes for each thread, and visiting its heaps is safe only
 //! while their threads stand still.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::Started;
 use super::layout::*;
 use super::page::Page;
-use crate::shim::window;
+use crate::shim::{pages, window};
 
 unsafe extern "C" {
     fn _mi_subproc_main() -> usize;
+    fn mi_bitmap_clearN(bitmap: usize, first: usize, count: usize) -> bool;
+    fn mi_bbitmap_setN(bitmap: usize, first: usize, count: usize) -> bool;
     fn mi_bbitmap_try_clearNC(bitmap: usize, first: usize, count: usize) -> bool;
 }
 
@@ -119,28 +122,75 @@ pub unsafe fn disown_other_threads(mimalloc: Started) {
     pages(mimalloc).for_each(|page| unsafe { page.disown_unless_ours() });
 }
 
-/// Has the next purge visit every arena, even one where an earlier purge passed over short runs.
-pub fn expire_all(mimalloc: Started) {
-    Arena::all(mimalloc).for_each(|arena| arena.field(ARENA_PURGE_TIME).store(1, Relaxed));
+/// Free slices that the shim has taken out of use, just as mimalloc's own purge does.
+struct Claim {
+    arena: Arena,
+    first: usize,
+    count: usize,
+}
+
+impl Claim {
+    fn range(&self) -> Range<usize> {
+        self.arena.address_of(self.first)..self.arena.address_of(self.first + self.count)
+    }
+
+    fn bitmap(&self, offset: usize) -> usize {
+        self.arena.field(offset).load(Relaxed)
+    }
+}
+
+/// Claims each run of the slices that `choose` picks, unless another thread has taken part of it.
+fn claim_runs(
+    mimalloc: Started,
+    choose: impl Fn(&Stretch) -> usize,
+) -> impl Iterator<Item = Claim> {
+    let runs = stretches(mimalloc).flat_map(move |stretch| {
+        let mut left = choose(&stretch);
+        core::iter::from_fn(move || {
+            let skipped = Some(left.trailing_zeros()).filter(|_| left != 0)?;
+            let count = (left >> skipped).trailing_ones();
+            left &= usize::MAX.unbounded_shl(skipped + count);
+            Some(Claim {
+                arena: stretch.arena,
+                first: stretch.first + skipped as usize,
+                count: count as usize,
+            })
+        })
+    });
+    // SAFETY: a run lies within one word of the bitmap.
+    runs.filter(|run| unsafe {
+        mi_bbitmap_try_clearNC(run.bitmap(ARENA_FREE_SLICES), run.first, run.count)
+    })
+}
+
+/// Gives idle slices back to the kernel, in aligned units of `unit_bytes`, and returns whether there
+/// were any. mimalloc's own purge falls back to single slices, which splits huge pages.
+pub fn purge(mimalloc: Started, unit_bytes: usize) -> bool {
+    let width = (unit_bytes / SLICE_BYTES).clamp(1, 64);
+    let whole_units = |&Stretch { free, dirty, .. }: &Stretch| {
+        let units = (0..64).step_by(width).map(|shift| usize::MAX >> (64 - width) << shift);
+        units.filter(|unit| free & unit == *unit && dirty & unit != 0).sum()
+    };
+    claim_runs(mimalloc, whole_units).fold(false, |any, claim| {
+        let (range, Claim { first, count, .. }) = (claim.range(), &claim);
+        // SAFETY: the slices are free and ours until their bits are set again. They are marked
+        // clean only if the kernel has made them zeros.
+        unsafe {
+            let purged = pages::discard(range).is_ok();
+            if purged {
+                mi_bitmap_clearN(claim.bitmap(ARENA_DIRTY_SLICES), *first, *count);
+                mi_bitmap_clearN(claim.bitmap(ARENA_PURGE_SLICES), *first, *count);
+            }
+            mi_bbitmap_setN(claim.bitmap(ARENA_FREE_SLICES), *first, *count);
+            any || purged
+        }
+    })
 }
 
 /// Takes all free slices out of use for good, and unmaps them.
 pub fn unmap_free_slices(mimalloc: Started) {
-    for Stretch { arena, first, mut free, .. } in stretches(mimalloc) {
-        while free != 0 {
-            let skipped = free.trailing_zeros() as usize;
-            let count = (free >> skipped).trailing_ones() as usize;
-            free &= usize::MAX.unbounded_shl((skipped + count) as u32);
-            // SAFETY: clearing their bits makes the slices ours, just as a purge claims them.
-            unsafe {
-                if mi_bbitmap_try_clearNC(
-                    arena.field(ARENA_FREE_SLICES).load(Relaxed),
-                    first + skipped,
-                    count,
-                ) {
-                    let _ = window::vacate(arena.address_of(first + skipped), count * SLICE_BYTES);
-                }
-            }
-        }
+    for range in claim_runs(mimalloc, |stretch| stretch.free).map(|claim| claim.range()) {
+        // SAFETY: the slices are free, and stay claimed.
+        let _ = unsafe { window::vacate(range.start, range.len()) };
     }
 }

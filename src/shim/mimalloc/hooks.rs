@@ -24,7 +24,7 @@ const STARTING_BYTES: usize = 5 << 20;
 
 static STARTING_NEXT: AtomicUsize = AtomicUsize::new(0);
 static STARTING_END: AtomicUsize = AtomicUsize::new(0);
-static PURGED: AtomicUsize = AtomicUsize::new(0);
+
 static FORK_HANDLERS: [AtomicPtr<()>; 3] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 3];
 
 /// Runs `start` with memory in hand for it, because mimalloc aborts if a mapping fails then.
@@ -47,11 +47,6 @@ fn take_starting_memory(length: usize) -> Option<usize> {
     let end = address.checked_add(length).filter(|&end| end <= STARTING_END.load(Relaxed))?;
     STARTING_NEXT.store(end, Relaxed);
     Some(address)
-}
-
-/// The bytes that mimalloc has given back to the kernel so far.
-pub fn purged_bytes() -> usize {
-    PURGED.load(Relaxed)
 }
 
 /// mimalloc's own fork handlers, which the shim runs at the right moment.
@@ -116,16 +111,10 @@ unsafe extern "C" fn mishim_mprotect(address: usize, length: usize, protection: 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mishim_madvise(address: usize, length: usize, advice: c_int) -> c_int {
     let result = match advice {
-        // The kernel reports success for a part of a hugetlb page and leaves it as it was, and
-        // `calloc` would then trust it to be zero.
-        _ if pages::holds_hugetlb(address..address + length) => Err(libc::EPERM),
-        libc::MADV_DONTNEED => {
-            PURGED.fetch_add(length, Relaxed);
-            // SAFETY: mimalloc purges only free slices.
-            unsafe { sys::discard(address, length) }.map(|()| 0)
-        }
+        // SAFETY: mimalloc purges only free slices.
+        libc::MADV_DONTNEED => unsafe { pages::discard(address..address + length) }.map(|()| 0),
         libc::MADV_FREE => {
-            // SAFETY: as above. On EINVAL mimalloc falls back to MADV_DONTNEED.
+            // SAFETY: mimalloc purges only free slices. On EINVAL mimalloc falls back to MADV_DONTNEED.
             sandbox::unless_filtered(|| unsafe {
                 sys::call(libc::SYS_madvise, [address, length, advice as usize])
             })

@@ -39,9 +39,9 @@ facts! {
 
     ARENA_START = 40, "offsetof(mi_arena_t, start)";
     ARENA_SLICE_COUNT = 48, "offsetof(mi_arena_t, slice_count)";
-    ARENA_PURGE_TIME = 72, "offsetof(mi_arena_t, purge_expire)";
     ARENA_FREE_SLICES = 128, "offsetof(mi_arena_t, slices_free)";
     ARENA_DIRTY_SLICES = 144, "offsetof(mi_arena_t, slices_dirty)";
+    ARENA_PURGE_SLICES = 152, "offsetof(mi_arena_t, slices_purge)";
     PROCESS_ARENA_COUNT = 24, "offsetof(mi_subproc_t, arena_count)";
     PROCESS_ARENAS = 32, "offsetof(mi_subproc_t, arenas)";
     FREE_BITMAP_BITS = 448, "offsetof(mi_bbitmap_t, chunks)";

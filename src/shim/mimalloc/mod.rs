@@ -9,14 +9,14 @@ pub mod page;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-pub use hooks::{ForkHandlers, purged_bytes};
+pub use hooks::ForkHandlers;
 use libmimalloc_sys as mi;
 use page::Page;
 
 unsafe extern "C" {
     // After the public `mi_process_init` alone, mimalloc never gives memory back.
     fn _mi_auto_process_init();
-    fn _mi_arenas_collect(force: bool, visit_all: bool, thread: usize);
+
     fn mi_stats_print(unused: usize);
 }
 
@@ -61,13 +61,7 @@ impl Started {
     /// Frees the calling thread's empty pages.
     pub fn collect_thread(self) {
         // SAFETY: it has started.
-        unsafe { mi::mi_collect(true) }
-    }
-
-    /// Gives idle slices back to the kernel now.
-    pub fn purge(self) {
-        // SAFETY: it has started, and without a thread it takes the main process.
-        unsafe { _mi_arenas_collect(true, true, 0) }
+        unsafe { mi::mi_collect(false) }
     }
 
     pub fn end_thread(self) {

@@ -13,7 +13,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 pub use auto::note_mapped_block_ending;
 use chunks::Kind;
-pub use chunks::holds_hugetlb;
+use chunks::holds_hugetlb;
 pub use transparent::{keep_small, note_process_switch};
 
 use super::boost::fault_ahead;
@@ -110,6 +110,28 @@ fn map_and_advise(length: usize, protection: c_int, flags: c_int) -> sys::Result
         size_next_arena();
     }
     Ok(address)
+}
+
+/// Gives memory back to the kernel. On success it reads as zeros.
+///
+/// # Safety
+/// Nothing needs the range's contents.
+pub unsafe fn discard(range: Range<usize>) -> sys::Result<()> {
+    // The kernel reports success for a part of a hugetlb page, and leaves it as it was.
+    if holds_hugetlb(range.clone()) {
+        return Err(libc::EPERM);
+    }
+    // SAFETY: passed on to the caller.
+    unsafe { sys::discard(range.start, range.len()) }
+}
+
+/// The least that can be given back without splitting a huge page.
+pub fn release_unit() -> usize {
+    if mode() == HugePages::Never || !transparent::are_available() {
+        0
+    } else {
+        transparent::page_bytes()
+    }
 }
 
 /// Whether a block that glibc would map should come from the hugetlb pool instead.
