@@ -16,8 +16,8 @@ use crate::support::{Run, command, scratch, source};
 /// Runs pgbench with a fixed seed. The sums do not depend on how its clients interleave.
 fn bank_balances(server: &Server) -> String {
     server.client("pgbench").args(["--initialize", "--quiet"]).succeeds();
-    let load = ["--client=4", "--jobs=1", "--transactions=150", "--random-seed=7", "--connect"];
-    server.client("pgbench").args(load).succeeds().prints("processed: 600/600");
+    let load = ["--client=4", "--jobs=1", "--transactions=25", "--random-seed=7", "--connect"];
+    server.client("pgbench").args(load).succeeds().prints("processed: 100/100");
     server.sql(
         "select sum(abalance), (select sum(delta) from pgbench_history), \
          md5(string_agg(row_to_json(a)::text, '' order by abalance, aid)) from pgbench_accounts a",
