@@ -3,12 +3,11 @@
 mod harness;
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::path::Path;
 
 use harness::{Case, allocator_of, case_names, is_sanitized, passed};
 
-use crate::support::{RUNNER, Run, WINDOW, library, read_json, scratch};
+use crate::support::{RUNNER, Run, WINDOW, is_root, library, read_json, scratch};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
@@ -19,63 +18,91 @@ enum Mode {
     Bare,
     Counted,
     Boosted,
+    Profiled,
 }
 
+use Mode::{Bare, Boosted, Counted, Glibc, Profiled};
+
+/// The cases that must fail, and where, so that an exception does not outlive its cause.
+/// docs/compatibility.md gives the reasons.
+const EXCEPTIONS: &[(&str, &[Mode])] = &[
+    ("asan_program_runs", &[Bare, Profiled]),
+    ("mlockall_after_growth", &[Bare, Counted, Boosted, Profiled]),
+    ("mlockall_before_growth", &[Counted, Profiled]),
+    ("rlimit_as_lowered_below_peak", &Mode::UNDER_THE_SHIM),
+    ("seccomp_without_libc", &Mode::UNDER_THE_SHIM),
+];
+
 impl Mode {
-    const ALL: [Self; 5] = [Self::Glibc, Self::Run, Self::Bare, Self::Counted, Self::Boosted];
+    const UNDER_THE_SHIM: [Self; 5] = [Self::Run, Bare, Counted, Boosted, Profiled];
 
     /// Most modes start mimalloc at once, so that the late start hides nothing.
     fn starts_late(self, case: &str) -> bool {
-        self == Self::Run || (self != Self::Bare && case.starts_with("start_"))
+        self == Self::Run || (self != Bare && case.starts_with("start_"))
     }
 
-    fn prefix(self, case: &str) -> Vec<OsString> {
+    fn prefix(self, case: &str) -> Vec<String> {
         let preload = format!("LD_PRELOAD={}", library().display());
         let start = if self.starts_late(case) { "--start-after=1M" } else { "--start-after=0" };
         let words: &[&str] = match self {
-            Self::Glibc => &[],
+            Glibc => &[],
             Self::Run => &[RUNNER, "run", "--"],
-            Self::Bare => &["env", &preload, "MISHIM_START_AFTER=0"],
-            Self::Counted => &[RUNNER, "run", start, "--stats-json=stats.json", "--"],
+            Bare => &["env", &preload, "MISHIM_START_AFTER=0"],
+            Counted => &[RUNNER, "run", start, "--stats-json=stats.json", "--"],
             // The case forbids threads, and fault-ahead is one.
-            Self::Boosted if case == "process_state_untouched" => {
+            Boosted if case == "process_state_untouched" => {
                 &[RUNNER, "run", start, "--boost=direct-calls,builtin-pages", "--"]
             }
-            Self::Boosted => &[RUNNER, "run", start, "--boost", "--"],
+            Boosted => &[RUNNER, "run", start, "--boost", "--"],
+            Profiled => &[RUNNER, "profile", start, "-o", "profile", "--"],
         };
-        words.iter().map(OsString::from).collect()
+        words.iter().map(|&word| word.to_owned()).collect()
     }
+
+    fn left_its_record(self, folder: &Path) -> bool {
+        match self {
+            Counted => read_json(&folder.join("stats.json"))["processes"][0]["heap"].is_string(),
+            Profiled => folder.join("profile").exists(),
+            _ => true,
+        }
+    }
+}
+
+fn is_exception(name: &str, mode: Mode) -> bool {
+    // Root may lock any amount, the counters' mapping included.
+    let counts = matches!(mode, Counted | Profiled);
+    let counters_too_large = name == "mlockall_small_footprint" && counts && !is_root();
+    counters_too_large
+        || EXCEPTIONS.iter().any(|(case, modes)| *case == name && modes.contains(&mode))
 }
 
 fn try_in(mode: Mode, name: &str, case: &Case) -> Result<(), String> {
     let folder = scratch();
     // A sanitizer's runtime must be the first library, so the runner leaves the shim out.
-    let wants_shim = mode != Mode::Glibc && !is_sanitized(name);
+    let wants_shim = mode != Glibc && !is_sanitized(name);
     let mut command = case.command(&mode.prefix(name), folder.path());
     if wants_shim {
         command.env("CASE_WINDOW", format!("{:x}-{:x}", WINDOW.start, WINDOW.end));
         command.envs(mode.starts_late(name).then_some(("CASE_STARTS_LATE", "1")));
     }
     let outcome = command.finishes();
-    let fault = if !passed(&outcome) {
-        "the case failed"
-    } else if (allocator_of(&outcome) == Some(library())) != wants_shim {
-        "the wrong library served malloc"
-    } else if mode == Mode::Counted && wants_shim && !was_counted(folder.path()) {
-        "no process was counted"
-    } else {
-        return Ok(());
+    let excepted = is_exception(name, mode);
+    let fault = match (passed(&outcome), excepted) {
+        (false, true) => return Ok(()),
+        (false, false) => "the case failed",
+        (true, true) => "the case is no longer an exception",
+        _ if (allocator_of(&outcome) == Some(library())) != wants_shim => {
+            "the wrong library served malloc"
+        }
+        _ if wants_shim && !mode.left_its_record(folder.path()) => "nothing was recorded",
+        _ => return Ok(()),
     };
     Err(format!("{name}, {mode:?}: {fault}\n{outcome}"))
 }
 
-fn was_counted(folder: &Path) -> bool {
-    read_json(&folder.join("stats.json"))["processes"][0]["heap"].is_string()
-}
-
 fn check(name: &str) {
     let case = Case::build(name);
-    let modes = Mode::ALL.into_iter().filter(|&mode| !(mode == Mode::Bare && is_sanitized(name)));
+    let modes = [Glibc].into_iter().chain(Mode::UNDER_THE_SHIM);
     let failures: Vec<_> = modes.filter_map(|mode| try_in(mode, name, &case).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
@@ -98,6 +125,19 @@ fn every_case_file_has_a_test() {
     let listed: BTreeSet<_> = LISTED.iter().map(|&name| name.to_owned()).collect();
     let files = case_names();
     assert_eq!(listed.symmetric_difference(&files).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn the_manual_has_every_exception_and_every_case() {
+    let page = include_str!("../docs/compatibility.md");
+    let (prose, table) = page.split_once("<!--").unwrap();
+    for (name, _) in EXCEPTIONS {
+        assert!(prose.contains(&format!("`{name}`")), "docs/compatibility.md must explain {name}");
+    }
+    for name in LISTED {
+        let advice = "run `cargo bench --bench compatibility`";
+        assert!(table.contains(&format!("| `{name}` |")), "{name} is not in the table; {advice}");
+    }
 }
 
 cases! {
@@ -130,6 +170,7 @@ cases! {
     fork_handler_waits_for_allocator,
     fork_handlers_allocate,
     fork_in_signal_handler,
+    fork_while_loader_is_locked,
     fork_while_stdio_allocates,
     fork_while_threads_allocate,
     fork_while_threads_report,
