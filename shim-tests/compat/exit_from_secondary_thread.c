@@ -11,8 +11,15 @@ static void *leave(void *result) {
     exit(0);
 }
 
+static void use_heap(void) {
+    churn(NULL);
+    // Another thread may be half-way through starting mimalloc, and glibc serves until it is done.
+    while (window_end && !mimalloc_serves()) usleep(1000);
+    churn(NULL);
+}
+
 static void race(void) {
-    atexit(warm_up);
+    atexit(use_heap);
     start_thread(start_threads, NULL);
     start_thread(leave, NULL);
     for (;;) churn(NULL);
