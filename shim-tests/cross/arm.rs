@@ -15,10 +15,29 @@ use serde_json::Value;
 use crate::runner_for;
 use crate::support::{Outcome, Run, command, program, read_json, scratch, window_near};
 
-/// The cases whose names start with these. The others need what qemu does not emulate: seccomp,
-/// resource limits, `exec`, or the program's own figures in /proc.
-const CONTRACT: &[&str] = &[""];
-const FORK: &[&str] = &["nothing"];
+// The cases whose names start with these. Most others need what qemu-user does not emulate: seccomp,
+// resource limits, `exec`, or the program's own figures in /proc.
+const CONTRACT: &[&str] = &[
+    "aligned_family",
+    "allocate_before",
+    "blocks_cross",
+    "calloc_after_any",
+    "deepbind_plugin_frees",
+    "errno_kept_by",
+    "errno_set",
+    "huge_alignment",
+    "libc_handle",
+    "libc_prefixed",
+    "memalign",
+    "realloc_between",
+    "realloc_to_zero",
+    "small_block",
+    "usable_size",
+    "zero_size",
+];
+/// Not `fork_while_threads`: even with glibc's allocator, qemu aborts or hangs when a child that
+/// was forked among running threads starts one.
+const FORK: &[&str] = &["first_allocation", "fork_handler", "fork_while_stdio", "fork_without"];
 
 static LIBRARY: LazyLock<String> =
     LazyLock::new(|| Machine(4096).runner().arg("lib").succeeds().stdout.trim_end().into());
@@ -33,7 +52,11 @@ impl Machine {
         // glib's own allocator can deadlock in qemu when a program with threads forks.
         let qemu = ["env", "-u", "LD_PRELOAD", "G_SLICE=always-malloc", "qemu-aarch64", "-p"];
         let page = self.0.to_string();
-        let variables = variables.iter().flat_map(|variable| ["-E", variable]);
+        // With larger pages, qemu refuses system calls on the spare end of the loader's data, from
+        // which the loader allocates. Copying a page of text moves it on to fresh memory.
+        let padding = format!("GLIBC_TUNABLES={}", "x".repeat(self.0));
+        let variables = variables.iter().copied().chain([&*padding]);
+        let variables = variables.flat_map(|variable| ["-E", variable]);
         qemu.into_iter().chain([&*page]).chain(variables).map(Into::into).collect()
     }
 
@@ -163,4 +186,15 @@ fn doctor_takes_arm_programs_as_its_own_kind() {
     let doctor = |program: &Path| Machine(4096).runner().arg("doctor").arg(program).succeeds();
     doctor(Path::new("/bin/true")).prints("Not preloadable");
     assert!(!doctor(&program("known_counts")).stdout.contains("is built for"));
+}
+
+#[test]
+fn the_profiler_unwinds_arm_stacks() {
+    let (machine, folder) = (Machine(4096), scratch());
+    let file = folder.path().join("profile");
+    let mut runner = machine.runner();
+    runner.args(["profile", "--exact", "-o"]).arg(&file).arg("--").args(machine.preloading(&[]));
+    runner.arg(program("known_counts")).succeeds();
+    let mut report = machine.runner();
+    report.args(["report", "--format=folded"]).arg(&file).succeeds().prints("main;work ");
 }

@@ -81,7 +81,11 @@ fn fork_under_threads() -> Result<()> {
     let finished = AtomicBool::new(false);
     thread::scope(|scope| {
         for _ in 0..3 {
-            scope.spawn(|| while !finished.load(Relaxed) && is_intact(&patterned(100)) {});
+            scope.spawn(|| {
+                while !finished.load(Relaxed) {
+                    patterned(100);
+                }
+            });
         }
         let result = (0..20).try_for_each(|_| fork_and_allocate());
         finished.store(true, Relaxed);
