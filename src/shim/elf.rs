@@ -21,6 +21,10 @@ pub struct Object<'a> {
     /// What the loader added to the file's addresses.
     pub bias: usize,
     /// Empty for the main program.
+    #[cfg_attr(
+        not(target_arch = "x86_64"),
+        allow(dead_code, reason = "only the x86-64 boosts use it")
+    )]
     pub path: &'a CStr,
     pub segments: &'a [Elf64_Phdr],
 }
@@ -52,6 +56,7 @@ pub fn each_object<F: FnMut(Object) -> ControlFlow<()>>(mut visit: F) {
 }
 
 /// Looks at the executable, which is the first object.
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only the x86-64 boosts use it"))]
 pub fn with_program<T>(mut look: impl FnMut(&Object) -> T) -> Option<T> {
     let mut seen = None;
     each_object(|program| {

@@ -105,12 +105,11 @@ unsafe extern "C" fn free_definite_size<H: Host>(_: *mut Zone, block: *mut u8, _
 }
 
 unsafe extern "C" fn realloc<H: Host>(zone: *mut Zone, block: *mut u8, size: usize) -> *mut u8 {
-    // SAFETY: passed on to the caller.
     if block.is_null() {
-        malloc::<H>(zone, size)
-    } else {
-        unsafe { heap::reallocate::<H>(block, size) }
+        return malloc::<H>(zone, size);
     }
+    // SAFETY: passed on to the caller.
+    unsafe { heap::reallocate::<H>(block, size) }
 }
 
 unsafe extern "C" fn batch_malloc<H: Host>(
