@@ -49,15 +49,16 @@ struct Machine(usize);
 impl Machine {
     /// The words that run a program there with these variables, which qemu itself does not get.
     fn prefix(self, variables: &[&str]) -> Vec<OsString> {
-        // glib's own allocator can deadlock in qemu when a program with threads forks.
-        let qemu = ["env", "-u", "LD_PRELOAD", "G_SLICE=always-malloc", "qemu-aarch64", "-p"];
+        // glib's own allocator can deadlock in qemu when a program with threads forks, and only
+        // SIGKILL ends a qemu that has hung.
+        let qemu = "env -u LD_PRELOAD G_SLICE=always-malloc timeout -s KILL 120 qemu-aarch64 -p";
         let page = self.0.to_string();
         // With larger pages, qemu refuses system calls on the spare end of the loader's data, from
         // which the loader allocates. Copying a page of text moves it on to fresh memory.
         let padding = format!("GLIBC_TUNABLES={}", "x".repeat(self.0));
         let variables = variables.iter().copied().chain([&*padding]);
         let variables = variables.flat_map(|variable| ["-E", variable]);
-        qemu.into_iter().chain([&*page]).chain(variables).map(Into::into).collect()
+        qemu.split(' ').chain([&*page]).chain(variables).map(Into::into).collect()
     }
 
     fn preloading(self, variables: &[&str]) -> Vec<OsString> {
