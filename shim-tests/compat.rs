@@ -216,6 +216,7 @@ cases! {
     own_allocator_in_library,
         own_clock_locks_and_allocates,
     own_free_only,
+        own_libc_version,
     own_libc_wrappers_allocate,
     #[ignore = "needs a C++ compiler"]
     own_malloc_in_program,

@@ -325,3 +325,11 @@ fn sqlite_is_patched() {
 fn a_shell_is_not_worth_patching() {
     assert_eq!(report_on(&["sh", "-c", "echo hello"], &scratch())["outcome"], "not-worthwhile");
 }
+
+#[test]
+fn a_function_that_the_program_hooks_is_still_entered() {
+    let hooked = compile(&file("hook.c"), &[&shared("hooked", &[])]);
+    let (outcome, stats) = run_counted([OsStr::new("--boost=direct-calls"), hooked.as_os_str()]);
+    assert_eq!(stats["processes"][0]["boosts"]["direct-calls"]["outcome"], "applied");
+    assert_eq!(outcome.stdout, "77\n");
+}

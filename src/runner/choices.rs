@@ -59,10 +59,6 @@ impl Choices {
         stronger.iter().try_for_each(|(key, text)| self.set(key, text))
     }
 
-    pub fn remove(&mut self, key: Key) {
-        self.values.remove(&key);
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (Key, &str)> {
         self.values.iter().map(|(&key, text)| (key, text.as_str()))
     }

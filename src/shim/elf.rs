@@ -10,6 +10,7 @@ use libc::{Elf64_Phdr, Elf64_Sym};
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+const DT_SONAME: usize = 14;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 pub const STT_GNU_IFUNC: u8 = 10;
@@ -170,6 +171,12 @@ impl Symbols<'_> {
         let is_default = |index| unsafe { self.version_index(index) } & VERSION_HIDDEN == 0;
         let index = self.search(name, is_default)?;
         Some((self.symbols as *mut Elf64_Sym).wrapping_add(index as usize))
+    }
+
+    pub fn library_name(&self) -> Option<&CStr> {
+        let [_, offset] = self.object.dynamic().find(|&[tag, _]| tag == DT_SONAME)?;
+        // SAFETY: the entry is an offset into the table of names.
+        Some(unsafe { CStr::from_ptr((self.names + offset) as *const c_char) })
     }
 
     /// The names that the object takes from others.

@@ -4,7 +4,6 @@
 //! good: one that is parked in a callback, or was lost in a fork. Objects loaded at start-up, as
 //! these are, never go away.
 
-use core::ffi::c_char;
 use core::ops::ControlFlow;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -51,9 +50,5 @@ fn note() {
 }
 
 pub fn is_glibc(object: &Object) -> bool {
-    unsafe extern "C" {
-        safe fn gnu_get_libc_version() -> *const c_char;
-    }
-    // The string is libc's own, whereas a function's address can be a stub in the program.
-    object.segment_at(gnu_get_libc_version() as usize).is_some()
+    object.symbols().is_some_and(|symbols| symbols.library_name() == Some(c"libc.so.6"))
 }

@@ -14,7 +14,8 @@ use crate::runner::launch::Environment;
 use crate::runner::os::session_file;
 
 pub struct Session {
-    file: File,
+    /// Programs open the file through this descriptor.
+    _file: File,
     base: NonNull<u8>,
     length: usize,
     capacity: Capacity,
@@ -60,7 +61,7 @@ impl Session {
             rustix::mm::mmap(std::ptr::null_mut(), length, protection, MapFlags::SHARED, &file, 0)
         }?;
         Ok(Self {
-            file,
+            _file: file,
             base: NonNull::new(base.cast()).context("mapped at zero")?,
             length,
             capacity,
@@ -82,10 +83,6 @@ impl Session {
                 (self.length - offset) / 8,
             )
         }
-    }
-
-    pub fn file(&self) -> &File {
-        &self.file
     }
 
     pub fn snapshot(&self) -> Snapshot {

@@ -112,7 +112,9 @@ fn sites_by_way(elf: &Elf, code: Code) -> BTreeMap<Way, Vec<u32>> {
     let data = machine_code::symbol_ranges(elf, SymbolKind::Data);
     let mut sites = BTreeMap::<_, Vec<_>>::new();
     for (address, branch) in branches::find(code, &functions, &data) {
-        if let Some(way) = way(branch) {
+        // If the program dropped one of its two pages, half of such a site would change back.
+        let spans_pages = address as usize % PAGE_BYTES + branch.form.len() > PAGE_BYTES;
+        if let Some(way) = way(branch).filter(|_| !spans_pages) {
             sites.entry(way).or_default().push(address as u32);
         }
     }

@@ -13,7 +13,7 @@ pub fn adopt_orphans() {
 
 /// Passes on the one signal that the runner cannot forward.
 pub fn kill_with_runner(command: &mut Command) {
-    let ask = || Ok(set_parent_process_death_signal(Some(Signal::KILL)).unwrap_or(()));
+    let ask = || set_parent_process_death_signal(Some(Signal::KILL)).or(Ok(()));
     // SAFETY: the closure makes one system call.
     unsafe { command.pre_exec(ask) };
 }

@@ -136,8 +136,9 @@ impl Patcher<'_> {
         // SAFETY: the mapping is ours, holds this many zeros, and outlives the slice.
         let targets = unsafe { core::slice::from_raw_parts_mut(memory.address as *mut _, count) };
         self.find_targets(plan, library, targets).ok_or(Outcome::StalePlan)?;
+        let keeps_entries = may_patch_itself();
         // SAFETY: the program has not started, and `rewrite` calls nothing outside the shim.
-        rewrite(unsafe { Unlocked::new(library, alone) }?, plan, targets)
+        rewrite(unsafe { Unlocked::new(library, alone) }?, plan, targets, keeps_entries)
     }
 
     /// Fails if a slot of the plan lies outside the library.
@@ -160,13 +161,31 @@ impl Patcher<'_> {
     }
 }
 
-fn rewrite(mut unlocked: Unlocked, plan: &Plan, targets: &[Target]) -> Attempt {
+/// Mock and hook libraries overwrite a function's first bytes, and need `mprotect` for that.
+fn may_patch_itself() -> bool {
+    let mut found = false;
+    elf::each_object(|object| {
+        let own_symbols = own_code_bytes(&object).and_then(|_| object.symbols());
+        found =
+            own_symbols.is_some_and(|symbols| symbols.imports().any(|name| name == c"mprotect"));
+        if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    found
+}
+
+fn rewrite(
+    mut unlocked: Unlocked,
+    plan: &Plan,
+    targets: &[Target],
+    keeps_entries: bool,
+) -> Attempt {
     // Before the check, which would map each page only for the copy to replace it.
     for run in plan.runs() {
         let start = run.address as usize;
         unlocked.prepare(start..start + run.pages as usize * PAGE_BYTES);
     }
-    let mut code = Code { address: unlocked.address() as u32, bytes: unlocked.bytes() };
+    let mut code =
+        Code { address: unlocked.address() as u32, bytes: unlocked.bytes(), keeps_entries };
     if !code.fits(plan) {
         return Err(Outcome::StalePlan);
     }

@@ -11,6 +11,8 @@ pub struct Code<'a> {
     /// Where `bytes` start, counted from the library's load address.
     pub address: u32,
     pub bytes: &'a mut [u8],
+    /// Whether every call must still enter its function, where the program may put a hook.
+    pub keeps_entries: bool,
 }
 
 impl Code<'_> {
@@ -29,7 +31,8 @@ impl Code<'_> {
         let mut rewritten = 0;
         for ((route, sites), &bound) in plan.routes().zip(targets) {
             let is_own = bound == route.definition.into();
-            let shortcut = if is_own { route.shortcut } else { Shortcut::None };
+            let shortcut =
+                if is_own && !self.keeps_entries { route.shortcut } else { Shortcut::None };
             let onward = match shortcut {
                 Shortcut::Forward(index) => targets.get(index as usize).copied(),
                 _ => None,
@@ -171,7 +174,7 @@ mod tests {
     fn patched(targets: [Target; 3]) -> ([Vec<u8>; 3], u64) {
         let (file, mut bytes) = (plan_file(), library());
         let plan = Plan::read(&file, &[]).unwrap();
-        let mut code = Code { address: START, bytes: &mut bytes };
+        let mut code = Code { address: START, bytes: &mut bytes, keeps_entries: false };
         assert!(code.fits(&plan));
         let count = code.rewrite(&plan, &targets);
         ([OUTSIDE, TINY, WRAPPER].map(|function| code.from(site(function))[..5].to_vec()), count)
@@ -212,7 +215,7 @@ mod tests {
         for (offset, byte) in library().into_iter().enumerate() {
             let mut bytes = library();
             bytes[offset] ^= 0x40;
-            let fits = Code { address: START, bytes: &mut bytes }.fits(&plan);
+            let fits = Code { address: START, bytes: &mut bytes, keeps_entries: false }.fits(&plan);
             assert_eq!(fits, byte == 0xcc, "offset {offset:#x}");
         }
     }
