@@ -29,7 +29,6 @@ const EXCEPTIONS: &[(&str, &[Mode])] = &[
     ("asan_program_runs", &[Bare, Profiled]),
     ("mlockall_after_growth", &[Bare, Counted, Boosted, Profiled]),
     ("mlockall_before_growth", &[Counted, Profiled]),
-    ("rlimit_as_lowered_below_peak", &Mode::UNDER_THE_SHIM),
     ("seccomp_without_libc", &Mode::UNDER_THE_SHIM),
 ];
 

@@ -15,7 +15,7 @@ const EXPORTS: &str = "
     __libc_malloc __libc_free __libc_calloc __libc_realloc __libc_memalign __libc_valloc
     __libc_pvalloc
     malloc_trim mallopt mallinfo mallinfo2 malloc_stats malloc_info
-    __register_atfork prctl syscall mlockall
+    __register_atfork prctl syscall mlockall setrlimit setrlimit64 prlimit prlimit64
     setuid setgid seteuid setegid setreuid setregid setresuid setresgid setfsuid setfsgid
     setgroups initgroups capset unshare setns";
 

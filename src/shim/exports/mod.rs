@@ -6,6 +6,7 @@
 mod aliases;
 mod allocation;
 mod inspection;
+mod limits;
 mod privileges;
 mod process;
 

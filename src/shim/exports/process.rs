@@ -5,16 +5,16 @@
 
 use core::ffi::{c_int, c_long, c_void};
 
+use super::limits::{around_limit, around_mlockall};
 use super::privileges::changes_privileges;
 use crate::protocol::session::HeapState;
 use crate::shim::backing::{self, Handler, functions};
 use crate::shim::boost::fault_ahead::without_helper;
-use crate::shim::{fork, mimalloc, pages, sampler, sandbox, start, sys};
+use crate::shim::{fork, pages, sampler, sandbox, start, sys};
 
 functions! {
     PRCTL = c"prctl"(c_int, ...) -> c_int;
     SYSCALL = c"syscall"(c_long, ...) -> c_long;
-    MLOCKALL = c"mlockall"(c_int) -> c_int;
 }
 
 /// Behind every `pthread_atfork`. Another library's constructor can run before ours.
@@ -29,13 +29,6 @@ unsafe extern "C" fn __register_atfork(
     let Some(register) = backing::REGISTER_ATFORK.next() else { return libc::ENOMEM };
     // SAFETY: passed on to the caller.
     unsafe { register(prepare, parent, child, owner) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mlockall(flags: c_int) -> c_int {
-    let Some(mlockall) = MLOCKALL.next() else { return missing() as c_int };
-    // SAFETY: passed on to the caller.
-    around_mlockall(flags, || unsafe { mlockall(flags) }.into()) as c_int
 }
 
 #[unsafe(no_mangle)]
@@ -63,6 +56,7 @@ unsafe extern "C" fn syscall(
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER) => around_seccomp(false, call),
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_STRICT) => around_seccomp(true, call),
         (libc::SYS_mlockall, _) => around_mlockall(a as c_int, call),
+        (libc::SYS_prlimit64, _) => around_limit(b as u32, call),
         _ if changes_privileges(number) => without_helper(call),
         _ => call(),
     }
@@ -100,21 +94,6 @@ fn around_seccomp(strict: bool, call: impl FnOnce() -> c_long) -> c_long {
     // Strict mode allows no mapping at all, so mimalloc must not start.
     if strict && result == 0 && !start::is_running() {
         start::stand_aside(HeapState::StrictSeccomp);
-    }
-    result
-}
-
-/// The kernel charges for, and fills, all that is mapped, and an arena is mostly spare room.
-#[inline(always)]
-fn around_mlockall(flags: c_int, call: impl FnOnce() -> c_long) -> c_long {
-    if flags & libc::MCL_CURRENT != 0
-        && let Some(mimalloc) = mimalloc::started()
-    {
-        mimalloc::arenas::unmap_free_slices(mimalloc);
-    }
-    let result = call();
-    if result == 0 && flags & libc::MCL_FUTURE != 0 {
-        start::stand_aside(HeapState::MemoryLocked);
     }
     result
 }
