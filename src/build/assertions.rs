@@ -2,8 +2,8 @@
 
 #[path = "../protocol/mimalloc_names.rs"]
 mod mimalloc_names;
-#[path = "../shim/zone/stats_layout.rs"]
-mod stats_layout;
+#[path = "../shim/zone/facts.rs"]
+mod zone_facts;
 
 use std::fs;
 use std::path::PathBuf;
@@ -22,9 +22,10 @@ pub fn owned(facts: &[(&str, usize)]) -> impl Iterator<Item = Fact> {
 pub fn check(headers: &[&str], facts: impl Iterator<Item = Fact>) {
     let options = mimalloc_names::NAMES.iter().enumerate().filter(|(_, name)| !name.is_empty());
     let options = options.map(|(number, name)| (format!("mi_option_{name}"), number));
-    let assertions = (facts.chain(options).chain(owned(stats_layout::FACTS)))
+    let assertions = (facts.chain(options).chain(owned(zone_facts::FACTS)))
         .map(|(fact, value)| format!("_Static_assert(({fact}) == {value}, \"{fact}\");\n"));
-    let headers = ["stddef.h", "mimalloc.h", "mimalloc-stats.h"].iter().chain(headers);
+    let headers =
+        ["stddef.h", "mimalloc.h", "mimalloc-stats.h", "mimalloc/types.h"].iter().chain(headers);
     let includes = headers.map(|header| format!("#include <{header}>\n"));
     let source = out_dir().join("layout.c");
     fs::write(&source, includes.chain(assertions).collect::<String>())

@@ -14,7 +14,7 @@ fn file_name(mode: &str) -> String {
 
 fn build() {
     for mode in ["interpose", "zone", "both"] {
-        inner::build(mode, &file_name(mode), &[]);
+        inner::build(mode, &file_name(mode), &["pthread_atfork=mishim_pthread_atfork".into()]);
     }
 }
 

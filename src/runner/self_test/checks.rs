@@ -87,14 +87,18 @@ fn fork_under_threads() -> Result<()> {
                 }
             });
         }
-        let result = (0..20).try_for_each(|_| fork_and_allocate());
+        // A thread that has hardly allocated takes the slow paths, and their locks, in its child.
+        let in_new_thread = |_| {
+            let inherited = patterned(100);
+            scope.spawn(|| fork_and_allocate(inherited)).join().expect("it does not panic")
+        };
+        let result = (0..20).try_for_each(in_new_thread);
         finished.store(true, Relaxed);
         result
     })
 }
 
-fn fork_and_allocate() -> Result<()> {
-    let inherited = patterned(100);
+fn fork_and_allocate(inherited: Vec<Vec<u8>>) -> Result<()> {
     let mut status = -1;
     // SAFETY: the child only allocates, which the library must allow, and never returns.
     unsafe {

@@ -3,11 +3,7 @@
 //! dyld exempts this library from its own tuples, so a plain call here reaches libSystem.
 
 use super::zone::{Event, Host, Shared, Zone};
-use super::{counters, gate, thread};
-
-unsafe extern "C" {
-    fn _mi_fork_child_zone();
-}
+use super::{counters, fork, gate, thread};
 
 pub static ZONE: Shared = Shared::new(Zone::of_mimalloc::<Darwin>());
 
@@ -48,13 +44,16 @@ impl Host for Darwin {
     }
 
     fn before_fork() {
+        fork::lock();
         counters::before_fork();
     }
 
-    /// libSystem allocates in the child before it runs any `pthread_atfork` handler, mimalloc's too.
+    fn after_fork_in_parent() {
+        fork::unlock();
+    }
+
     fn after_fork_in_child() {
-        // SAFETY: the zone is registered once, so this runs once in each child, as mimalloc needs.
-        unsafe { _mi_fork_child_zone() };
+        fork::unlock_in_child();
         if gate::is_counting() && !thread::has_state() {
             gate::stop_counting();
         }

@@ -9,6 +9,7 @@ mod tuples;
 
 #[cfg(interposing)]
 mod entry;
+mod fork;
 mod host;
 mod proof;
 

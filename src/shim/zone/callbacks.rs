@@ -47,9 +47,8 @@ impl Introspection {
             check,
             print,
             log,
-            // mimalloc takes and releases its locks in fork handlers of its own.
             force_lock: force_lock::<H>,
-            force_unlock: do_nothing,
+            force_unlock: force_unlock::<H>,
             statistics: fill_statistics,
             zone_locked,
             enable_discharge_checking: 0,
@@ -178,6 +177,10 @@ extern "C" fn zone_locked(_: *mut Zone) -> Boolean {
 
 extern "C" fn force_lock<H: Host>(_: *mut Zone) {
     H::before_fork();
+}
+
+extern "C" fn force_unlock<H: Host>(_: *mut Zone) {
+    H::after_fork_in_parent();
 }
 
 extern "C" fn reinit_lock<H: Host>(_: *mut Zone) {

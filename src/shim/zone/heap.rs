@@ -3,9 +3,20 @@
 //! `mi_free` crashes on a foreign block, so each of these asks mimalloc's page map first. That
 //! reads nothing at the address, and works before mimalloc has started.
 
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
 use libmimalloc_sys as mi;
 
+use super::facts::HAS_ALIGNED_BLOCKS;
 use super::{Event, Host};
+
+// A page stands here for the first word of its record.
+unsafe extern "C" {
+    safe fn _mi_safe_ptr_page(address: *mut u8) -> Option<&'static AtomicUsize>;
+    fn _mi_page_ptr_unalign(page: *const AtomicUsize, address: *mut u8) -> usize;
+    fn mi_allocated_size(block: *mut u8) -> usize;
+}
 
 /// macOS aligns every block to 16 bytes, which mimalloc does only from this size up.
 const LEAST_BYTES: usize = 16;
@@ -31,11 +42,22 @@ pub fn owns(address: *mut u8) -> bool {
     unsafe { mi::mi_any_heap_contains(address.cast()) }
 }
 
-/// The usable size of a block of mimalloc's, and zero for any other address.
+/// The usable size of a block of mimalloc's, and zero for any other address, even one inside a
+/// block: the Objective-C runtime frees whatever has a size.
 #[inline(always)]
 pub fn size(address: *mut u8) -> usize {
-    // SAFETY: the address is in one of mimalloc's pages.
-    if owns(address) { unsafe { mi::mi_usable_size(address.cast()) } } else { 0 }
+    let Some(page) = _mi_safe_ptr_page(address) else { return 0 };
+    // SAFETY: the address is in that page, and these only calculate from its record.
+    unsafe {
+        let offset = address.addr().wrapping_sub(_mi_page_ptr_unalign(page, address));
+        if offset == 0 {
+            return mi_allocated_size(address);
+        }
+        // Aligning moves a pointer up by less than its alignment.
+        let is_aligned_block = page.load(Relaxed) & HAS_ALIGNED_BLOCKS != 0
+            && offset.ilog2() < address.addr().trailing_zeros();
+        if is_aligned_block { mi::mi_usable_size(address.cast()) } else { 0 }
+    }
 }
 
 /// The usable size that a request would get.

@@ -3,11 +3,11 @@
 //! It knows nothing of the system around it, which it reaches through [`Host`].
 
 mod callbacks;
+mod facts;
 pub mod heap;
 pub mod layout;
 pub mod promotion;
 pub mod statistics;
-mod stats_layout;
 #[cfg(test)]
 pub mod test_host;
 #[cfg(test)]
@@ -34,6 +34,8 @@ pub trait Host {
 
     /// Called when the system locks its zones, which it does last before a fork.
     fn before_fork() {}
+
+    fn after_fork_in_parent() {}
 
     /// Called in a new child before anything there allocates.
     fn after_fork_in_child() {}

@@ -2,8 +2,8 @@
 
 use libmimalloc_sys as mi;
 
+use super::facts::*;
 use super::layout::Statistics;
-use super::stats_layout::*;
 
 unsafe extern "C" {
     fn mi_stats_get(figures: *mut i64) -> bool;

@@ -12,6 +12,7 @@ pub enum Seen {
     /// A foreign block that went on with the zone that its caller named.
     PassedToZone(*mut u8),
     BeforeFork,
+    InParent,
     InChild,
 }
 
@@ -65,6 +66,10 @@ impl Host for TestHost {
 
     fn before_fork() {
         note(Seen::BeforeFork);
+    }
+
+    fn after_fork_in_parent() {
+        note(Seen::InParent);
     }
 
     fn after_fork_in_child() {

@@ -48,6 +48,25 @@ fn other_addresses_are_declined_without_being_read() {
 }
 
 #[test]
+fn an_address_inside_a_block_has_no_size() {
+    for size in [48, 64, 7000, 1 << 20] {
+        let block = call!(malloc(size));
+        for inside in [1, 8, 16, 32, size - 1].map(|offset| block.wrapping_add(offset)) {
+            assert_eq!((call!(size(inside)), call!(claimed_address(inside))), (0, 1), "{size}");
+        }
+    }
+}
+
+#[test]
+fn every_aligned_block_of_a_page_has_a_size() {
+    for (alignment, size) in [(32, 40), (64, 100), (256, 300), (4096, 5000), (1 << 16, 70_000)] {
+        for block in [(); 100].map(|()| call!(memalign(alignment, size))) {
+            assert!(call!(size(block)) >= size && call!(size(block.wrapping_add(1))) == 0);
+        }
+    }
+}
+
+#[test]
 fn foreign_blocks_go_back_to_their_own_heap() {
     COUNTING.set(true);
     let block = foreign_block(100);
@@ -150,5 +169,5 @@ fn a_fork_reaches_the_host_and_destroying_changes_nothing() {
     }
     call!(destroy());
     assert_eq!(call!(size(block)), 32);
-    assert_eq!(seen(), [Seen::BeforeFork, Seen::InChild]);
+    assert_eq!(seen(), [Seen::BeforeFork, Seen::InParent, Seen::InChild]);
 }

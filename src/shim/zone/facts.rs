@@ -1,5 +1,9 @@
-//! Where mimalloc 3.7.3 keeps the figures that a zone reports. The build script asserts each.
+//! What the zone relies on in mimalloc 3.7.3's structures. The build script asserts each.
 
+/// In the first word of a page's record: some block there was moved up to align it.
+pub const HAS_ALIGNED_BLOCKS: usize = 2;
+
+// The size and version of `mi_stats_t`, and the offsets of its figures.
 pub const BYTES: usize = 4496;
 pub const VERSION: usize = 7;
 pub const RESERVED: usize = 56;
@@ -11,6 +15,8 @@ pub const FREES: usize = 208;
 
 #[allow(dead_code, reason = "read by the build script")]
 pub const FACTS: &[(&str, usize)] = &[
+    ("offsetof(mi_page_t, xthread_id)", 0),
+    ("MI_PAGE_HAS_INTERIOR_POINTERS", HAS_ALIGNED_BLOCKS),
     ("sizeof(mi_stats_t)", BYTES),
     ("MI_STAT_VERSION", VERSION),
     ("offsetof(mi_stats_t, size)", 0),
