@@ -2,6 +2,7 @@
 
 mod command;
 mod figures;
+mod hazards;
 mod stacks;
 
 use std::ffi::OsStr;

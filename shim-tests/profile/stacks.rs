@@ -89,7 +89,7 @@ fn rust_is_unwound_and_demangled() {
     assert!(found.windows(2).any(|pair| pair == ["sample::grow", "sample::main"]), "{found:?}");
 }
 
-fn plugins() -> [PathBuf; 2] {
+pub fn plugins() -> [PathBuf; 2] {
     [["-DNAME=first", "-DFRAME_BYTES=256"], ["-DNAME=other", "-DFRAME_BYTES=2048"]]
         .map(|[name, frame]| build("profile_plugin.c", &["-shared", "-fPIC", name, frame]))
 }

@@ -10,3 +10,8 @@ FRAME void NAME(void) {
 }
 
 void (*entry)(void) = NAME;
+
+#ifdef PADDING
+// Too large for the gaps between earlier mappings.
+char padding[PADDING];
+#endif

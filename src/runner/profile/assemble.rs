@@ -92,7 +92,11 @@ fn notes_on_tables(profile: &Profile, view: View, reader: &Reader) -> Vec<String
     let filled = dropped.any(|lost| lost.unattributed.count + lost.untracked.count > 0.0);
     let too_many_modules = view.header.modules_claimed.load(Relaxed) > view.modules.len() as u64;
     [
-        (filled, "a table filled; a larger --table-size gives more room.".to_owned()),
+        (
+            filled,
+            "a table filled; a larger --table-size gives more room, except under a seccomp filter."
+                .to_owned(),
+        ),
         (too_many_modules, "the table of libraries filled, so some frames are unknown.".to_owned()),
         (
             reader.found_deep_stack,

@@ -17,9 +17,21 @@ pub fn wake_one(word: &AtomicU32) {
 /// Has the kernel read the word at `address`, which gives an error where we would get a signal.
 pub fn can_read(address: usize) -> bool {
     const UNLIKELY: u32 = 0x9d3c_71e5;
+    compare(address & !3, UNLIKELY).is_some()
+}
+
+/// Whether there is an aligned word at `address` with this value. It cannot fault.
+pub fn holds(address: usize, value: u32) -> bool {
+    compare(address, value) == Some(true)
+}
+
+fn compare(address: usize, value: u32) -> Option<bool> {
     let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    let outcome = futex(address & !3, FUTEX_WAIT, UNLIKELY, Some(&at_once));
-    matches!(outcome, Ok(_) | Err(libc::EAGAIN | libc::ETIMEDOUT | libc::EINTR))
+    match futex(address, FUTEX_WAIT, value, Some(&at_once)) {
+        Ok(_) | Err(libc::ETIMEDOUT | libc::EINTR) => Some(true),
+        Err(libc::EAGAIN) => Some(false),
+        Err(_) => None,
+    }
 }
 
 fn futex(

@@ -22,6 +22,15 @@ pub fn zeroed<T: Zeroable>(count: usize) -> Option<&'static [T]> {
     Some(unsafe { core::slice::from_raw_parts(start.cast().as_ptr(), count) })
 }
 
+/// A word that is zero in any child with memory of its own, from Linux 4.14 on.
+pub fn wiped_on_fork() -> Option<&'static AtomicU32> {
+    let word = zeroed::<AtomicU32>(1)?.first()?;
+    let arguments = [word.as_ptr().addr(), size_of_val(word), libc::MADV_WIPEONFORK as usize];
+    // SAFETY: the page holds only this word, for which zero is valid.
+    sandbox::unless_filtered(|| unsafe { sys::call(libc::SYS_madvise, arguments) });
+    Some(word)
+}
+
 pub fn keep<T>(value: T) -> Option<&'static T> {
     let place = map(size_of::<T>())?.cast();
     // SAFETY: the mapping is new, large enough, aligned to a page, and stays for ever.

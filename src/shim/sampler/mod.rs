@@ -50,9 +50,16 @@ pub fn start(extension: &Extension) {
 
 /// For a program that forbids what the sampler needs: `futex`, or the processor's counter.
 pub fn stop() {
-    if let Some(recorder) = recorder() {
+    if let Some(recorder) = own_recorder() {
         RECORDER.store(core::ptr::null_mut(), Release);
         unless_busy(|| recorder.mark_stopped());
+    }
+}
+
+/// The tables cannot grow under a seccomp filter, so this makes room beforehand.
+pub fn before_filter() {
+    if let Some((recorder, index)) = own_recorder().zip(report::index()) {
+        unless_busy(|| recorder.map_ahead(index));
     }
 }
 
@@ -114,7 +121,8 @@ impl Resizing {
     #[inline(always)]
     pub fn begin(block: *mut u8) -> Self {
         let address = block as u64;
-        let recorder = recorder().filter(|recorder| !recorder.blocks.bucket_is_empty(address));
+        let recorder = recorder()
+            .filter(|recorder| !recorder.blocks.bucket_is_empty(address) && recorder.has_record());
         Self(recorder.and_then(|r| Some((r, address, unless_busy(|| r.detach(address))??))))
     }
 
@@ -133,7 +141,7 @@ impl Resizing {
 #[inline(never)]
 extern "C" fn sample(block: *mut u8, size: u64) -> *mut u8 {
     let PerThread { countdown, stack, .. } = local();
-    let Some(recorder) = recorder() else {
+    let Some(recorder) = own_recorder() else {
         countdown.set(u64::MAX);
         return block;
     };
@@ -153,7 +161,7 @@ extern "C" fn sample(block: *mut u8, size: u64) -> *mut u8 {
 
 #[inline(never)]
 fn look_up_and_free(recorder: &Recorder, address: u64) {
-    if recorder.interval == 0 || !recorder.blocks.surely_lacks(address) {
+    if (recorder.interval == 0 || !recorder.blocks.surely_lacks(address)) && recorder.has_record() {
         unless_busy(|| recorder.freeing(address, level));
     }
 }
@@ -187,6 +195,11 @@ fn recorder() -> Option<&'static Recorder> {
     // SAFETY: the pointer is null or came from `memory::keep`. Atomics and the lock guard all that
     // changes in a recorder.
     unsafe { RECORDER.load(Acquire).as_ref() }
+}
+
+#[inline(always)]
+fn own_recorder() -> Option<&'static Recorder> {
+    recorder().filter(|recorder| recorder.has_record())
 }
 
 #[inline(always)]

@@ -3,10 +3,12 @@
 //! One lock guards a process's tables. Its holder calls nothing but the kernel, so it cannot
 //! deadlock, and nothing takes it around a fork: the child throws away all that it guards.
 
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::ledger::{Ledger, Level};
 use super::lock::Lock;
+use super::memory;
 use super::odds::Random;
 use super::shared::Shared;
 use super::table::{Table, Value};
@@ -32,6 +34,8 @@ pub struct Recorder {
     clock: Clock,
     shared: &'static Shared,
     walker: Walker,
+    /// Zero in a child that has not begun a record of its own.
+    has_record: &'static AtomicU32,
     guarded: Lock<Guarded>,
 }
 
@@ -66,7 +70,19 @@ impl Recorder {
             ledger: Ledger::open(shared, index, interval, clock.now(), Level::default())?,
         });
         let block_limit = header.block_limit.load(Relaxed);
-        Some(Self { blocks, interval, places, block_limit, clock, shared, walker, guarded })
+        let has_record = memory::wiped_on_fork()?;
+        has_record.store(1, Relaxed);
+        Some(Self {
+            blocks,
+            interval,
+            places,
+            block_limit,
+            clock,
+            shared,
+            walker,
+            has_record,
+            guarded,
+        })
     }
 
     /// Begins a forked child's own record. It follows none of the blocks that it inherits, since
@@ -87,6 +103,7 @@ impl Recorder {
             guarded.random = Random::new(self.shared.header.seed.load(Relaxed), index as u64);
             guarded.ledger = ledger;
         });
+        self.has_record.store(1, Relaxed);
         Some(())
     }
 
@@ -97,6 +114,16 @@ impl Recorder {
     pub unsafe fn abandon(&self) {
         // SAFETY: the caller vouches that only the interrupted call remains.
         unsafe { self.guarded.force_open() };
+    }
+
+    /// False in a child that ran no fork handlers, which must leave its parent's record alone.
+    #[inline(always)]
+    pub fn has_record(&self) -> bool {
+        self.has_record.load(Relaxed) != 0
+    }
+
+    pub fn map_ahead(&self, index: usize) {
+        self.guarded.with(|_| self.shared.map_ahead(index));
     }
 
     pub fn mark_stopped(&self) {
@@ -190,6 +217,7 @@ impl Recorder {
                 || self.blocks.insert(address as u64, Value { index: WATCHED, ..Value::default() })
         };
         // SAFETY: `take` sees every watched block before it is released, and calls `forget`.
+        // `pc` comes from a walk of this thread's stack.
         self.guarded.with(|guarded| unsafe { guarded.learner.learn(&self.walker, pc, watch) })
     }
 

@@ -10,9 +10,11 @@ use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::protocol::profile::{Bin, Header, Layout, MAGIC, Module, Process};
 use crate::shim::session::Extension;
-use crate::shim::sys;
+use crate::shim::{sandbox, sys};
 
 const FIRST_BYTES: usize = 64 << 10;
+/// How much of each table's free part is mapped before a seccomp filter ends all growth.
+const SPARE_BYTES: u64 = 16 << 20;
 
 pub struct Shared {
     pub header: &'static Header,
@@ -41,6 +43,17 @@ impl Shared {
             frames: Growing::map(extension, layout.frames, bytes)?,
         })
     }
+
+    /// Only the holder of the sampler's lock may call this.
+    pub fn map_ahead(&self, process_index: usize) {
+        // Under a limit on address space, the program's own needs come first.
+        let Some(limit) = sandbox::unless_filtered(|| sys::limit(libc::RLIMIT_AS)) else { return };
+        let (bytes, header) = (SPARE_BYTES.min(limit >> 8) as usize, self.header);
+        self.processes.map_ahead(process_index, bytes / 4);
+        self.modules.map_ahead(header.modules_claimed.load(Relaxed) as usize, bytes / 4);
+        self.bins.map_ahead(header.bins_claimed.load(Relaxed) as usize, bytes);
+        self.frames.map_ahead(header.frames_claimed.load(Relaxed) as usize, bytes);
+    }
 }
 
 /// A table of atomic integers. Only the holder of the sampler's lock may make it grow.
@@ -50,7 +63,7 @@ pub struct Growing<T> {
     capacity: usize,
 }
 
-impl<T> Growing<T> {
+impl<T: 'static> Growing<T> {
     fn map(extension: &Extension, part: Range<usize>, at_most: usize) -> Option<Self> {
         let bytes = part.len().min(at_most);
         let start = extension.file.map_shared(extension.offset + part.start, bytes).ok()?;
@@ -66,19 +79,38 @@ impl<T> Growing<T> {
         unsafe { core::slice::from_raw_parts(self.start.load(Acquire), count) }
     }
 
-    /// None if the table is shorter, or if there is no room to map that much.
+    /// None if the table is shorter, or if that much cannot be mapped.
     pub fn first(&self, count: usize) -> Option<&'static [T]> {
         if count > self.mapped().len() && count <= self.capacity {
-            let longer = self.capacity.min(2 * count);
-            let start = map_again(self.start.load(Relaxed).addr(), longer * size_of::<T>()).ok()?;
-            self.start.store(start as *mut T, Release);
-            self.mapped.store(longer, Release);
+            self.grow(2 * count)?;
         }
         self.mapped().get(..count)
     }
 
+    fn map_ahead(&self, used: usize, bytes: usize) {
+        let ahead = |bytes| used.saturating_add(bytes / size_of::<T>());
+        // Programs probe for seccomp several times, and each mapping stays.
+        if self.mapped().len() < self.capacity.min(ahead(bytes / 2)) {
+            self.grow(ahead(bytes));
+        }
+    }
+
+    /// `count` is more than is mapped.
+    fn grow(&self, count: usize) -> Option<()> {
+        let (start, count) = (self.start.load(Relaxed).addr(), self.capacity.min(count));
+        let start = sandbox::unless_filtered(|| map_again(start, count * size_of::<T>()))?.ok()?;
+        self.start.store(start as *mut T, Release);
+        self.mapped.store(count, Release);
+        Some(())
+    }
+
     /// Takes new entries, and returns the index of the first as well.
     pub fn claim(&self, claimed: &AtomicU64, count: u32) -> Option<(u32, &'static [T])> {
+        let end = (claimed.load(Relaxed) as usize).saturating_add(count as usize);
+        // What this process cannot map is left for the others.
+        if end <= self.capacity {
+            self.first(end)?;
+        }
         let first = u32::try_from(claimed.fetch_add(count.into(), Relaxed)).ok()?;
         Some((first, self.first(first as usize + count as usize)?.get(first as usize..)?))
     }

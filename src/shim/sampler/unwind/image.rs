@@ -29,11 +29,15 @@ impl Image {
 
     /// The library with this load bias and dynamic section. Linkers start a library at address
     /// zero, which puts its ELF header at the bias.
-    pub fn of_library(bias: usize, dynamic: usize) -> Option<Self> {
+    ///
+    /// # Safety
+    /// The library stays loaded while the result is in use. The probes here catch an odd layout,
+    /// and cannot catch an unloading.
+    pub unsafe fn of_library(bias: usize, dynamic: usize) -> Option<Self> {
         if !bias.is_multiple_of(8) || !is_readable(bias, size_of::<Elf64_Ehdr>()) {
             return None;
         }
-        // SAFETY: just found to be aligned and readable, and any bytes are a valid header.
+        // SAFETY: aligned, readable while the library is loaded, and any bytes are a valid header.
         let file = unsafe { &*(bias as *const Elf64_Ehdr) };
         let (start, count) = (bias.checked_add(file.e_phoff as usize)?, file.e_phnum.into());
         let sound = file.e_ident.starts_with(b"\x7fELF") && start.is_multiple_of(8);

@@ -22,6 +22,7 @@ pub use stack::Bounds;
 use stack::Stack;
 
 use crate::protocol::profile::{Frame, MAX_DEPTH};
+use crate::shim::sampler::kernel;
 use crate::shim::sampler::shared::Shared;
 
 /// Marks the shim's own frames, which no stack shows.
@@ -89,6 +90,7 @@ impl Learner {
 
     /// # Safety
     /// Once `watch` returns true for a block, it is not released before [`Learner::forget`] has run.
+    /// `pc` comes from this thread's stack, whose frames keep their libraries loaded.
     pub unsafe fn learn(
         &mut self,
         walker: &Walker,
@@ -99,12 +101,15 @@ impl Learner {
         let module = unsafe { self.modules.at(pc, watch) };
         let listed = module.as_ref().and_then(|m| eh_frame::rule_at(pc, &m.image));
         let rule = listed.unwrap_or_else(|| unlisted_rule(pc));
+        let can_remember = module.as_ref().is_none_or(|module| module.can_remember);
         let frame = match module {
             Some(module) if module.code.contains(&(address as *const ()).addr()) => OWN,
             Some(module) => module.frame(pc),
             None => Frame::UNKNOWN,
         };
-        walker.cache.put(pc, Known { frame, rule });
+        if can_remember {
+            walker.cache.put(pc, Known { frame, rule });
+        }
         Known { frame, rule }
     }
 
@@ -115,11 +120,10 @@ impl Learner {
     }
 }
 
+/// The address may be a guess, in memory that another thread is unmapping, so the kernel reads it.
 fn unlisted_rule(pc: usize) -> Rule {
-    let (next, pattern) = (pc.wrapping_add(1), registers::SIGRETURN);
-    // SAFETY: only called for bytes that were just found to be readable.
-    let byte = |offset| unsafe { ((next + offset) as *const u8).read_volatile() };
-    let returns_from_signal = stack::is_readable(next, pattern.len())
-        && pattern.iter().enumerate().all(|(offset, &expected)| byte(offset) == expected);
+    let mut words = registers::SIGRETURN.as_chunks().0.iter().zip([1, 5]);
+    let returns_from_signal = words
+        .all(|(&word, offset)| kernel::holds(pc.wrapping_add(offset), u32::from_ne_bytes(word)));
     if returns_from_signal { Rule::only(Rule::SIGNAL) } else { Rule::GUESS }
 }

@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::image::Image;
-use super::link_map::List;
+use super::link_map::{Libraries, Library};
 use crate::protocol::profile::{self, BUILD_ID_BYTES, Frame, PATH_BYTES};
 use crate::shim::sampler::kernel;
 use crate::shim::sampler::shared::Shared;
@@ -18,6 +18,8 @@ const REMEMBERED: usize = 64;
 pub struct Module {
     pub image: Image,
     pub code: Range<usize>,
+    /// False if it could be unloaded without our knowing.
+    pub can_remember: bool,
     /// None if the shared table is full.
     index: Option<usize>,
 }
@@ -33,7 +35,7 @@ pub struct Modules {
     shared: &'static Shared,
     program: Image,
     program_index: Option<usize>,
-    libraries: Option<&'static List>,
+    libraries: Option<Libraries>,
     remembered: [Option<Module>; REMEMBERED],
     count: usize,
     /// Here, because the stack may be small.
@@ -45,7 +47,7 @@ impl Modules {
         let program = Image::of_program()?;
         let mut path = [0; PATH_BYTES];
         let program_index = publish(shared, program_path(&mut path), program.build_id());
-        let (libraries, remembered) = (List::of(&program), [const { None }; REMEMBERED]);
+        let (libraries, remembered) = (Libraries::of(&program), [const { None }; REMEMBERED]);
         Some(Self { shared, program, program_index, libraries, remembered, count: 0, path })
     }
 
@@ -54,22 +56,30 @@ impl Modules {
     }
 
     /// # Safety
-    /// As for [`List::library_at`]; and freeing a watched block calls [`Modules::forget`].
+    /// As for [`Libraries::at`]; and freeing a watched block calls [`Modules::forget`].
     #[inline(never)]
     pub unsafe fn at(&mut self, pc: usize, watch: impl FnMut(usize) -> bool) -> Option<Module> {
         if let Some(code) = self.program.code_around(pc) {
-            return Some(Module { image: self.program, code, index: self.program_index });
+            return Some(Module {
+                image: self.program,
+                code,
+                can_remember: true,
+                index: self.program_index,
+            });
         }
         let mut known = self.remembered.iter().take(self.count).flatten();
         if let Some(module) = known.find(|module| module.code.contains(&pc)) {
             return Some(module.clone());
         }
-        // SAFETY: the caller vouches for `watch`.
-        let (image, name) = unsafe { self.libraries?.library_at(pc, watch) }?;
+        // SAFETY: the caller vouches for `watch` and `pc`.
+        let Library { image, name, can_remember } =
+            unsafe { self.libraries.as_ref()?.at(pc, watch) }?;
         let index = publish(self.shared, absolute(name, &mut self.path), image.build_id());
-        let module = Module { image, code: image.code_around(pc)?, index };
-        self.remembered[self.count % REMEMBERED] = Some(module.clone());
-        self.count += 1;
+        let module = Module { image, code: image.code_around(pc)?, can_remember, index };
+        if can_remember {
+            self.remembered[self.count % REMEMBERED] = Some(module.clone());
+            self.count += 1;
+        }
         Some(module)
     }
 }
