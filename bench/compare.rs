@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::contenders::Contender;
+use crate::inputs::builds;
 use crate::interrupt;
 use crate::record::{Candidate, Comparison, Measure, rounded};
 use crate::workshop::Workshop;
@@ -19,6 +20,8 @@ pub struct Compare {
     measure: Measure,
     outputs_differ: bool,
     own_allocator: bool,
+    warmed_mib: Option<usize>,
+    preparation: Option<String>,
     options: Vec<String>,
     contenders: Vec<Contender>,
 }
@@ -31,6 +34,8 @@ impl Compare {
             measure: Measure::Wall,
             outputs_differ: false,
             own_allocator: false,
+            warmed_mib: None,
+            preparation: None,
             options: Vec::new(),
             contenders: Vec::new(),
         }
@@ -53,6 +58,17 @@ impl Compare {
     /// For a program that no preload reaches, where a candidate's time counts all the same.
     pub fn own_allocator(self) -> Self {
         Self { own_allocator: true, ..self }
+    }
+
+    /// Has this much memory touched and released before each run. A virtual machine's host takes
+    /// back huge pages that have been free for a moment, so a run would otherwise be fast or slow
+    /// according to which candidate came before it.
+    pub fn warming(self, mebibytes: usize) -> Self {
+        Self { warmed_mib: Some(mebibytes), ..self }
+    }
+
+    pub fn preparing(self, command: String) -> Self {
+        Self { preparation: Some(command), ..self }
     }
 
     pub fn options<const N: usize>(mut self, options: [&str; N]) -> Self {
@@ -81,7 +97,11 @@ impl Compare {
 
     fn arguments(&self, workshop: &Workshop) -> Vec<String> {
         let rounds = workshop.rounds.filter(|_| self.rounds > 1).unwrap_or(self.rounds).to_string();
+        let warming = self.warmed_mib.map(|mebibytes| format!("./warm {mebibytes}"));
+        let prepare =
+            self.preparation.iter().cloned().chain(warming).collect::<Vec<_>>().join(" && ");
         let mut words = vec!["compare", "--runs", &rounds];
+        words.extend(["--prepare", &prepare].into_iter().filter(|_| !prepare.is_empty()));
         words.extend(self.options.iter().map(String::as_str));
         words.extend(metric(self.measure).into_iter().flat_map(|metric| ["--metric", metric]));
         words.extend(self.contenders.iter().flat_map(|contender| ["-a", contender.allocator]));
@@ -96,6 +116,7 @@ impl Compare {
     ) -> Result<Comparison> {
         ensure!(!interrupt::happened(), "interrupted");
         println!("\n-- {} --", self.name);
+        builds::program(workshop, "warm", include_str!("programs/warm.c"), "-O2")?;
         let start = self.arguments(workshop);
         let export = workshop.path(EXPORT);
         let _ = fs::remove_file(&export);

@@ -13,6 +13,9 @@ use crate::workshop::Workshop;
 const QUERY: &str =
     ".features[] | select(.properties.TotalNetValue < 193000) | .properties.SitusCity";
 
+/// A little more than jq needs for 50 MB.
+pub const HEAP_MIB: usize = 512;
+
 pub const DEMO: Job = Job {
     name: "demo",
     about: "A short run of the jq job that needs only Rust and a C compiler.",
@@ -78,6 +81,7 @@ impl Stock {
 fn demo(workshop: &Workshop) -> Result<Findings> {
     let jq = Stock::find(workshop)?;
     let comparison = Compare::new("demo", 8)
+        .warming(HEAP_MIB)
         .contenders([GLIBC, MISHIM, BOOST])
         .run(workshop, &jq.query(workshop, 50)?)?;
     Ok(Findings::of([jq.software], [comparison]))
@@ -87,9 +91,12 @@ fn parcels(workshop: &Workshop) -> Result<Findings> {
     let jq = Stock::find(workshop)?;
     let stock = jq.query(workshop, 50)?;
     let rebuilt = stock.replacen(jq.program, builds::rebuilt_jq(workshop)?, 1);
-    let allocators =
-        Compare::new("jq", 16).contenders(contenders::everyone(workshop)?).run(workshop, &stock)?;
+    let allocators = Compare::new("jq", 16)
+        .warming(HEAP_MIB)
+        .contenders(contenders::everyone(workshop)?)
+        .run(workshop, &stock)?;
     let builds = Compare::new("jq, rebuilt", 16)
+        .warming(HEAP_MIB)
         .contenders([GLIBC, BOOST])
         .run_each(workshop, &[("rebuilt jq", rebuilt), (BOOST.name, stock)])?;
     let clang = machine::version(workshop, "clang")?;
@@ -100,6 +107,7 @@ fn one_core(workshop: &Workshop) -> Result<Findings> {
     let jq = Stock::find(workshop)?;
     builds::plain_mimalloc(workshop)?;
     let comparison = Compare::new("jq, one core", 16)
+        .warming(HEAP_MIB)
         .options(["--cpus", &machine::one_cpu()])
         .contenders([PLAIN_MIMALLOC, MISHIM, BOOST])
         .run(workshop, &jq.query(workshop, 50)?)?;
@@ -111,6 +119,7 @@ fn many_files(workshop: &Workshop) -> Result<Findings> {
     inputs::districts(workshop)?;
     let pipeline = format!("ls districts/* | xargs -P 2 -n 1 {} -f query.jq | sort", jq.program);
     let comparison = Compare::new("jq, many files", 12)
+        .warming(64)
         .contenders(contenders::everyone(workshop)?)
         .run(workshop, &shell_words::join(["sh", "-c", &pipeline]))?;
     Ok(Findings::of([jq.software], [comparison]))
@@ -120,6 +129,7 @@ fn large(workshop: &Workshop) -> Result<Findings> {
     let jq = Stock::find(workshop)?;
     builds::plain_mimalloc(workshop)?;
     let comparison = Compare::new("jq, 500 MB", 8)
+        .warming(10 * HEAP_MIB)
         .contenders([GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])
         .run(workshop, &jq.query(workshop, 500)?)?;
     Ok(Findings::of([jq.software], [comparison]))

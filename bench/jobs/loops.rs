@@ -43,7 +43,10 @@ fn loops(workshop: &Workshop) -> Result<Findings> {
     build(workshop)?;
     let contenders = [contenders::everyone(workshop)?, vec![COUNTERS]].concat();
     let measure = |(name, rounds, command)| {
-        Compare::new(name, rounds).contenders(contenders.clone()).run(workshop, command)
+        Compare::new(name, rounds)
+            .warming(128)
+            .contenders(contenders.clone())
+            .run(workshop, command)
     };
     let loops = [
         ("loop", 20, "./loops single 30"),

@@ -58,10 +58,14 @@ fn cost(workshop: &Workshop) -> Result<Findings> {
         ("heaptrack", "heaptrack -o jq.heaptrack"),
     ];
     let whole = commands.map(|(name, start)| (name, format!("{start} {query}")));
-    let whole = Compare::new("profiler", 8).outputs_differ().run_each(workshop, &whole)?;
+    let whole = Compare::new("profiler", 8)
+        .warming(jq::HEAP_MIB)
+        .outputs_differ()
+        .run_each(workshop, &whole)?;
     let inside = [commands[0], commands[1]];
     let inside = inside.map(|(name, start)| (name, format!("{start} ./stopwatch {query}")));
     let inside = Compare::new("profiler, jq's own time", 20)
+        .warming(jq::HEAP_MIB)
         .measure(Measure::Stopwatch)
         .run_each(workshop, &inside)?;
     let heaptrack = machine::version(workshop, "heaptrack")?;

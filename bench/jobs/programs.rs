@@ -113,6 +113,7 @@ fn against_everyone(workshop: &Workshop, name: &str, command: &str) -> Result<Fi
     let program = command.split(' ').next().unwrap_or_default();
     let software = machine::version(workshop, program)?;
     let comparison = Compare::new(name, ROUNDS)
+        .warming(256)
         .contenders(contenders::everyone(workshop)?)
         .run(workshop, command)?;
     Ok(Findings::of([software], [comparison]))
@@ -134,8 +135,9 @@ fn cargo(
     let kept = [GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST].map(|contender| contender.name);
     contenders.retain(|contender| kept.contains(&contender.name));
     let comparison = Compare::new(name, rounds)
+        .warming(256)
         .own_allocator()
-        .options(["--prepare", &format!("cargo clean {crate_only}")])
+        .preparing(format!("cargo clean {crate_only}"))
         .contenders(contenders)
         .run(&workshop, &format!("cargo {action} {crate_only}"))?;
     Ok(Findings::of([machine::version(&workshop, "cargo")?], [comparison]))

@@ -37,7 +37,10 @@ fn routes(workshop: &Workshop) -> Result<Findings> {
         ("lua", programs::lua_command(workshop)?),
     ];
     let measure = |(name, command): &(&str, String)| {
-        Compare::new(&format!("{name} ({LABEL})"), 10).contenders(CONTENDERS).run(workshop, command)
+        Compare::new(&format!("{name} ({LABEL})"), 10)
+            .warming(128)
+            .contenders(CONTENDERS)
+            .run(workshop, command)
     };
     let comparisons = workloads.iter().map(measure).collect::<Result<Vec<_>>>()?;
     Ok(Findings::of([jq.software, machine::version(workshop, "lua5.4")?], comparisons))
