@@ -100,6 +100,7 @@ fn loader(options: &[&str], scenario: &str) -> Recorded {
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
 fn libraries_that_take_turns_at_one_address_are_told_apart() {
     for heap in ["--heap=system", "--start-after=0"] {
         let profile = loader(&["--exact", heap], "in-turn");
@@ -111,11 +112,13 @@ fn libraries_that_take_turns_at_one_address_are_told_apart() {
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
 fn a_held_loader_lock_stops_neither_a_thread_nor_a_child() {
     assert_eq!(loader(&["--exact"], "locked").sum("first", "allocated"), (2, 200));
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
 fn loading_throwing_and_forking_at_once_do_not_deadlock() {
     for options in [["--exact"], ["--sample-bytes=1"]] {
         let profile = loader(&options, "at-once");
@@ -129,6 +132,7 @@ fn loading_throwing_and_forking_at_once_do_not_deadlock() {
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
 fn a_library_loaded_by_a_relative_path_is_named() {
     let program = build("profile_loader.cpp", &[]);
     let script = r#"cd "$(dirname "$1")" && exec "$0" in-turn ./profile_plugin ./profile_plugin"#;

@@ -99,6 +99,7 @@ fn a_binary_replaced_during_the_run_gives_no_false_names() {
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
 fn cpp_names_are_demangled_and_containers_skipped_in_the_summary() {
     let folder = scratch();
     let profile = record(folder.path(), &compile(&source("programs/cart.cpp"), &["-g"]), &[]);
