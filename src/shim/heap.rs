@@ -3,8 +3,8 @@
 use core::ptr::null_mut;
 
 use super::mimalloc::layout::{SHARED_BLOCK_BYTES, SLICE_BYTES, SMALL_BYTES};
-use super::mimalloc::page::{Page, take_block};
-use super::{backing, gate, mimalloc, pages, release, start, sys, window};
+use super::mimalloc::page::{Page, take_block, take_recycled_block};
+use super::{backing, gate, mimalloc, pages, release, start, sys, thread, window};
 
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
 /// grows without copying, goes back at once, and is refused if the kernel could not honour it.
@@ -194,6 +194,22 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
         let moved = at_hand.map_or_else(|| allocate_plain(size), |(moved, _)| moved);
         move_block(block, old_size, moved, size)
     }
+}
+
+/// # Safety
+/// [`take_block`] has just found nothing for this size.
+#[inline(never)]
+pub unsafe extern "C" fn refill(size: usize) -> *mut u8 {
+    let refills = &thread::state().refills;
+    refills.set(refills.get().wrapping_add(1));
+    // mimalloc does its housekeeping in its slow path, so that still gets every eighth turn.
+    if !refills.get().is_multiple_of(8)
+        // SAFETY: passed on to the caller.
+        && let Some(block) = unsafe { take_recycled_block(size) }
+    {
+        return block;
+    }
+    allocate_plain(size)
 }
 
 #[inline(never)]

@@ -17,6 +17,8 @@ pub struct State {
     pub sampler: sampler::PerThread,
     /// Bytes freed since this thread last looked for memory to give back.
     pub freed_bytes: Cell<u32>,
+    /// Counts the times that a free list has run empty, and wraps around.
+    pub refills: Cell<u8>,
     /// Whether the fork that this thread is in has taken the heap's locks.
     pub locked_for_fork: Cell<bool>,
     /// mimalloc's `errno`, which keeps it away from the program's.

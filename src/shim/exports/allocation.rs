@@ -14,8 +14,7 @@ use crate::shim::{counted, sys, zone_model};
 pub fn serve_malloc(size: usize) -> *mut u8 {
     if gate::admits_size(size) {
         // SAFETY: the gate admits only small sizes.
-        return unsafe { take_block(size) }
-            .map_or_else(|| heap::allocate_plain(size), |(block, _)| block);
+        return unsafe { take_block(size).map_or_else(|| heap::refill(size), |(block, _)| block) };
     }
     malloc_past_gate(size)
 }

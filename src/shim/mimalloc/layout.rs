@@ -35,6 +35,7 @@ facts! {
     PAGE_FIRST = 48, "offsetof(mi_page_t, self)";
     PAGE_CAPACITY = 56, "offsetof(mi_page_t, capacity)";
     PAGE_RETIRED = 62, "offsetof(mi_page_t, retire_expire)";
+    PAGE_FREE_IS_ZERO = 63, "offsetof(mi_page_t, free_is_zero)";
     THREAD_PAGES = 0, "offsetof(mi_theap_t, pages_free_direct)";
 
     ARENA_START = 40, "offsetof(mi_arena_t, start)";

@@ -21,13 +21,9 @@ pub struct Page(usize);
 /// `size` is at most [`SMALL_BYTES`].
 #[inline(always)]
 pub unsafe fn take_block(size: usize) -> Option<(*mut u8, Page)> {
-    // Rounding to 16 bytes passes over mimalloc's 8-byte blocks, which are aligned to only 8.
-    let entry = THREAD_PAGES + ((size + 15) & !15);
-    let thread_heap = offset_of_local!("__mi_theap_default");
-    // SAFETY: the variable always points to a thread heap, whose table has a page for each word
-    // count up to SMALL_BYTES. Only this thread touches the free lists of its pages.
+    // SAFETY: passed on to the caller. Only this thread touches the free lists of its pages.
     unsafe {
-        let page = Page(*((thread::read_local(thread_heap) + entry) as *const usize));
+        let page = Page::serving(size);
         let block = *page.field::<*mut u8>(PAGE_FREE);
         if block.is_null() {
             return None;
@@ -39,7 +35,43 @@ pub unsafe fn take_block(size: usize) -> Option<(*mut u8, Page)> {
     }
 }
 
+/// Like [`take_block`], but first puts the blocks that this thread has freed back in service, which
+/// is the commonest thing that mimalloc's slow path does.
+///
+/// # Safety
+/// [`take_block`] has just found nothing for this size.
+#[inline(always)]
+pub unsafe fn take_recycled_block(size: usize) -> Option<*mut u8> {
+    // SAFETY: as in `take_block`. The shared empty page has no freed blocks, so is never written.
+    unsafe {
+        let page = Page::serving(size);
+        let freed = *page.field::<*mut u8>(PAGE_LOCAL_FREE);
+        if freed.is_null() {
+            return None;
+        }
+        *page.field::<*mut u8>(PAGE_FREE) = freed;
+        *page.field::<*mut u8>(PAGE_LOCAL_FREE) = core::ptr::null_mut();
+        *page.field::<bool>(PAGE_FREE_IS_ZERO) = false;
+        *page.field::<u8>(PAGE_RETIRED) = 0;
+        take_block(size).map(|(block, _)| block)
+    }
+}
+
 impl Page {
+    /// The page from which the calling thread takes blocks of this size.
+    ///
+    /// # Safety
+    /// `size` is at most [`SMALL_BYTES`].
+    #[inline(always)]
+    unsafe fn serving(size: usize) -> Self {
+        // Rounding to 16 bytes passes over mimalloc's 8-byte blocks, which are aligned to only 8.
+        let entry = THREAD_PAGES + ((size + 15) & !15);
+        let thread_heap = offset_of_local!("__mi_theap_default");
+        // SAFETY: the variable always points to a thread heap, whose table has a page for each word
+        // count up to SMALL_BYTES.
+        unsafe { Self(*((thread::read_local(thread_heap) + entry) as *const usize)) }
+    }
+
     /// # Safety
     /// `block` is a live block of mimalloc's.
     #[inline(always)]
