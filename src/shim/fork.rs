@@ -47,7 +47,7 @@ unsafe extern "C" fn prepare() {
         unsafe {
             _IO_list_lock();
             start::hold_off();
-            in_mimalloc(ForkHandlers::Prepare);
+            in_mimalloc(ForkHandlers::Lock);
         }
     }
     counters::before_fork();
@@ -57,7 +57,7 @@ unsafe extern "C" fn in_parent() {
     if thread::state().locked_for_fork.get() {
         // SAFETY: this undoes `prepare`.
         unsafe {
-            in_mimalloc(ForkHandlers::Parent);
+            in_mimalloc(ForkHandlers::Unlock);
             start::allow();
             _IO_list_unlock();
         }
@@ -70,9 +70,9 @@ unsafe extern "C" fn in_child() {
         release::after_fork_in_child();
         // SAFETY: this undoes `prepare`. glibc may have reset the lock, so it cannot be unlocked.
         unsafe {
-            in_mimalloc(ForkHandlers::Child);
+            in_mimalloc(ForkHandlers::Unlock);
             mimalloc::started()
-                .inspect(|&mimalloc| mimalloc::arenas::disown_other_threads(mimalloc));
+                .inspect(|&mimalloc| mimalloc::arenas::forget_other_threads(mimalloc));
             start::allow();
             _IO_list_resetlock();
         }

@@ -4,7 +4,8 @@ use core::ptr::null_mut;
 
 use super::mimalloc::layout::{SHARED_BLOCK_BYTES, SLICE_BYTES, SMALL_BYTES};
 use super::mimalloc::page::{Page, take_block, take_recycled_block};
-use super::{backing, gate, mimalloc, pages, release, start, sys, thread, window};
+use super::mimalloc::{self, Started};
+use super::{backing, gate, leftovers, pages, release, start, sys, thread, window};
 
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
 /// grows without copying, goes back at once, and is refused if the kernel could not honour it.
@@ -32,6 +33,11 @@ fn from_mimalloc(size: usize, request: Request) -> *mut u8 {
     if size >= OWN_MAPPING_BYTES && !pages::pool_serves(size) {
         return null_mut();
     }
+    ask_mimalloc(mimalloc, size, request)
+}
+
+#[inline(always)]
+fn ask_mimalloc(mimalloc: Started, size: usize, request: Request) -> *mut u8 {
     let block = match request {
         Request::Plain => mimalloc.allocate(size),
         Request::Zeroed => mimalloc.allocate_zeroed(size),
@@ -54,6 +60,15 @@ fn from_mimalloc(size: usize, request: Request) -> *mut u8 {
 
 #[inline(never)]
 fn from_backing(size: usize, request: Request) -> *mut u8 {
+    if let Some(mimalloc) = leftovers::exist() {
+        let from_mimalloc = || ask_mimalloc(mimalloc, size, request);
+        return leftovers::allocate(mimalloc, || ask_backing(size, request), from_mimalloc);
+    }
+    ask_backing(size, request)
+}
+
+#[inline(always)]
+fn ask_backing(size: usize, request: Request) -> *mut u8 {
     // SAFETY: these functions accept any size and alignment.
     let block = unsafe {
         match request {
@@ -259,6 +274,13 @@ unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
     let Some(realloc) = backing::REALLOC.next() else { return out_of_memory() };
     // SAFETY: as for `reallocate`, with a block of that allocator's. The copy fits both blocks.
     unsafe {
+        if let Some(mimalloc) = leftovers::exist() {
+            let move_to_mimalloc = || match backing::is_interposed() {
+                true => null_mut(),
+                false => adopt(block, ask_mimalloc(mimalloc, size, Request::Plain), size),
+            };
+            return leftovers::allocate(mimalloc, || realloc(block, size), move_to_mimalloc);
+        }
         // Only glibc is sure to tell a block's size, so another allocator keeps its blocks.
         if start::mimalloc_for(size).is_none() || backing::is_interposed() {
             return realloc(block, size);
@@ -271,9 +293,7 @@ unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
             null_mut()
         };
         if !moved.is_null() {
-            moved.copy_from_nonoverlapping(block, old_size);
-            free_in_backing(block);
-            return moved;
+            return adopt(block, moved, size);
         }
         let resized = realloc(block, size);
         // Advice follows a mapping as it grows, so once for each doubling is enough.
@@ -282,4 +302,19 @@ unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
         }
         resized
     }
+}
+
+/// Moves a block of glibc's into `moved`, unless that is null.
+///
+/// # Safety
+/// Both blocks are live, and `moved` has room for `size` bytes.
+unsafe fn adopt(block: *mut u8, moved: *mut u8, size: usize) -> *mut u8 {
+    if !moved.is_null() {
+        // SAFETY: the copy fits both blocks.
+        unsafe {
+            moved.copy_from_nonoverlapping(block, usable_size(block).min(size));
+            free_in_backing(block);
+        }
+    }
+    moved
 }

@@ -10,6 +10,7 @@ mod exit_summary;
 mod fork;
 mod gate;
 mod heap;
+mod leftovers;
 mod report;
 mod sampler;
 mod session;
@@ -28,6 +29,7 @@ mod zone;
 
 mod elf;
 mod environment;
+mod futex;
 mod sandbox;
 mod search_order;
 mod sys;

@@ -27,8 +27,7 @@ pub fn after(bytes: u64) {
 #[inline(always)]
 pub fn mimalloc_for(size: usize) -> Option<Started> {
     match PHASE.load(Acquire) {
-        // A thread that waited for mimalloc's locks might hold one that the fork still needs.
-        RUNNING if !BUSY.load(Relaxed) => mimalloc::started(),
+        RUNNING if !is_held_off() => mimalloc::started(),
         WAITING => count_down(size),
         _ => None,
     }
@@ -40,6 +39,12 @@ pub fn is_running() -> bool {
 
 pub fn has_stood_aside() -> bool {
     PHASE.load(Relaxed) == SYSTEM
+}
+
+/// During a fork, a thread that waited for mimalloc's locks might hold one that the fork needs.
+#[inline(always)]
+pub fn is_held_off() -> bool {
+    BUSY.load(Relaxed)
 }
 
 #[inline(never)]

@@ -241,6 +241,12 @@ pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
     buffer.get(..length).ok_or(libc::EIO)
 }
 
+/// Writes the working folder's path and returns its length.
+pub fn working_folder(into: &mut [u8]) -> Option<usize> {
+    // SAFETY: the kernel writes at most the buffer's length.
+    unsafe { call(libc::SYS_getcwd, [into.as_mut_ptr() as usize, into.len()]) }.ok()?.checked_sub(1)
+}
+
 /// As much of a small file as fits in `buffer`.
 pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
     File::open(path, libc::O_RDONLY)?.read_at(0, buffer)

@@ -23,6 +23,8 @@ static EXTENT: AtomicUsize = AtomicUsize::new(0);
 /// Where the next mapping is tried. It wraps around, to reuse what was unmapped.
 static CURSOR: AtomicUsize = AtomicUsize::new(0);
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
+/// The most that may be mapped, by the latest limits known.
+static SHARE: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 #[inline(always)]
 pub fn offset_of(address: usize) -> usize {
@@ -58,12 +60,20 @@ pub fn place() {
 
 /// Whether mimalloc may have `length` more bytes under the process's limits.
 pub fn limits_allow(length: usize) -> bool {
-    static SHARE: AtomicUsize = AtomicUsize::new(usize::MAX);
     sandbox::unless_filtered(|| {
         let limit = sys::limit(libc::RLIMIT_AS).min(sys::limit(libc::RLIMIT_DATA));
         SHARE.store((limit / SHARE_OF_LIMIT) as usize, Relaxed);
     });
     mapped_bytes().saturating_add(length) <= SHARE.load(Relaxed)
+}
+
+pub fn fits_under(limit: u64) -> bool {
+    mapped_bytes() as u64 <= limit / SHARE_OF_LIMIT
+}
+
+/// Follows a limit that the program has set, since under a seccomp filter it cannot be asked for.
+pub fn note_limit(limit: u64) {
+    SHARE.fetch_min((limit / SHARE_OF_LIMIT) as usize, Relaxed);
 }
 
 /// The number of address bits that any of mimalloc's blocks needs.

@@ -7,27 +7,27 @@ use super::process::missing;
 use crate::protocol::session::HeapState;
 use crate::shim::backing::functions;
 use crate::shim::mimalloc::{self, arenas};
-use crate::shim::{start, window};
+use crate::shim::{futex, sandbox, start, sys, window};
 
 /// Exports each function as a call of the one behind ours, made through `$around`.
 macro_rules! passed_on {
-    ($($name:ident = $symbol:literal ($($argument:ident: $kind:ty),*) in $around:ident($key:ident);)*) => {$(
+    ($($name:ident = $symbol:literal ($($argument:ident: $kind:ty),*) in $around:ident($($key:expr),*);)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $kind),*) -> c_int {
             functions! { BEHIND = $symbol($($kind),*) -> c_int; }
             let Some(next) = BEHIND.next() else { return missing() as c_int };
             // SAFETY: passed on to the caller.
-            $around($key, || unsafe { next($($argument),*) }.into()) as c_int
+            $around($($key,)* || unsafe { next($($argument),*) }.into()) as c_int
         }
     )*};
 }
 
 passed_on! {
     mlockall = c"mlockall"(flags: c_int) in around_mlockall(flags);
-    setrlimit = c"setrlimit"(resource: u32, new: *const c_void) in around_limit(resource);
-    setrlimit64 = c"setrlimit64"(resource: u32, new: *const c_void) in around_limit(resource);
-    prlimit = c"prlimit"(pid: c_int, resource: u32, new: *const c_void, old: *mut c_void) in around_limit(resource);
-    prlimit64 = c"prlimit64"(pid: c_int, resource: u32, new: *const c_void, old: *mut c_void) in around_limit(resource);
+    setrlimit = c"setrlimit"(resource: u32, new: *const c_void) in around_limit(0, resource, new);
+    setrlimit64 = c"setrlimit64"(resource: u32, new: *const c_void) in around_limit(0, resource, new);
+    prlimit = c"prlimit"(pid: c_int, resource: u32, new: *const c_void, old: *mut c_void) in around_limit(pid, resource, new);
+    prlimit64 = c"prlimit64"(pid: c_int, resource: u32, new: *const c_void, old: *mut c_void) in around_limit(pid, resource, new);
 }
 
 /// The kernel charges for, and fills, all that is mapped, and an arena is mostly spare room.
@@ -47,14 +47,35 @@ pub fn around_mlockall(flags: c_int, call: impl FnOnce() -> c_long) -> c_long {
 
 /// mimalloc keeps the addresses of freed memory, which may be more than a new limit allows.
 #[inline(always)]
-pub fn around_limit(resource: u32, call: impl FnOnce() -> c_long) -> c_long {
+pub fn around_limit(
+    process: c_int,
+    resource: u32,
+    new: *const c_void,
+    call: impl FnOnce() -> c_long,
+) -> c_long {
+    let Some(limit) = own_memory_limit(process, resource, new) else { return call() };
+    let outgrown = mimalloc::started().filter(|_| !window::fits_under(limit));
+    // Beforehand, or other threads would find no room until it was done.
+    outgrown.inspect(|&mimalloc| arenas::unmap_free_slices(mimalloc));
     let result = call();
-    if matches!(resource, libc::RLIMIT_AS | libc::RLIMIT_DATA)
-        && let Some(mimalloc) = mimalloc::started()
-        && !window::limits_allow(0)
-    {
-        start::stand_aside(HeapState::AddressSpaceLimited);
-        arenas::unmap_free_slices(mimalloc);
+    if result == 0 {
+        window::note_limit(limit);
+        if outgrown.is_some() {
+            start::stand_aside(HeapState::AddressSpaceLimited);
+        }
     }
     result
+}
+
+/// The new soft limit, if the call sets one on this process's memory.
+fn own_memory_limit(process: c_int, resource: u32, new: *const c_void) -> Option<u64> {
+    let is_own = || {
+        process == 0
+            || sandbox::unless_filtered(sys::process_id).is_none_or(|id| id == process as u32)
+    };
+    let applies =
+        matches!(resource, libc::RLIMIT_AS | libc::RLIMIT_DATA) && !new.is_null() && is_own();
+    let is_readable = || futex::can_read(new.addr()) && futex::can_read(new.addr().wrapping_add(7));
+    // SAFETY: the kernel has just read both ends of it.
+    (applies && is_readable()).then(|| unsafe { new.cast::<u64>().read_unaligned() })
 }

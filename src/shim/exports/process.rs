@@ -12,6 +12,9 @@ use crate::shim::backing::{self, Handler, functions};
 use crate::shim::boost::fault_ahead::without_helper;
 use crate::shim::{fork, pages, sampler, sandbox, start, sys};
 
+/// The libc crate has no name for it on aarch64.
+const SYS_SETRLIMIT: c_long = if cfg!(target_arch = "x86_64") { 160 } else { 164 };
+
 functions! {
     PRCTL = c"prctl"(c_int, ...) -> c_int;
     SYSCALL = c"syscall"(c_long, ...) -> c_long;
@@ -56,7 +59,8 @@ unsafe extern "C" fn syscall(
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER) => around_seccomp(false, call),
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_STRICT) => around_seccomp(true, call),
         (libc::SYS_mlockall, _) => around_mlockall(a as c_int, call),
-        (libc::SYS_prlimit64, _) => around_limit(b as u32, call),
+        (SYS_SETRLIMIT, resource) => around_limit(0, resource, b as _, call),
+        (libc::SYS_prlimit64, _) => around_limit(a as c_int, b as u32, c as _, call),
         _ if changes_privileges(number) => without_helper(call),
         _ => call(),
     }

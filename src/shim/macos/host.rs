@@ -54,7 +54,7 @@ impl Host for Darwin {
 
     fn after_fork_in_child() {
         fork::unlock_in_child();
-        if gate::is_counting() && !thread::has_state() {
+        if gate::is_counting() && !thread::has_state_already() {
             gate::stop_counting();
         }
         counters::after_fork_in_child();

@@ -32,8 +32,22 @@ pub fn prepare(home: *mut Zone) -> bool {
     if unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } == 0 {
         KEY.store(key, Relaxed);
         HOME.store(home, Relaxed);
+        // SAFETY: likewise.
+        unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
     }
     has_state()
+}
+
+/// The child's counters need state while Apple's zone, which it comes from, is still locked.
+extern "C" fn before_fork() {
+    has_state();
+}
+
+/// Like [`has_state`], but never allocates.
+pub fn has_state_already() -> bool {
+    // SAFETY: the key exists once there is a home.
+    !HOME.load(Relaxed).is_null()
+        && !unsafe { libc::pthread_getspecific(KEY.load(Relaxed)) }.is_null()
 }
 
 /// Gives the calling thread its state if need be, and returns whether that worked.

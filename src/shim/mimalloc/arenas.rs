@@ -14,6 +14,8 @@ use crate::shim::{pages, window};
 
 unsafe extern "C" {
     fn _mi_subproc_main() -> usize;
+    safe fn _mi_bin(block_size: usize) -> usize;
+    fn mi_bitmap_set(bitmap: usize, index: usize) -> bool;
     fn mi_bitmap_clearN(bitmap: usize, first: usize, count: usize) -> bool;
     fn mi_bbitmap_setN(bitmap: usize, first: usize, count: usize) -> bool;
     fn mi_bbitmap_try_clearNC(bitmap: usize, first: usize, count: usize) -> bool;
@@ -97,29 +99,41 @@ pub fn census(mimalloc: Started) -> Census {
     })
 }
 
-fn pages(mimalloc: Started) -> impl Iterator<Item = Page> {
+/// Every page, with its arena and its first slice.
+fn pages(mimalloc: Started) -> impl Iterator<Item = (Page, Arena, usize)> {
     let slices = stretches(mimalloc).flat_map(|Stretch { arena, first, free, dirty }| {
         (0..64)
             .filter(move |bit| (dirty & !free) >> bit & 1 != 0)
-            .map(move |bit| arena.address_of(first + bit))
+            .map(move |bit| (arena, first + bit))
     });
-    // SAFETY: each of these slices has been handed out.
-    slices.filter_map(|slice| unsafe { Page::starting_at(slice) })
+    slices.filter_map(|(arena, slice)| {
+        // SAFETY: each of these slices has been handed out.
+        unsafe { Page::starting_at(arena.address_of(slice)) }.map(|page| (page, arena, slice))
+    })
 }
 
 /// The bytes in live blocks, in every thread.
 pub fn bytes_in_use(mimalloc: Started) -> usize {
-    pages(mimalloc).map(|page| page.blocks_in_use() * page.block_size()).sum()
+    pages(mimalloc).map(|(page, ..)| page.blocks_in_use() * page.block_size()).sum()
 }
 
-/// In a forked child, a new thread gets a lost one's stack and with it its identity. It would then
-/// free into the lost thread's pages without atomics, while mimalloc hands them to someone else.
+/// Makes a forked child safe from the threads that it lost, wherever in mimalloc they were.
 ///
 /// # Safety
 /// The calling thread is the only one.
-pub unsafe fn disown_other_threads(mimalloc: Started) {
-    // SAFETY: passed on to the caller.
-    pages(mimalloc).for_each(|page| unsafe { page.disown_unless_ours() });
+pub unsafe fn forget_other_threads(mimalloc: Started) {
+    for (page, arena, slice) in pages(mimalloc) {
+        // SAFETY: passed on to the caller. A page on offer has a size class with a bitmap.
+        unsafe {
+            // A new thread gets a lost one's stack, and with it its identity.
+            page.disown_unless_ours();
+            // A thread unlists a page before it claims it, and a free waits for one or the other.
+            if page.is_on_offer() {
+                let bitmap = arena.field(ARENA_PAGES_ON_OFFER + 8 * _mi_bin(page.block_size()));
+                mi_bitmap_set(bitmap.load(Relaxed), slice);
+            }
+        }
+    }
 }
 
 /// Free slices that the shim has taken out of use, just as mimalloc's own purge does.
@@ -187,9 +201,17 @@ pub fn purge(mimalloc: Started, unit_bytes: usize) -> bool {
     })
 }
 
-/// Takes all free slices out of use for good, and unmaps them.
+/// Takes free slices out of use for good, and unmaps them.
 pub fn unmap_free_slices(mimalloc: Started) {
-    for range in claim_runs(mimalloc, |stretch| stretch.free).map(|claim| claim.range()) {
+    // Each hole splits a mapping, and a process may have 65,530. Past this, short runs stay.
+    const MOST_SHORT_HOLES: usize = 16_384;
+    static SHORT_HOLES: AtomicUsize = AtomicUsize::new(0);
+    let affordable = |&Stretch { free, .. }: &Stretch| {
+        let runs = (free & !(free << 1)).count_ones() as usize;
+        let fits = free == usize::MAX || SHORT_HOLES.fetch_add(runs, Relaxed) < MOST_SHORT_HOLES;
+        if fits { free } else { 0 }
+    };
+    for range in claim_runs(mimalloc, affordable).map(|claim| claim.range()) {
         // SAFETY: the slices are free, and stay claimed.
         let _ = unsafe { window::vacate(range.start, range.len()) };
     }

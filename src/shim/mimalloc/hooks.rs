@@ -25,7 +25,7 @@ const STARTING_BYTES: usize = 5 << 20;
 static STARTING_NEXT: AtomicUsize = AtomicUsize::new(0);
 static STARTING_END: AtomicUsize = AtomicUsize::new(0);
 
-static FORK_HANDLERS: [AtomicPtr<()>; 3] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 3];
+static FORK_HANDLERS: [AtomicPtr<()>; 2] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 2];
 
 /// Runs `start` with memory in hand for it, because mimalloc aborts if a mapping fails then.
 pub fn with_starting_memory(start: impl FnOnce()) -> Option<()> {
@@ -50,16 +50,18 @@ fn take_starting_memory(length: usize) -> Option<usize> {
 }
 
 /// mimalloc's own fork handlers, which the shim runs at the right moment.
+///
+/// The one for the child is left out. It unlocks too, but then adopts the pages of the lost
+/// threads, which the fork may have caught halfway through changing them.
 #[derive(Clone, Copy)]
 pub enum ForkHandlers {
-    Prepare,
-    Parent,
-    Child,
+    Lock,
+    Unlock,
 }
 
 impl ForkHandlers {
     /// # Safety
-    /// `Prepare` is followed by exactly one of the others, in the same thread, across a fork.
+    /// `Lock` is followed by `Unlock` in the same thread, on each side of a fork.
     pub unsafe fn run(self, _: super::Started) {
         let handler = FORK_HANDLERS
             .get(self as usize)
@@ -223,10 +225,10 @@ extern "C" fn mishim_identity() -> u32 {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mishim_pthread_atfork(prepare: *mut (), parent: *mut (), child: *mut ()) -> c_int {
+extern "C" fn mishim_pthread_atfork(prepare: *mut (), parent: *mut ()) -> c_int {
     FORK_HANDLERS
         .iter()
-        .zip([prepare, parent, child])
+        .zip([prepare, parent])
         .for_each(|(slot, handler)| slot.store(handler, Relaxed));
     0
 }

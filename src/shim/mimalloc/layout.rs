@@ -26,6 +26,8 @@ facts! {
     AREA_BYTES = 256 << 20, "MI_PAGE_META_ALIGNMENT";
     PAGE_RECORD_BYTES = 128, "sizeof(mi_page_t)";
     INTERIOR_POINTERS_FLAG = 2, "MI_PAGE_HAS_INTERIOR_POINTERS";
+    OWNER_FLAGS = 3, "MI_PAGE_FLAG_MASK";
+    OWNER_ON_OFFER = 4, "MI_THREAD_ID_ABANDONED_MAPPED";
 
     PAGE_OWNER = 0, "offsetof(mi_page_t, xthread_id)";
     PAGE_FREE = 16, "offsetof(mi_page_t, free)";
@@ -36,6 +38,8 @@ facts! {
     PAGE_CAPACITY = 56, "offsetof(mi_page_t, capacity)";
     PAGE_RETIRED = 62, "offsetof(mi_page_t, retire_expire)";
     PAGE_FREE_IS_ZERO = 63, "offsetof(mi_page_t, free_is_zero)";
+    /// Its lowest bit says that a thread has the right to change the page.
+    PAGE_REMOTE_FREE = 64, "offsetof(mi_page_t, xthread_free)";
     THREAD_PAGES = 0, "offsetof(mi_theap_t, pages_free_direct)";
 
     ARENA_START = 40, "offsetof(mi_arena_t, start)";
@@ -43,6 +47,8 @@ facts! {
     ARENA_FREE_SLICES = 128, "offsetof(mi_arena_t, slices_free)";
     ARENA_DIRTY_SLICES = 144, "offsetof(mi_arena_t, slices_dirty)";
     ARENA_PURGE_SLICES = 152, "offsetof(mi_arena_t, slices_purge)";
+    /// A bitmap for each size class.
+    ARENA_PAGES_ON_OFFER = 176, "offsetof(mi_arena_t, pages_main.pages_abandoned)";
     PROCESS_ARENA_COUNT = 24, "offsetof(mi_subproc_t, arena_count)";
     PROCESS_ARENAS = 32, "offsetof(mi_subproc_t, arenas)";
     FREE_BITMAP_BITS = 448, "offsetof(mi_bbitmap_t, chunks)";

@@ -46,7 +46,8 @@ pub unsafe fn take_recycled_block(size: usize) -> Option<*mut u8> {
     unsafe {
         let page = Page::serving(size);
         let freed = *page.field::<*mut u8>(PAGE_LOCAL_FREE);
-        if freed.is_null() {
+        // Only mimalloc resets the count of allocations, which is then halfway to overflowing.
+        if freed.is_null() || *page.field::<usize>(PAGE_COUNTS) & 0x8000_0000 != 0 {
             return None;
         }
         *page.field::<*mut u8>(PAGE_FREE) = freed;
@@ -143,6 +144,12 @@ impl Page {
             // SAFETY: the record is mapped, and nobody else is writing to it.
             unsafe { *self.field::<usize>(PAGE_OWNER) = owner | NOBODY };
         }
+    }
+
+    /// Whether the page says that it is listed for any thread to take, and none is working on it.
+    pub fn is_on_offer(self) -> bool {
+        self.word(PAGE_OWNER) & !OWNER_FLAGS == OWNER_ON_OFFER
+            && self.word(PAGE_REMOTE_FREE) & 1 == 0
     }
 
     /// Frees `block` if that takes only a push onto this thread's list, and leaves the page in use.

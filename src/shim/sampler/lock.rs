@@ -4,8 +4,8 @@ use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32};
 
-use super::kernel;
 use crate::shim::backing::Function;
+use crate::shim::futex;
 
 const FREE: u32 = 0;
 const HELD: u32 = 1;
@@ -37,7 +37,7 @@ impl<T> Lock<T> {
         // SAFETY: this thread holds the lock or is the only one, and callers do not nest.
         let result = work(unsafe { &mut *self.value.get() });
         if shared && self.state.swap(FREE, Release) == CONTENDED {
-            kernel::wake_one(&self.state);
+            futex::wake_one(&self.state);
         }
         result
     }
@@ -60,7 +60,7 @@ impl<T> Lock<T> {
             core::hint::spin_loop();
         }
         while self.state.swap(CONTENDED, Acquire) != FREE {
-            kernel::sleep_while(&self.state, CONTENDED);
+            futex::sleep_while(&self.state, CONTENDED);
         }
     }
 }

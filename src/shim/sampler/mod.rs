@@ -3,7 +3,6 @@
 //!
 //! An allocation that is not picked costs a subtraction, and its free a look at one bucket.
 
-mod kernel;
 mod ledger;
 mod lock;
 mod memory;
@@ -50,8 +49,9 @@ pub fn start(extension: &Extension) {
 
 /// For a program that forbids what the sampler needs: `futex`, or the processor's counter.
 pub fn stop() {
-    if let Some(recorder) = own_recorder() {
-        RECORDER.store(core::ptr::null_mut(), Release);
+    let own = own_recorder();
+    RECORDER.store(core::ptr::null_mut(), Release);
+    if let Some(recorder) = own {
         unless_busy(|| recorder.mark_stopped());
     }
 }

@@ -22,7 +22,7 @@ pub use stack::Bounds;
 use stack::Stack;
 
 use crate::protocol::profile::{Frame, MAX_DEPTH};
-use crate::shim::sampler::kernel;
+use crate::shim::futex;
 use crate::shim::sampler::shared::Shared;
 
 /// Marks the shim's own frames, which no stack shows.
@@ -124,6 +124,6 @@ impl Learner {
 fn unlisted_rule(pc: usize) -> Rule {
     let mut words = registers::SIGRETURN.as_chunks().0.iter().zip([1, 5]);
     let returns_from_signal = words
-        .all(|(&word, offset)| kernel::holds(pc.wrapping_add(offset), u32::from_ne_bytes(word)));
+        .all(|(&word, offset)| futex::holds(pc.wrapping_add(offset), u32::from_ne_bytes(word)));
     if returns_from_signal { Rule::only(Rule::SIGNAL) } else { Rule::GUESS }
 }

@@ -8,9 +8,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::image::Image;
 use super::link_map::{Libraries, Library};
 use crate::protocol::profile::{self, BUILD_ID_BYTES, Frame, PATH_BYTES};
-use crate::shim::sampler::kernel;
 use crate::shim::sampler::shared::Shared;
-use crate::shim::sys;
+use crate::shim::{sandbox, sys};
 
 const REMEMBERED: usize = 64;
 
@@ -103,8 +102,10 @@ fn absolute<'a>(name: &'a [u8], buffer: &'a mut [u8]) -> &'a [u8] {
 }
 
 fn in_working_folder<'a>(name: &[u8], buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    let (folder, name) =
-        (kernel::working_folder(buffer)?, name.strip_prefix(b"./").unwrap_or(name));
+    let (folder, name) = (
+        sandbox::unless_filtered(|| sys::working_folder(buffer))??,
+        name.strip_prefix(b"./").unwrap_or(name),
+    );
     let path = buffer.get_mut(..folder + 1 + name.len())?;
     path.iter_mut().skip(folder).zip(b"/".iter().chain(name)).for_each(|(to, from)| *to = *from);
     Some(path)

@@ -5,7 +5,7 @@
 
 use core::cell::Cell;
 
-use crate::shim::sampler::kernel;
+use crate::shim::futex;
 
 /// No page is smaller.
 const PAGE: usize = 4096;
@@ -43,7 +43,7 @@ impl Stack {
     pub fn read(&mut self, address: usize) -> Option<usize> {
         let address = address & !7;
         if address.wrapping_sub(self.low) >= self.length && address / PAGE != self.other_page {
-            kernel::can_read(address).then_some(())?;
+            futex::can_read(address).then_some(())?;
             self.other_page = address / PAGE;
         }
         // SAFETY: the word is aligned, and the kernel has found its page readable.
@@ -58,7 +58,7 @@ fn extend(bounds: &Bounds, sp: usize, top: usize) {
     }
     let (start, end) = (sp & !(PAGE - 1), bounds.lowest_seen.get());
     if start >= bounds.floor.get() && end.wrapping_sub(start) <= LONGEST_LEAP {
-        match (start..end).step_by(PAGE).find(|&page| !kernel::can_read(page)) {
+        match (start..end).step_by(PAGE).find(|&page| !futex::can_read(page)) {
             Some(gap) => bounds.floor.set(gap + PAGE),
             None => bounds.lowest_seen.set(start),
         }
@@ -67,5 +67,5 @@ fn extend(bounds: &Bounds, sp: usize, top: usize) {
 
 pub fn is_readable(start: usize, length: usize) -> bool {
     let pages = |end| (start & !(PAGE - 1)..end).step_by(PAGE);
-    start.checked_add(length).is_some_and(|end| pages(end).all(kernel::can_read))
+    start.checked_add(length).is_some_and(|end| pages(end).all(futex::can_read))
 }

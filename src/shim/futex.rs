@@ -1,10 +1,10 @@
-//! System calls that only the sampler makes. A seccomp filter that allows `malloc` allows `futex`.
+//! Waiting, and probing memory, with the one call for both that every seccomp filter must allow.
 
 use core::sync::atomic::AtomicU32;
 
 use libc::{FUTEX_PRIVATE_FLAG, FUTEX_WAIT, FUTEX_WAKE};
 
-use crate::shim::{sandbox, sys};
+use super::sys;
 
 pub fn sleep_while(word: &AtomicU32, value: u32) {
     let _ = futex(word.as_ptr().addr(), FUTEX_WAIT, value, None);
@@ -44,12 +44,4 @@ fn futex(
     let timeout = timeout.map_or(0, |timeout| core::ptr::from_ref(timeout).expose_provenance());
     // SAFETY: waiting and waking write nothing, and the kernel checks the addresses.
     unsafe { sys::call(libc::SYS_futex, [address, operation, value as usize, timeout]) }
-}
-
-/// Writes the working folder's path and returns its length.
-pub fn working_folder(into: &mut [u8]) -> Option<usize> {
-    let arguments = [into.as_mut_ptr() as usize, into.len()];
-    // SAFETY: the kernel writes at most the buffer's length.
-    let with_zero = sandbox::unless_filtered(|| unsafe { sys::call(libc::SYS_getcwd, arguments) });
-    with_zero?.ok()?.checked_sub(1)
 }

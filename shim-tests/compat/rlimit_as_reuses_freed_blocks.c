@@ -1,0 +1,24 @@
+// A program that holds 200 MiB limits itself to 300 MiB of address space, and then replaces its
+// blocks one by one, in scattered order, and at last with one that grows.
+#include "case.h"
+
+enum { SIZE = 1000, BLOCKS = 200 << 10, STRIDE = 7919 };
+static void *blocks[BLOCKS];
+
+int main(void) {
+    warm_up();
+    for (size_t i = 0; i < BLOCKS; i++) blocks[i] = new_block(SIZE, 1);
+    set_limit(RLIMIT_AS, 300 * MIB);
+    for (size_t i = 0; i < BLOCKS; i++) {
+        void **slot = &blocks[i * STRIDE % BLOCKS];
+        free(*slot);
+        errno = EDOM;
+        *slot = new_block(SIZE, 2);
+        CHECK(errno == EDOM, "errno became %d", errno);
+    }
+    for (size_t i = 0; i < BLOCKS; i++) free(blocks[i]);
+    void *grown = NULL;
+    for (size_t size = MIB; size <= 200 * MIB; size += MIB) MUST(grown = realloc(grown, size));
+    free(grown);
+    return ok();
+}
