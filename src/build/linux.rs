@@ -50,4 +50,6 @@ fn configure(_variant: &str) {
     for flag in flags {
         println!("cargo:rustc-link-arg=-Wl,{flag}");
     }
+    // They serve C++ destructors and unloading, and cost every process faults and look-ups.
+    println!("cargo:rustc-link-arg=-nostartfiles");
 }

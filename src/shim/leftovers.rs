@@ -8,7 +8,7 @@ use super::{start, sys};
 
 #[inline(always)]
 pub fn exist() -> Option<Started> {
-    mimalloc::started().filter(|_| start::has_stood_aside())
+    start::has_stood_aside().then(mimalloc::started).flatten()
 }
 
 /// Asks the system's heap, then mimalloc, and then the system's heap again after making room.

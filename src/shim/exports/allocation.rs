@@ -95,10 +95,15 @@ pub fn whole_pages(size: usize) -> usize {
 }
 
 // Each fast path starts a cache line, so that the processor fetches it in as few as it can.
+// Declared here, they also lie together at the start of the code, which spares page faults.
 core::arch::global_asm!(
     ".section .text.mishim.malloc,\"ax\"",
     ".balign 64",
     ".section .text.mishim.free,\"ax\"",
+    ".balign 64",
+    ".section .text.mishim.calloc,\"ax\"",
+    ".balign 64",
+    ".section .text.mishim.realloc,\"ax\"",
     ".balign 64",
     ".text",
 );
@@ -117,11 +122,13 @@ unsafe extern "C" fn free(block: *mut u8) {
 }
 
 #[unsafe(no_mangle)]
+#[unsafe(link_section = ".text.mishim.calloc")]
 extern "C" fn calloc(count: usize, size: usize) -> *mut u8 {
     serve_calloc(count, size)
 }
 
 #[unsafe(no_mangle)]
+#[unsafe(link_section = ".text.mishim.realloc")]
 unsafe extern "C" fn realloc(block: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: passed on to the caller.
     unsafe { serve_realloc(block, size) }
