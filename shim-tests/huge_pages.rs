@@ -80,6 +80,23 @@ fn auto_leaves_barely_touched_blocks_on_small_pages() {
 }
 
 #[test]
+fn auto_starts_early_on_a_dense_heap() {
+    let (heap, _) = build(&["--start-after=0"], "dense", 256, 3);
+    assert!(heap.from_mimalloc && heap.advised >= 2, "{heap:?}");
+}
+
+#[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn auto_trusts_a_first_big_block_past_its_start_unless_it_is_zeroed() {
+    let (filled, _) = build(&[], "dense", 16 << 20, 16);
+    assert!(filled.from_mimalloc && filled.advised >= 12, "{filled:?}");
+    for shape in ["sparse", "scattered"] {
+        let (heap, _) = build(&[], shape, 16 << 20, 64);
+        assert!(heap.from_mimalloc && heap.advised == 0 && heap.resident <= 1, "{heap:?}");
+    }
+}
+
+#[test]
 fn always_advises_even_a_small_heap() {
     let (heap, _) = build(&["--huge-pages=always", "--start-after=0"], "dense", 256, 2);
     assert!(heap.from_mimalloc && heap.advised >= 2, "{heap:?}");

@@ -1,6 +1,6 @@
 // Builds a heap of a given shape and prints, as JSON, how it is backed.
-// Usage: heap_shapes SHAPE BLOCK_BYTES TOTAL_MIB, where SHAPE is dense, sparse, grown, recycled,
-// forked or disabled.
+// Usage: heap_shapes SHAPE BLOCK_BYTES TOTAL_MIB, where SHAPE is dense, sparse, scattered, grown,
+// recycled, forked or disabled.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +32,9 @@ int main(int argc, char **argv) {
         if (!strcmp(shape, "grown")) {
             block = realloc(block, (i + 1) * size);
             memset(block + i * size, 1, size);
+        } else if (!strcmp(shape, "scattered")) {
+            block = calloc(1, size);
+            for (size_t at = 0; at < size; at += 1 << 20) block[at] = 1;
         } else {
             blocks[i] = block = memset(malloc(size), 1, strcmp(shape, "sparse") ? size : 1);
         }

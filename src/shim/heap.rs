@@ -53,7 +53,7 @@ fn ask_mimalloc(mimalloc: Started, size: usize, request: Request) -> *mut u8 {
     };
     if !block.is_null() {
         // SAFETY: mimalloc has just handed it out.
-        unsafe { pages::note_block(block) };
+        unsafe { pages::note_block(block, matches!(request, Request::Zeroed)) };
     }
     block
 }
@@ -254,7 +254,7 @@ unsafe fn reallocate_large(block: *mut u8, old_size: usize, size: usize) -> *mut
         let may_stay = size < OWN_MAPPING_BYTES && start::mimalloc_for(size).is_some();
         let resized = if may_stay { mimalloc::reallocate(block, size) } else { null_mut() };
         if !resized.is_null() {
-            pages::note_block(resized);
+            pages::note_block(resized, false);
             if resized != block && release::note_freed(old_size) {
                 release::review();
             }

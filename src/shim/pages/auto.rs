@@ -8,14 +8,17 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::chunks::{Ground, Kind};
 use super::{density, transparent};
 use crate::shim::mimalloc::layout::CHUNK_BYTES;
+use crate::shim::window;
 
-/// Small blocks get huge pages from the fourth MiB on. A smaller heap would pay more than it gains.
-const SMALL_HEAP_BYTES: usize = 7 << 19;
+/// Small blocks get no huge page until they have touched this much. Less would mostly waste it.
+const SMALL_HEAP_BYTES: usize = 1 << 20;
 /// Less than this is too little to judge.
 const LEAST_EVIDENCE_BYTES: usize = 2 << 20;
 
 /// The start of the latest chunk that small blocks filled.
 static FILLED_CHUNK: AtomicUsize = AtomicUsize::new(0);
+/// What big blocks may still get before there is any proof.
+static TRUSTED_BYTES: AtomicUsize = AtomicUsize::new(32 << 20);
 static MEDIUM: Credit = Credit::new();
 static LARGE: Credit = Credit::new();
 
@@ -38,7 +41,7 @@ fn grow_small(ground: &Ground) {
         FILLED_CHUNK.store(chunk.start, Relaxed);
     }
     let earlier = if filled == 0 { 0..0 } else { filled..filled + CHUNK_BYTES };
-    let judging_time = behind.len() < 2 * LEAST_EVIDENCE_BYTES
+    let judging_time = behind.len() < 4 * LEAST_EVIDENCE_BYTES
         || behind.len().is_multiple_of(LEAST_EVIDENCE_BYTES);
     if behind.len() + earlier.len() < SMALL_HEAP_BYTES || !judging_time {
         return;
@@ -47,8 +50,11 @@ fn grow_small(ground: &Ground) {
     let density =
         unsafe { density::of_small_pages(behind.clone()).plus(density::of_small_pages(earlier)) };
     let ahead = ground.range.end.next_multiple_of(huge_page)..chunk.end;
-    match (density.is_dense(), ground.advised_end() == chunk.end) {
-        (true, false) if transparent::make_huge(chunk.clone()) => {
+    match (density.forgiving_begun_pages().is_dense(), ground.advised_end() == chunk.end) {
+        (true, false)
+            if density.touched_bytes() >= SMALL_HEAP_BYTES
+                && transparent::make_huge(chunk.clone()) =>
+        {
             ground.set_advised_end(chunk.end);
             // The block that told us of this ground has touched its huge page already.
             if ground.range.start % huge_page < huge_page / 2 {
@@ -85,9 +91,24 @@ fn grow_on_credit(ground: &Ground, credit: &Credit) {
         transparent::make_huge(sample.end..end);
         ground.set_advised_end(end);
         credit.watch(sample, 0);
+    } else if let Some(rest) = trusted_part(ground, start) {
+        transparent::make_huge(rest.clone());
+        ground.set_advised_end(rest.end);
+        credit.watch(start..rest.start, 0);
     } else if start < ground.range.end {
         credit.watch(start..ground.range.end, 0);
     }
+}
+
+/// An uninitialised block is nearly always filled from its start. If that stays on small pages,
+/// huge ones for the rest cost a barely used buffer nothing, and any other at most one page.
+fn trusted_part(ground: &Ground, start: usize) -> Option<Range<usize>> {
+    let huge_page = transparent::page_bytes();
+    let rest = (start + LEAST_EVIDENCE_BYTES / 2).next_multiple_of(huge_page)
+        ..ground.range.end & !(huge_page - 1);
+    let spend = |trusted: usize| trusted.checked_sub(rest.len());
+    let is_worth_it = !ground.is_zeroed && !rest.is_empty();
+    (is_worth_it && TRUSTED_BYTES.fetch_update(Relaxed, Relaxed, spend).is_ok()).then_some(rest)
 }
 
 /// `old_size` is how much of the block existed before it grew, or `usize::MAX` if it is known to
@@ -170,7 +191,11 @@ impl Credit {
         }
         self.watch(0..0, 0);
         let length = watched.len();
-        let proven = if density::of_resident_pages(watched).is_dense() {
+        let proven = if density::of_resident_pages(watched.clone()).is_dense() {
+            // For when it is given back and used again. glibc's mapping may be gone by now.
+            if [watched.start, watched.end - 1].iter().all(|&at| window::contains(at as *mut u8)) {
+                transparent::make_huge(watched);
+            }
             self.proven_bytes.load(Relaxed) + length
         } else {
             0

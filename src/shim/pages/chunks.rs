@@ -1,7 +1,8 @@
 //! What the shim knows of each 32 MiB chunk of the window.
 //!
-//! mimalloc fills a chunk from its start, with pages of one kind, so the furthest block handed out
-//! marks the edge of the memory that has never been touched.
+//! mimalloc fills a chunk from its start, so the furthest block handed out marks the edge of the
+//! memory that has never been touched. Small blocks have an edge of their own, because they also
+//! fill the gaps between bigger ones, and chunks that those have left.
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -14,10 +15,8 @@ use crate::shim::window;
 const STEP_BYTES: usize = 512 << 10;
 
 pub struct Chunk {
-    /// Steps that lie ahead of the edge. Zero outside arenas, where there is nothing to track.
-    steps_left: AtomicU8,
-    in_arena: AtomicBool,
-    holds_large: AtomicBool,
+    /// Steps that lie ahead of each edge. Zero outside arenas, where there is nothing to track.
+    steps_left: [AtomicU8; 2],
     hugetlb: AtomicBool,
     /// Steps from the start up to which huge pages have been advised.
     advised_steps: AtomicU8,
@@ -25,13 +24,18 @@ pub struct Chunk {
 
 static CHUNKS: [Chunk; window::MAX_BYTES / CHUNK_BYTES] = [const {
     Chunk {
-        steps_left: AtomicU8::new(0),
-        in_arena: AtomicBool::new(false),
-        holds_large: AtomicBool::new(false),
+        steps_left: [AtomicU8::new(0), AtomicU8::new(0)],
         hugetlb: AtomicBool::new(false),
         advised_steps: AtomicU8::new(0),
     }
 }; _];
+
+impl Chunk {
+    #[inline(always)]
+    fn steps_left_for(&self, block_size: usize) -> &AtomicU8 {
+        &self.steps_left[usize::from(block_size > SLICE_BLOCK_BYTES)]
+    }
+}
 
 const STEPS: u8 = (CHUNK_BYTES / STEP_BYTES) as u8;
 
@@ -48,6 +52,8 @@ pub enum Kind {
 pub struct Ground {
     pub range: Range<usize>,
     pub kind: Kind,
+    /// Whether the block came from `calloc`.
+    pub is_zeroed: bool,
     chunk: &'static Chunk,
 }
 
@@ -82,10 +88,7 @@ fn steps_after(address: usize) -> u8 {
 }
 
 pub fn mark_arena(range: Range<usize>) {
-    for chunk in chunks_in(range) {
-        chunk.steps_left.store(STEPS, Relaxed);
-        chunk.in_arena.store(true, Relaxed);
-    }
+    chunks_in(range).flat_map(|chunk| &chunk.steps_left).for_each(|it| it.store(STEPS, Relaxed));
 }
 
 pub fn mark_hugetlb(range: Range<usize>) {
@@ -105,30 +108,27 @@ fn reach(block: usize, size: usize) -> usize {
 #[inline(always)]
 pub fn may_be_new_ground(block: usize, size: usize) -> bool {
     let reach = reach(block, size);
-    chunk_at(reach).is_some_and(|chunk| {
-        steps_after(reach) < chunk.steps_left.load(Relaxed)
-            || (size <= SLICE_BLOCK_BYTES && chunk.holds_large.load(Relaxed))
-    })
+    chunk_at(reach)
+        .is_some_and(|chunk| steps_after(reach) < chunk.steps_left_for(size).load(Relaxed))
 }
 
 /// Moves the edge past a block. Of threads that race, one gets each piece of ground.
-pub fn advance(block: usize, size: usize) -> Option<Ground> {
+pub fn advance(block: usize, size: usize, is_zeroed: bool) -> Option<Ground> {
     let kind = match size {
         ..=SLICE_BLOCK_BYTES => Kind::Small,
         _ if size <= SHARED_BLOCK_BYTES => Kind::Medium,
         _ => Kind::Large,
     };
     let reach = reach(block, size);
-    let chunk = chunk_at(reach).filter(|chunk| chunk.in_arena.load(Relaxed))?;
-    // A chunk that was emptied can be given to small blocks, which then start from its beginning.
-    if chunk.holds_large.swap(kind != Kind::Small, Relaxed) && kind == Kind::Small {
-        chunk.steps_left.store(STEPS, Relaxed);
-    }
+    let chunk = chunk_at(reach)?;
     let edge =
         |steps_left: u8| (reach | (CHUNK_BYTES - 1)) + 1 - usize::from(steps_left) * STEP_BYTES;
-    let old_edge = edge(chunk.steps_left.fetch_min(steps_after(reach), Relaxed));
+    let old_edge = edge(chunk.steps_left_for(size).fetch_min(steps_after(reach), Relaxed));
     let range = old_edge..edge(steps_after(reach));
-    // A large block can begin in the chunk before.
-    let start = if block < edge(STEPS) { block & !(STEP_BYTES - 1) } else { range.start };
-    (!range.is_empty()).then_some(Ground { range: start..range.end, kind, chunk })
+    let first_step = block & !(STEP_BYTES - 1);
+    let small_edge = edge(chunk.steps_left_for(0).load(Relaxed));
+    // A large block can begin in the chunk before. What small blocks have filled is not new.
+    let start =
+        if block < edge(STEPS) { first_step } else { range.start.max(first_step.min(small_edge)) };
+    (!range.is_empty()).then_some(Ground { range: start..range.end, kind, is_zeroed, chunk })
 }

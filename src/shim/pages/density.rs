@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::shim::mimalloc::layout::SLICE_BYTES;
+use crate::shim::mimalloc::layout::{SLICE_BLOCK_BYTES, SLICE_BYTES};
 use crate::shim::mimalloc::page::Page;
 use crate::shim::{sandbox, sys};
 
@@ -19,6 +19,16 @@ impl Density {
     /// Whether huge pages would add at most half to what is resident.
     pub fn is_dense(self) -> bool {
         self.sampled > 0 && 3 * self.touched >= 2 * self.sampled
+    }
+
+    /// Leaves out the barely begun pages that even one thread has, one for each size.
+    pub fn forgiving_begun_pages(self) -> Self {
+        const BEGUN_BYTES: usize = 2 << 20;
+        Self { sampled: self.sampled.saturating_sub(BEGUN_BYTES).max(self.touched), ..self }
+    }
+
+    pub fn touched_bytes(self) -> usize {
+        self.touched
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -41,7 +51,7 @@ pub unsafe fn of_small_pages(range: Range<usize>) -> Density {
         sampled: SLICE_BYTES * stride,
     };
     pages
-        .filter(|page| page.blocks_in_use() > 0)
+        .filter(|page| page.blocks_in_use() > 0 && page.block_size() <= SLICE_BLOCK_BYTES)
         .map(density)
         .fold(Density::default(), Density::plus)
 }

@@ -144,18 +144,18 @@ pub fn pool_serves(size: usize) -> bool {
 /// # Safety
 /// `block` is a live block of mimalloc's.
 #[inline(always)]
-pub unsafe fn note_block(block: *mut u8) {
+pub unsafe fn note_block(block: *mut u8, is_zeroed: bool) {
     // SAFETY: passed on to the caller.
     let size = unsafe { Page::of(block) }.block_size();
     if chunks::may_be_new_ground(block as usize, size) {
-        note_growth(block as usize, size);
+        note_growth(block as usize, size, is_zeroed);
     }
 }
 
 #[cold]
 #[inline(never)]
-fn note_growth(block: usize, size: usize) {
-    let Some(ground) = chunks::advance(block, size) else { return };
+fn note_growth(block: usize, size: usize, is_zeroed: bool) {
+    let Some(ground) = chunks::advance(block, size, is_zeroed) else { return };
     if mode() == HugePages::Auto {
         auto::note_growth(&ground);
     }
