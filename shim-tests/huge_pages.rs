@@ -97,6 +97,12 @@ fn auto_trusts_a_first_big_block_past_its_start_unless_it_is_zeroed() {
 }
 
 #[test]
+fn auto_stops_measuring_once_the_heap_stops_growing() {
+    let outcome = mishim(["run", "--start-after=0"]).arg(program("steady_heap")).succeeds();
+    assert!(WINDOW.contains(&outcome.stdout.trim().parse().unwrap()));
+}
+
+#[test]
 fn always_advises_even_a_small_heap() {
     let (heap, _) = build(&["--huge-pages=always", "--start-after=0"], "dense", 256, 2);
     assert!(heap.from_mimalloc && heap.advised >= 2, "{heap:?}");

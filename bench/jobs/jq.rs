@@ -118,7 +118,7 @@ fn many_files(workshop: &Workshop) -> Result<Findings> {
     let jq = Stock::find(workshop)?;
     inputs::districts(workshop)?;
     let pipeline = format!("ls districts/* | xargs -P 2 -n 1 {} -f query.jq | sort", jq.program);
-    let comparison = Compare::new("jq, many files", 12)
+    let comparison = Compare::new("jq, many files", 30)
         .warming(64)
         .contenders(contenders::everyone(workshop)?)
         .run(workshop, &shell_words::join(["sh", "-c", &pipeline]))?;

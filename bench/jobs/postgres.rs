@@ -26,7 +26,7 @@ pub const ALLOCATORS: Job = Job {
     tools: TOOLS,
     measure: |workshop| {
         let contenders = [contenders::everyone(workshop)?, vec![PG_JSON]].concat();
-        measure(workshop, WITH_CAST, 8, &contenders)
+        measure(workshop, WITH_CAST, 15, &contenders)
     },
 };
 
@@ -36,7 +36,7 @@ pub const ESCAPING: Job = Job {
         0 to 15 characters, and 1,025 rows of 1 KiB in which every character needs an escape.",
     on_request: false,
     tools: TOOLS,
-    measure: |workshop| measure(workshop, WITHOUT_CAST, 10, &[GLIBC, MISHIM, PG_JSON]),
+    measure: |workshop| measure(workshop, WITHOUT_CAST, 24, &[GLIBC, MISHIM, PG_JSON]),
 };
 
 struct Test {

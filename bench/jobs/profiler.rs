@@ -58,13 +58,13 @@ fn cost(workshop: &Workshop) -> Result<Findings> {
         ("heaptrack", "heaptrack -o jq.heaptrack"),
     ];
     let whole = commands.map(|(name, start)| (name, format!("{start} {query}")));
-    let whole = Compare::new("profiler", 8)
+    let whole = Compare::new("profiler", 16)
         .warming(jq::HEAP_MIB)
         .outputs_differ()
         .run_each(workshop, &whole)?;
     let inside = [commands[0], commands[1]];
     let inside = inside.map(|(name, start)| (name, format!("{start} ./stopwatch {query}")));
-    let inside = Compare::new("profiler, jq's own time", 20)
+    let inside = Compare::new("profiler, jq's own time", 40)
         .warming(jq::HEAP_MIB)
         .measure(Measure::Stopwatch)
         .run_each(workshop, &inside)?;

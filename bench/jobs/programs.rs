@@ -11,7 +11,7 @@ use crate::machine;
 use crate::record::Findings;
 use crate::workshop::{Tool, Workshop};
 
-const ROUNDS: u32 = 12;
+const ROUNDS: u32 = 30;
 
 pub const SQLITE: Job = Job {
     name: "sqlite3",
@@ -98,7 +98,8 @@ pub const LARGER_CARGO_CHECK: Job = Job {
 
 pub const LS: Job = Job {
     name: "ls",
-    about: "What a program that hardly allocates pays for a bare preload.",
+    about: "What a program that hardly allocates pays for a bare preload, and for being started by \
+        `mishim run`.",
     on_request: false,
     tools: &[CC],
     measure: ls,
@@ -149,5 +150,7 @@ fn ls(workshop: &Workshop) -> Result<Findings> {
     let comparison = Compare::new("ls", 500)
         .contenders([GLIBC, PLAIN_MIMALLOC, BARE_PRELOAD])
         .run(workshop, "ls /")?;
-    Ok(Findings::of([machine::version(workshop, "ls")?], [comparison]))
+    let launches = [("directly", "ls /".into()), ("mishim run", "mishim run -- ls /".into())];
+    let launches = Compare::new("ls, through the runner", 500).run_each(workshop, &launches)?;
+    Ok(Findings::of([machine::version(workshop, "ls")?], [comparison, launches]))
 }

@@ -1,5 +1,6 @@
 //! The inner Cargo run, which compiles this same package as the library.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::process::Command;
 use std::{env, fs};
 
@@ -12,7 +13,8 @@ pub const VARIANT: &str = "MISHIM_BUILD_PRELOAD";
 pub const MIMALLOC_OPTIONS: &[&str] =
     &["MI_PRIM_HAS_PROCESS_ATTACH=1", "MI_NO_THP=1", "MI_PROFILE=0"];
 
-/// Builds one variant as `OUT_DIR/file_name`. `defines` are further `NAME=VALUE`s for mimalloc.
+/// Builds one variant as `OUT_DIR/file_name`, with its hash beside it.
+/// `defines` are further `NAME=VALUE`s for mimalloc.
 pub fn build(variant: &str, file_name: &str, defines: &[String]) {
     for input in ["src/lib.rs", "src/protocol", "src/shim", "Cargo.lock"] {
         println!("cargo:rerun-if-changed={input}");
@@ -34,7 +36,13 @@ pub fn build(variant: &str, file_name: &str, defines: &[String]) {
 
     let result = out_dir().join(file_name);
     let built = folder.join(target).join("shim/libmishim");
-    fs::copy(built.with_extension(result.extension().unwrap_or_default()), result)
+    let content = fs::read(built.with_extension(result.extension().unwrap_or_default()))
+        .expect("cannot read the preload library");
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&content);
+    let hash = format!("{:016x}", hasher.finish());
+    fs::write(result, content)
+        .and_then(|()| fs::write(out_dir().join(format!("{file_name}.hash")), hash))
         .expect("cannot copy the preload library");
 }
 

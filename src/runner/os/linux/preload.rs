@@ -18,6 +18,7 @@ pub fn embedded_library(_: &Settings) -> Embedded {
     Embedded {
         file_name: "libmishim.so",
         content: include_bytes!(concat!(env!("OUT_DIR"), "/libmishim.so")),
+        hash: include_str!(concat!(env!("OUT_DIR"), "/libmishim.so.hash")),
     }
 }
 

@@ -15,6 +15,7 @@ macro_rules! embedded {
         Embedded {
             file_name: $file_name,
             content: include_bytes!(concat!(env!("OUT_DIR"), "/", $file_name)),
+            hash: include_str!(concat!(env!("OUT_DIR"), "/", $file_name, ".hash")),
         }
     };
 }
