@@ -7,6 +7,7 @@ int main(void) {
     for (size_t i = 0; i < COUNT(blocks); i++) MUST(blocks[i] = malloc(MIB));
     set_limit(RLIMIT_AS, 300 * MIB);
     for (size_t i = 0; i < COUNT(blocks); i++) free(blocks[i]);
+    MUST(mallinfo2().arena < 32 * MIB);
     MUST(mmap(NULL, 200 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     return ok();
 }

@@ -20,6 +20,14 @@ static void by_process_id(void) {
     expect_room();
 }
 
+static void *by_own_id(void *result) {
+    MUST(prlimit(gettid(), RLIMIT_AS, &LIMIT, NULL) == 0);
+    expect_room();
+    return result;
+}
+
+static void by_thread_id(void) { in_thread(by_own_id, NULL); }
+
 static void under_a_filter(void) {
     struct sock_filter rules[] = {LOAD(nr), ALLOW(prlimit64), ONLY_MEMORY_CALLS};
     install(FILTER(rules));
@@ -48,6 +56,7 @@ int main(void) {
     MUST(syscall(SYS_prlimit64, 0, RLIMIT_AS, 8, NULL) == -1 && errno == EFAULT);
     in_child(by_system_call);
     in_child(by_process_id);
+    in_child(by_thread_id);
     in_child(under_a_filter);
     in_child(beside_a_thread);
     return ok();

@@ -62,7 +62,7 @@ fn ask_mimalloc(mimalloc: Started, size: usize, request: Request) -> *mut u8 {
 fn from_backing(size: usize, request: Request) -> *mut u8 {
     if let Some(mimalloc) = leftovers::exist() {
         let from_mimalloc = || ask_mimalloc(mimalloc, size, request);
-        return leftovers::allocate(mimalloc, || ask_backing(size, request), from_mimalloc);
+        return leftovers::allocate(mimalloc, size, || ask_backing(size, request), from_mimalloc);
     }
     ask_backing(size, request)
 }
@@ -279,7 +279,7 @@ unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
                 true => null_mut(),
                 false => adopt(block, ask_mimalloc(mimalloc, size, Request::Plain), size),
             };
-            return leftovers::allocate(mimalloc, || realloc(block, size), move_to_mimalloc);
+            return leftovers::allocate(mimalloc, size, || realloc(block, size), move_to_mimalloc);
         }
         // Only glibc is sure to tell a block's size, so another allocator keeps its blocks.
         if start::mimalloc_for(size).is_none() || backing::is_interposed() {

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 
 use super::mimalloc::{self, arenas, options};
-use super::{backing, pages, start, thread};
+use super::{backing, leftovers, pages, thread};
 
 /// A thread looks at the arenas each time it has freed this much.
 const REVIEW_BYTES: usize = 8 << 20;
@@ -37,8 +37,8 @@ pub fn note_freed(bytes: usize) -> bool {
 
 pub fn review() {
     let Some(mimalloc) = mimalloc::started() else { return };
-    if start::has_stood_aside() {
-        arenas::unmap_free_slices(mimalloc);
+    if leftovers::exist().is_some() {
+        leftovers::review(mimalloc);
     }
     if options::purging_is_users() || REVIEWING.swap(true, Acquire) {
         return;

@@ -7,7 +7,7 @@ use super::process::missing;
 use crate::protocol::session::HeapState;
 use crate::shim::backing::functions;
 use crate::shim::mimalloc::{self, arenas};
-use crate::shim::{futex, sandbox, start, sys, window};
+use crate::shim::{futex, leftovers, sandbox, start, sys, window};
 
 /// Exports each function as a call of the one behind ours, made through `$around`.
 macro_rules! passed_on {
@@ -53,29 +53,32 @@ pub fn around_limit(
     new: *const c_void,
     call: impl FnOnce() -> c_long,
 ) -> c_long {
-    let Some(limit) = own_memory_limit(process, resource, new) else { return call() };
-    let outgrown = mimalloc::started().filter(|_| !window::fits_under(limit));
-    // Beforehand, or other threads would find no room until it was done.
-    outgrown.inspect(|&mimalloc| arenas::unmap_free_slices(mimalloc));
+    if !matches!(resource, libc::RLIMIT_AS | libc::RLIMIT_DATA) || new.is_null() {
+        return call();
+    }
+    // SAFETY: it is called only once the kernel has read the number.
+    let limit = || unsafe { new.cast::<u64>().read_unaligned() };
+    let is_readable = || [0, 7].iter().all(|&end| futex::can_read(new.addr().wrapping_add(end)));
+    let is_own =
+        || process == 0 || sandbox::unless_filtered(sys::process_id) == Some(process as u32);
+    // Beforehand too, or other threads would find no room until it was done.
+    if let Some(mimalloc) = mimalloc::started()
+        && is_own()
+        && is_readable()
+        && !window::fits_under(limit())
+    {
+        arenas::unmap_free_slices(mimalloc);
+    }
     let result = call();
-    if result == 0 {
-        window::note_limit(limit);
-        if outgrown.is_some() {
-            start::stand_aside(HeapState::AddressSpaceLimited);
-        }
+    if result == 0 && process == 0 {
+        window::note_limit(limit());
+    }
+    if let Some(mimalloc) = mimalloc::started()
+        && !window::limits_allow(0)
+    {
+        leftovers::lend_first();
+        start::stand_aside(HeapState::AddressSpaceLimited);
+        arenas::unmap_free_slices(mimalloc);
     }
     result
-}
-
-/// The new soft limit, if the call sets one on this process's memory.
-fn own_memory_limit(process: c_int, resource: u32, new: *const c_void) -> Option<u64> {
-    let is_own = || {
-        process == 0
-            || sandbox::unless_filtered(sys::process_id).is_none_or(|id| id == process as u32)
-    };
-    let applies =
-        matches!(resource, libc::RLIMIT_AS | libc::RLIMIT_DATA) && !new.is_null() && is_own();
-    let is_readable = || futex::can_read(new.addr()) && futex::can_read(new.addr().wrapping_add(7));
-    // SAFETY: the kernel has just read both ends of it.
-    (applies && is_readable()).then(|| unsafe { new.cast::<u64>().read_unaligned() })
 }

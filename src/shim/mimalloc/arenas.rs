@@ -4,17 +4,16 @@
 //! while their threads stand still.
 
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::{AtomicI32, AtomicUsize};
 
-use super::Started;
 use super::layout::*;
 use super::page::Page;
+use super::{Started, size_class};
 use crate::shim::{pages, window};
 
 unsafe extern "C" {
     fn _mi_subproc_main() -> usize;
-    safe fn _mi_bin(block_size: usize) -> usize;
     fn mi_bitmap_set(bitmap: usize, index: usize) -> bool;
     fn mi_bitmap_clearN(bitmap: usize, first: usize, count: usize) -> bool;
     fn mi_bbitmap_setN(bitmap: usize, first: usize, count: usize) -> bool;
@@ -129,7 +128,7 @@ pub unsafe fn forget_other_threads(mimalloc: Started) {
             page.disown_unless_ours();
             // A thread unlists a page before it claims it, and a free waits for one or the other.
             if page.is_on_offer() {
-                let bitmap = arena.field(ARENA_PAGES_ON_OFFER + 8 * _mi_bin(page.block_size()));
+                let bitmap = arena.field(ARENA_PAGES_ON_OFFER + 8 * size_class(page.block_size()));
                 mi_bitmap_set(bitmap.load(Relaxed), slice);
             }
         }
@@ -150,6 +149,22 @@ impl Claim {
 
     fn bitmap(&self, offset: usize) -> usize {
         self.arena.field(offset).load(Relaxed)
+    }
+
+    /// # Safety
+    /// The slices read as zeros, or are never released.
+    unsafe fn mark_clean(&self) {
+        for offset in [ARENA_DIRTY_SLICES, ARENA_PURGE_SLICES] {
+            // SAFETY: the slices are ours, and the caller vouches for their contents.
+            unsafe { mi_bitmap_clearN(self.bitmap(offset), self.first, self.count) };
+        }
+    }
+
+    /// # Safety
+    /// The slices are still mapped.
+    unsafe fn release(self) {
+        // SAFETY: they were free when claimed, and nothing has used them since.
+        unsafe { mi_bbitmap_setN(self.bitmap(ARENA_FREE_SLICES), self.first, self.count) };
     }
 }
 
@@ -186,16 +201,13 @@ pub fn purge(mimalloc: Started, unit_bytes: usize) -> bool {
         units.filter(|unit| free & unit == *unit && dirty & unit != 0).sum()
     };
     claim_runs(mimalloc, whole_units).fold(false, |any, claim| {
-        let (range, Claim { first, count, .. }) = (claim.range(), &claim);
-        // SAFETY: the slices are free and ours until their bits are set again. They are marked
-        // clean only if the kernel has made them zeros.
+        // SAFETY: the slices are free, and are marked clean only if the kernel has made them zeros.
         unsafe {
-            let purged = pages::discard(range).is_ok();
+            let purged = pages::discard(claim.range()).is_ok();
             if purged {
-                mi_bitmap_clearN(claim.bitmap(ARENA_DIRTY_SLICES), *first, *count);
-                mi_bitmap_clearN(claim.bitmap(ARENA_PURGE_SLICES), *first, *count);
+                claim.mark_clean();
             }
-            mi_bbitmap_setN(claim.bitmap(ARENA_FREE_SLICES), *first, *count);
+            claim.release();
             any || purged
         }
     })
@@ -203,16 +215,25 @@ pub fn purge(mimalloc: Started, unit_bytes: usize) -> bool {
 
 /// Takes free slices out of use for good, and unmaps them.
 pub fn unmap_free_slices(mimalloc: Started) {
-    // Each hole splits a mapping, and a process may have 65,530. Past this, short runs stay.
-    const MOST_SHORT_HOLES: usize = 16_384;
-    static SHORT_HOLES: AtomicUsize = AtomicUsize::new(0);
-    let affordable = |&Stretch { free, .. }: &Stretch| {
-        let runs = (free & !(free << 1)).count_ones() as usize;
-        let fits = free == usize::MAX || SHORT_HOLES.fetch_add(runs, Relaxed) < MOST_SHORT_HOLES;
+    // Each hole splits a mapping, and a process may have 65,530.
+    const MOST_HOLES: i32 = 16_384;
+    static HOLES: AtomicI32 = AtomicI32::new(0);
+    let affordable = |&Stretch { free, dirty, .. }: &Stretch| {
+        // Whole stretches are too few to matter.
+        let holes = |gone: usize| (gone & !(gone << 1)).count_ones() as i32 - i32::from(gone == !0);
+        let gone = !free & !dirty;
+        let more = holes(gone | free) - holes(gone);
+        let fits = more <= 0 || HOLES.load(Relaxed) < MOST_HOLES;
+        HOLES.fetch_add(if fits { more } else { 0 }, Relaxed);
         if fits { free } else { 0 }
     };
-    for range in claim_runs(mimalloc, affordable).map(|claim| claim.range()) {
-        // SAFETY: the slices are free, and stay claimed.
-        let _ = unsafe { window::vacate(range.start, range.len()) };
+    for claim in claim_runs(mimalloc, affordable) {
+        // SAFETY: the slices are free, and stay claimed unless they stay mapped.
+        unsafe {
+            match window::vacate(claim.range().start, claim.range().len()) {
+                Ok(()) => claim.mark_clean(),
+                Err(_) => claim.release(),
+            }
+        }
     }
 }

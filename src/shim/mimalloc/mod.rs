@@ -18,6 +18,9 @@ unsafe extern "C" {
     fn _mi_auto_process_init();
 
     fn mi_stats_print(unused: usize);
+
+    #[link_name = "_mi_bin"]
+    pub safe fn size_class(block_size: usize) -> usize;
 }
 
 static STARTED: AtomicBool = AtomicBool::new(false);
