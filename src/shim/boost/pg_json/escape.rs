@@ -6,7 +6,7 @@
 //! Errors leave by `longjmp`: nothing here may have a destructor.
 
 use core::arch::x86_64::*;
-use core::ffi::c_int;
+use core::ffi::{CStr, c_char, c_int};
 
 /// The server refuses to let a string grow to this length.
 const MAX_STRING_BYTES: usize = 0x3fff_ffff;
@@ -64,6 +64,46 @@ const fn piece(byte: u8) -> Piece {
 }
 
 const QUOTE: Piece = [b'"', 0, 0, 0, 0, 0, 0, 1];
+
+pub type Routine = unsafe fn(*mut StringInfo, &[u8], Server);
+
+/// Appends a C string, by `routine` unless it is short and clean, as most keys and values are.
+/// Measuring such a string first would cost more than copying it.
+///
+/// # Safety
+/// As for `routine`, and `text` is a C string.
+#[inline(always)]
+pub unsafe fn c_string(
+    buffer: *mut StringInfo,
+    text: *const c_char,
+    server: Server,
+    routine: Routine,
+) {
+    const SHORT_BYTES: usize = 16;
+    // SAFETY: no byte is read after a zero, which is not clean. The room holds both quotes and all
+    // that is copied, and counts for nothing until it is flushed.
+    unsafe {
+        let mut output = Output::at_end(buffer, server);
+        if output.room() >= SHORT_BYTES + 2 {
+            output.next.write(b'"');
+            for index in 0..SHORT_BYTES {
+                let byte = text.add(index).read() as u8;
+                if PIECES[usize::from(byte)][7] == 1 {
+                    output.next.add(1 + index).write(byte);
+                } else if byte == 0 {
+                    output.next.add(1 + index).write(b'"');
+                    output.next = output.next.add(2 + index);
+                    return output.flush();
+                } else {
+                    break;
+                }
+            }
+            // The server may raise an error before the routine writes anything.
+            output.next.write(0);
+        }
+        routine(buffer, CStr::from_ptr(text).to_bytes(), server)
+    }
+}
 
 /// Appends `text` to `buffer` as a JSON string.
 ///

@@ -7,8 +7,6 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-type Routine = unsafe fn(*mut StringInfo, &[u8], Server);
-
 const PAGE: usize = 4096;
 const AREA_BYTES: usize = 16 * PAGE;
 const SERVER: Server = Server { enlarge, append };
@@ -73,16 +71,27 @@ fn reference(text: &[u8]) -> Vec<u8> {
     json
 }
 
+/// Passes `text` as the server does, with its zero just before a guard page.
+unsafe fn as_c_string(buffer: *mut StringInfo, text: &[u8], server: Server) {
+    thread_local!(static C_TEXT: RefCell<Guarded> = RefCell::new(Guarded::new()));
+    C_TEXT.with_borrow_mut(|area| {
+        let placed = &mut area.0[AREA_BYTES - text.len() - 1..];
+        placed.copy_from_slice(&[text, &[0]].concat());
+        // SAFETY: the caller vouches for the buffer, and the text ends with a zero.
+        unsafe { c_string(buffer, placed.as_ptr().cast(), server, with_sse2) }
+    });
+}
+
 /// Escapes a copy of `text` that starts at `offset` in the guarded area, after `used` bytes of a
 /// buffer that has `spare` more.
 fn check_at(text: &[u8], offset: usize, used: usize, spare: usize) {
     let expected = [vec![b'-'; used], reference(text), vec![0]].concat();
-    let routines: [Routine; 2] = [with_sse2, with_avx2];
-    let usable = if is_x86_feature_detected!("avx2") { 2 } else { 1 };
+    let routines: [Routine; 3] = [as_c_string, with_sse2, with_avx2];
+    let usable = usize::from(text.contains(&0))..2 + usize::from(is_x86_feature_detected!("avx2"));
     TEXT.with_borrow_mut(|area| {
         let placed = &mut area.0[offset..][..text.len()];
         placed.copy_from_slice(text);
-        for routine in &routines[..usable] {
+        for routine in &routines[usable] {
             let capacity = used + spare + 1;
             // SAFETY: the buffer is valid and lies in an area of its own.
             let written = unsafe {
@@ -133,6 +142,7 @@ fn the_buffer_can_run_out_anywhere() {
     let text = [&b"\x01\x02\"\n"[..], &[b'x'; 70], b"\x1f\\", &[b'y'; 40]].concat();
     for spare in 0..160 {
         check_at_guard(&text, spare);
+        (0..20).for_each(|len| check_at_guard(&[b'x'; 20][..len], spare));
     }
 }
 

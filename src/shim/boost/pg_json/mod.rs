@@ -2,7 +2,7 @@
 
 mod escape;
 
-use core::ffi::{CStr, c_char};
+use core::ffi::c_char;
 use core::mem::transmute;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -71,10 +71,10 @@ unsafe fn server() -> Server {
 
 unsafe extern "C" fn escape_with_sse2(buffer: *mut StringInfo, text: *const c_char) {
     // SAFETY: the server passes a valid buffer and a separate C string.
-    unsafe { escape::with_sse2(buffer, CStr::from_ptr(text).to_bytes(), server()) }
+    unsafe { escape::c_string(buffer, text, server(), escape::with_sse2) }
 }
 
 unsafe extern "C" fn escape_with_avx2(buffer: *mut StringInfo, text: *const c_char) {
     // SAFETY: as above, and this one is chosen only where there is AVX2.
-    unsafe { escape::with_avx2(buffer, CStr::from_ptr(text).to_bytes(), server()) }
+    unsafe { escape::c_string(buffer, text, server(), escape::with_avx2) }
 }
