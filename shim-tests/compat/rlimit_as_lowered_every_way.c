@@ -28,10 +28,13 @@ static void *by_own_id(void *result) {
 
 static void by_thread_id(void) { in_thread(by_own_id, NULL); }
 
+#pragma GCC diagnostic ignored "-Wrestrict"
 static void under_a_filter(void) {
     struct sock_filter rules[] = {LOAD(nr), ALLOW(prlimit64), ONLY_MEMORY_CALLS};
+    struct rlimit both = LIMIT;
+    pid_t self = getpid();
     install(FILTER(rules));
-    set_limit(RLIMIT_AS, LIMIT.rlim_cur);
+    MUST(prlimit(self, RLIMIT_AS, &both, &both) == 0);
     expect_room();
 }
 

@@ -59,19 +59,21 @@ pub fn around_limit(
     // SAFETY: it is called only once the kernel has read the number.
     let limit = || unsafe { new.cast::<u64>().read_unaligned() };
     let is_readable = || [0, 7].iter().all(|&end| futex::can_read(new.addr().wrapping_add(end)));
-    let is_own =
-        || process == 0 || sandbox::unless_filtered(sys::process_id) == Some(process as u32);
+    // Under a filter there is no telling, and standing aside needlessly costs only speed.
+    let is_own = process == 0
+        || sandbox::unless_filtered(sys::process_id).is_none_or(|id| id == process as u32);
+    let started = mimalloc::started();
+    // Read first, since the call may put the old limit in the same place.
+    let asked = (started.is_some() && is_own && is_readable()).then(limit);
     // Beforehand too, or other threads would find no room until it was done.
-    if let Some(mimalloc) = mimalloc::started()
-        && is_own()
-        && is_readable()
-        && !window::fits_under(limit())
+    if let Some((mimalloc, asked)) = started.zip(asked)
+        && !window::fits_under(asked)
     {
         arenas::unmap_free_slices(mimalloc);
     }
     let result = call();
-    if result == 0 && process == 0 {
-        window::note_limit(limit());
+    if result == 0 && is_own {
+        window::note_limit(asked.unwrap_or_else(limit));
     }
     if let Some(mimalloc) = mimalloc::started()
         && !window::limits_allow(0)
