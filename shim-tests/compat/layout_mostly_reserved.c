@@ -30,10 +30,22 @@ static void leave_one_gap_at_a_time(void) {
     }
 }
 
+// A mapping in the heap's way could be a block of glibc's, so the heap must not grow around it.
+static void stand_in_the_way(void) {
+    if (!window_end) return;
+    char *place = (char *)((uintptr_t)new_block(200, 1) & -(1024 * MIB)) + 1000 * MIB;
+    MUST(mmap(place, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == place);
+    for (int i = 0; i < 128; i++) {
+        char *block = malloc(8 * MIB);
+        MUST(block && (block < place || (uintptr_t)block >= window_end));
+    }
+}
+
 int main(void) {
     in_child(reserve_nearly_all);
     warm_up();
     in_child(reserve_nearly_all);
     in_child(leave_one_gap_at_a_time);
+    in_child(stand_in_the_way);
     return ok();
 }

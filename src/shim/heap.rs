@@ -69,6 +69,32 @@ fn from_backing(size: usize, request: Request) -> *mut u8 {
 
 #[inline(always)]
 fn ask_backing(size: usize, request: Request) -> *mut u8 {
+    loop {
+        // With all other addresses taken, the kernel can put a block in a gap of the window. It
+        // would pass for mimalloc's, so it is left there unused, as a plug.
+        let block = ask_backing_once(size, request);
+        if !window::contains(block) {
+            return block;
+        }
+    }
+}
+
+/// Copies a resized block out of a gap of the window; see [`ask_backing`].
+///
+/// # Safety
+/// `block` is null, or a live block of the allocator behind us with `size` bytes.
+unsafe fn outside_window(block: *mut u8, size: usize) -> *mut u8 {
+    let copy = if window::contains(block) { ask_backing(size, Request::Plain) } else { null_mut() };
+    if copy.is_null() {
+        return block;
+    }
+    // SAFETY: both blocks are that long.
+    unsafe { copy.copy_from_nonoverlapping(block, size) };
+    copy
+}
+
+#[inline(always)]
+fn ask_backing_once(size: usize, request: Request) -> *mut u8 {
     // SAFETY: these functions accept any size and alignment.
     let block = unsafe {
         match request {
@@ -274,6 +300,7 @@ unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
     let Some(realloc) = backing::REALLOC.next() else { return out_of_memory() };
     // SAFETY: as for `reallocate`, with a block of that allocator's. The copy fits both blocks.
     unsafe {
+        let realloc = |block, size| outside_window(realloc(block, size), size);
         if let Some(mimalloc) = leftovers::exist() {
             let move_to_mimalloc = || match backing::is_interposed() {
                 true => null_mut(),

@@ -2,6 +2,7 @@
 //! foreign ones. It is not reserved, because that would count against address-space limits.
 
 use core::ffi::c_int;
+use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
@@ -93,25 +94,44 @@ pub fn fill(
     }
     for _ in 0..64 {
         let mut offset = 0;
-        let _ = CURSOR.fetch_update(AcqRel, Acquire, |cursor| {
+        let (Ok(from) | Err(from)) = CURSOR.fetch_update(AcqRel, Acquire, |cursor| {
             offset = Some(cursor.next_multiple_of(alignment))
                 .filter(|start| start + length <= capacity)
                 .unwrap_or(0);
             Some(offset + length)
         });
         let address = BASE.load(Relaxed) + offset;
-        match map_at(address) {
+        let grows = from >= extent() && offset >= from;
+        match if grows && !is_vacant(from..offset) { Err(libc::EEXIST) } else { map_at(address) } {
             Ok(()) => {
                 MAPPED.fetch_add(length, Relaxed);
                 EXTENT.fetch_max(offset + length, AcqRel);
                 super::gate::admit_window();
                 return Ok(address);
             }
+            // Growing over another mapping would let its blocks pass for mimalloc's.
+            Err(libc::EEXIST) if grows => {
+                CAPACITY.fetch_min(from, Relaxed);
+                break;
+            }
             Err(libc::EEXIST) => {}
             Err(error) => return Err(error),
         }
     }
     Err(libc::ENOMEM)
+}
+
+fn is_vacant(offsets: Range<usize>) -> bool {
+    let start = (BASE.load(Relaxed) + offsets.start).next_multiple_of(sys::page_size());
+    let length = (BASE.load(Relaxed) + offsets.end).saturating_sub(start);
+    let flags = sys::ANONYMOUS | libc::MAP_NORESERVE;
+    // Under a limit the probe would count, and the kernel's mappings cannot come this far.
+    length == 0
+        || SHARE.load(Relaxed) < MAX_BYTES
+        || sys::map_at(start, length, libc::PROT_NONE, flags)
+            // SAFETY: nobody has seen the mapping.
+            .inspect(|()| _ = unsafe { sys::unmap(start, length) })
+            .is_ok()
 }
 
 /// # Safety
