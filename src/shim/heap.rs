@@ -126,7 +126,8 @@ fn ask_backing_once(size: usize, request: Request) -> *mut u8 {
 /// `block` is null or a live block of the allocator behind us.
 #[cold]
 unsafe fn note_mapped(block: *mut u8, old_size: usize) {
-    if !block.is_null() && start::is_running() && !backing::is_interposed() {
+    let is_mapped = !block.is_null() && !window::contains(block);
+    if is_mapped && start::is_running() && !backing::is_interposed() {
         // SAFETY: passed on to the caller.
         let size = unsafe { usable_size(block) };
         pages::note_mapped_block(block as usize..block as usize + size, old_size);
