@@ -11,8 +11,9 @@ mod runner;
 #[cfg_attr(not(test), unsafe(no_mangle))]
 #[cfg_attr(test, allow(dead_code, reason = "the test harness has its own"))]
 extern "C" fn main() -> std::ffi::c_int {
-    runner::inherited::capture();
-    let status = runner::cli::execute().unwrap_or_else(|error| runner::failure::report(&error));
+    runner::os::inherited::capture();
+    let status =
+        runner::commands::execute().unwrap_or_else(|error| runner::base::failure::print(&error));
     // Unlike a return, this flushes standard output.
     std::process::exit(status)
 }

@@ -5,7 +5,7 @@ mod page;
 mod plot;
 mod results;
 #[allow(dead_code, unused_imports, reason = "the runner uses the rest, and runs its tests")]
-#[path = "../../src/runner/compare/statistics.rs"]
+#[path = "../../src/runner/measure/statistics.rs"]
 mod statistics;
 mod tables;
 mod targets;

@@ -1,6 +1,6 @@
 //! The library for Linux with glibc.
 
-#[path = "../runner/os/linux/instruments/build.rs"]
+#[path = "instruments.rs"]
 mod instruments;
 #[allow(dead_code, reason = "only the list of facts is needed here")]
 #[path = "../shim/mimalloc/layout.rs"]

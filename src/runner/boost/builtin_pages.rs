@@ -7,8 +7,8 @@ use super::Note;
 use crate::protocol::boost::{Boost, FOR_BUILTIN_MIMALLOC};
 use crate::protocol::settings::{HugePages, Key};
 use crate::runner::inspect::{self, jemalloc};
-use crate::runner::launch::Environment;
 use crate::runner::os::huge_pages::{self, Pool};
+use crate::runner::preload::Environment;
 
 /// Starts the note when the boost did nothing.
 pub const STOOD_ASIDE: &str = "stood aside";

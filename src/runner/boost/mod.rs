@@ -1,14 +1,16 @@
 //! The runner's half of the boosts: what must be worked out before launch.
 
+#[cfg(target_os = "linux")]
 pub mod builtin_pages;
+#[cfg(target_os = "linux")]
 pub mod direct_calls;
-mod machine_code;
+#[cfg(target_os = "linux")]
 mod pg_json;
 
 use std::ffi::OsString;
 
-use super::launch::Environment;
 use crate::protocol::boost::{Boost, Boosts, Outcome};
+use crate::runner::preload::Environment;
 
 /// What the runner has to say about a boost before launch.
 pub struct Note {
@@ -21,6 +23,7 @@ pub struct Note {
 
 /// Readies each boost for `command`, adding the variables that it needs. A boost that cannot be
 /// readied stands aside with a note.
+#[cfg(target_os = "linux")]
 pub fn prepare(boosts: Boosts, command: &[OsString], environment: &mut Environment) -> Vec<Note> {
     let prepare_one = |boost| match boost {
         Boost::DirectCalls | Boost::PgJson if !cfg!(target_arch = "x86_64") => Some(Note {
@@ -35,4 +38,10 @@ pub fn prepare(boosts: Boosts, command: &[OsString], environment: &mut Environme
         Boost::PgJson => pg_json::prepare(command, environment),
     };
     boosts.iter().filter_map(prepare_one).collect()
+}
+
+/// macOS has no boosts: the setting is refused as it is read.
+#[cfg(target_os = "macos")]
+pub fn prepare(_: Boosts, _: &[OsString], _: &mut Environment) -> Vec<Note> {
+    Vec::new()
 }

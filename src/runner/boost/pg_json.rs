@@ -10,13 +10,13 @@ use iced_x86::Mnemonic;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::Note;
-use super::machine_code::{Binary, Code, Elf, branch_target};
 use crate::protocol::boost::Boost;
 use crate::protocol::plan::server::{self, APPEND, ENLARGE, ESCAPE};
 use crate::protocol::plan::x86;
+use crate::runner::base::output::printable;
+use crate::runner::binary::machine_code::{Binary, Code, Elf, branch_target};
 use crate::runner::inspect;
-use crate::runner::launch::Environment;
-use crate::runner::output::printable;
+use crate::runner::preload::Environment;
 
 /// The major versions that shim-tests/pg_json.rs has been run against.
 const TESTED_VERSIONS: [&str; 1] = ["15"];

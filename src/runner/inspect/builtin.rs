@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::elf::Elf;
+use crate::runner::binary::elf::Elf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {

@@ -1,43 +1,15 @@
 //! Whether a preload can help a program, in whichever format it is.
 
-use std::path::Path;
-
 use anyhow::{Result, bail};
 
-use super::elf::{self, Elf};
-use super::{Finding, Resolved, Severity, Source, macho};
+use super::{Depth, Subject, elf};
+use super::{Finding, Resolved, Severity, macho};
 use crate::protocol::settings::Settings;
-use crate::runner::launch::Environment;
+use crate::runner::binary::Source;
+use crate::runner::binary::elf::Elf;
+use crate::runner::binary::macho::has_magic;
 use crate::runner::os;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    /// Only what rules the shim out, from a few small reads.
-    Quick,
-    /// Also its limits, for which the program is read in full and its libraries in part.
-    Thorough,
-}
-
-/// A program and the way it would be run.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub executable: &'a Path,
-    /// The path that it is started by, which may be a link with another name.
-    pub started_as: &'a Path,
-    pub settings: &'a Settings<'a>,
-    pub environment: &'a Environment,
-    pub depth: Depth,
-}
-
-impl Subject<'_> {
-    pub fn name(&self) -> String {
-        file_name(self.started_as)
-    }
-}
-
-pub fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
-}
+use crate::runner::preload::{Environment, PRELOAD_VARIABLE};
 
 /// The findings for a whole command, the gravest first.
 pub fn examine(
@@ -54,11 +26,7 @@ pub fn examine(
     if resolved.drops_preload {
         findings.push(Severity::NoEffect.finding(
             "env-drops-preload",
-            format!(
-                "env clears or replaces {} before {} starts",
-                os::PRELOAD_VARIABLE,
-                subject.name()
-            ),
+            format!("env clears or replaces {} before {} starts", PRELOAD_VARIABLE, subject.name()),
             "put mishim after env: env ... mishim run -- PROGRAM",
         ));
     }
@@ -88,9 +56,7 @@ fn judge(subject: Subject) -> Result<Vec<Finding>> {
     let source = Source::open(subject.executable)?;
     match source.read_up_to(0, 8)?.as_slice() {
         [0x7f, b'E', b'L', b'F', ..] => elf::judge(&Elf::read(source)?, subject),
-        head if macho::has_magic(head) => {
-            macho::judge(&source, subject.executable, os::MAC_PROCESSOR)
-        }
+        head if has_magic(head) => macho::judge(&source, subject.executable, os::MAC_PROCESSOR),
         [] => bail!("it is empty"),
         [b'M', b'Z', ..] => bail!("it is a Windows program"),
         [0xca, 0xfe, 0xba, 0xbe, ..] => bail!("it is a Java class; check the java command instead"),

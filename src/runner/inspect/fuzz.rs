@@ -10,10 +10,10 @@ use std::path::Path;
 use macho_file::{ARM64E, MachO, X86_64, der_entitlement, fat, xml_entitlement};
 use object::{Object, ObjectSection};
 
-use super::elf::Elf;
 use super::{Depth, Severity, Subject, examine_file};
 use crate::protocol::settings::Settings;
-use crate::runner::launch::Environment;
+use crate::runner::binary::elf::Elf;
+use crate::runner::preload::Environment;
 
 const ROUNDS: usize = 4000;
 

@@ -9,8 +9,9 @@ use anyhow::Result;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::elf::Elf;
-use crate::runner::{cache, files};
+use crate::runner::base::files;
+use crate::runner::binary::elf::Elf;
+use crate::runner::preload::cache;
 
 /// The number is the format of the files in it.
 const CACHE_FOLDER: &str = "jemalloc-1";

@@ -2,7 +2,7 @@
 
 use super::{Finding, Severity};
 use crate::protocol::settings::Settings;
-use crate::runner::{library, os};
+use crate::runner::preload::{PRELOAD_VARIABLE, library};
 
 /// Warns if a process that drops privileges and then executes another would lose the library.
 pub fn closed_library(settings: &Settings) -> Option<Finding> {
@@ -16,7 +16,7 @@ pub fn closed_library(settings: &Settings) -> Option<Finding> {
         ),
         format!(
             "for such programs, preload a shared copy: {}=$(sudo mishim lib --install /usr/local/lib/mishim) CMD",
-            os::PRELOAD_VARIABLE
+            PRELOAD_VARIABLE
         ),
     ))
 }

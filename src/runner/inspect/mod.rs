@@ -1,8 +1,7 @@
-//! Reading executables without running them, and judging what a preload would do to them.
+//! Can a preload reach this program? Judged from its files, without running it.
 
 mod builtin;
-mod checkup;
-pub mod elf;
+mod elf;
 mod env_line;
 mod examine;
 mod finding;
@@ -11,14 +10,24 @@ mod fuzz;
 pub mod jemalloc;
 mod library_access;
 mod macho;
+pub mod preflight;
 mod resolve;
 mod rustup;
-mod source;
+mod subject;
 
-pub use checkup::Checkup;
-pub use examine::{Depth, Subject, examine, examine_file};
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+
+#[cfg(target_os = "linux")]
+pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
+
+pub use examine::{examine, examine_file};
 pub use finding::{Finding, Severity};
 pub use library_access::closed_library;
-pub use macho::{Cpu, PREDICTION};
+pub use macho::PREDICTION;
 pub use resolve::{Resolved, locate, resolve};
-pub use source::Source;
+pub use subject::{Depth, Subject};

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::Access;
 
-use super::{Source, env_line, macho, rustup};
-use crate::runner::launch::Environment;
-use crate::runner::output::printable;
-use crate::runner::{failure, os};
+use super::{env_line, rustup};
+use crate::runner::base::failure;
+use crate::runner::base::output::printable;
+use crate::runner::binary::Source;
+use crate::runner::binary::macho;
+use crate::runner::preload::{Environment, PRELOAD_VARIABLE};
 
 /// Where `execvp` looks when PATH is unset.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -106,7 +108,7 @@ impl<'a> Walk<'a> {
             if name == "PATH" {
                 self.search_path.clone_from(value);
             }
-            self.drops_preload |= name == os::PRELOAD_VARIABLE;
+            self.drops_preload |= name == PRELOAD_VARIABLE;
         }
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use crate::runner::launch::Environment;
 use crate::runner::os;
+use crate::runner::preload::Environment;
 
 /// The tool that `file` hands over to, if it is a proxy and its toolchain is installed.
 pub fn proxied_tool(

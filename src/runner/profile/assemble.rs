@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::reader::Reader;
+use super::recording::{CodeBuilder, Ending, Process, Profile, Symbolizer};
 use crate::protocol::profile::{MAX_DEPTH, View};
-use crate::runner::os::{footprint, lineage};
-use crate::runner::output::clipped;
-use crate::runner::recording::{CodeBuilder, Ending, Process, Profile, Symbolizer};
-use crate::runner::stats::{ProcessStats, Snapshot};
-use crate::runner::units::Count;
+use crate::runner::base::output::clipped;
+use crate::runner::base::units::Count;
+use crate::runner::os::{descendants, memory};
+use crate::runner::session::{ProcessStats, Snapshot};
 
 const NEVER_STARTED: &str = "the profiler could not start, so nothing was recorded";
 const STOPPED: &str = "the program forbade what the profiler needs, so later calls are missing";
@@ -69,8 +69,8 @@ fn endings(snapshot: &Snapshot, any_running: bool) -> Vec<Ending> {
     }
     for (pid, place) in latest {
         if any_running
-            && footprint::peak_resident_bytes(pid).is_some()
-            && lineage::is_descendant(pid)
+            && memory::peak_resident_bytes(pid).is_some()
+            && descendants::is_descendant(pid)
         {
             endings[place] = Ending::Running;
         }
@@ -118,10 +118,10 @@ mod tests {
 
     use super::*;
     use crate::protocol::profile::{Frame, Layout, extension_bytes};
-    use crate::runner::files::OutputFile;
-    use crate::runner::launch::Environment;
-    use crate::runner::recording::{file, summary};
-    use crate::runner::stats::Session;
+    use crate::runner::base::files::OutputFile;
+    use crate::runner::preload::Environment;
+    use crate::runner::profile::recording::{file, summary};
+    use crate::runner::session::Session;
 
     /// Favours values that pass as indices and lengths, so that the reader goes deep.
     fn scribble(words: &[AtomicU64], random: &mut fastrand::Rng) {

@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use super::recording::{Amount, Bucket, CodeBuilder, Dropped, Figures, ModuleId, Site, StackId};
 use crate::protocol::profile::classes::lifetime_bounds;
 use crate::protocol::profile::{self, Bin, Frame, MAX_DEPTH, Total, View, Weight};
-use crate::runner::recording::{
-    Amount, Bucket, CodeBuilder, Dropped, Figures, ModuleId, Site, StackId,
-};
-use crate::runner::stats::Counters;
+use crate::runner::session::Counters;
 
 /// All that the sampler recorded of one process.
 pub struct Heap {

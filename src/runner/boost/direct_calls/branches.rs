@@ -6,7 +6,7 @@ use std::ops::Range;
 use iced_x86::{Instruction, Mnemonic, OpKind};
 
 use crate::protocol::plan::x86::Branch;
-use crate::runner::boost::machine_code::{Code, branch_target};
+use crate::runner::binary::machine_code::{Code, branch_target};
 
 /// The patchable branches in `functions`, each with its address. `data` are ranges known to be data.
 pub fn find(code: Code, functions: &[Range<u64>], data: &[Range<u64>]) -> Vec<(u64, Branch)> {

@@ -13,12 +13,12 @@ use anyhow::Result;
 use store::Store;
 
 use super::Note;
-use super::machine_code::Binary;
 use crate::protocol::boost::Boost;
 use crate::protocol::plan::{FOLDER_VARIABLE, cost};
-use crate::runner::launch::Environment;
-use crate::runner::output::printable;
-use crate::runner::{cache, inspect, os};
+use crate::runner::base::output::printable;
+use crate::runner::binary::machine_code::Binary;
+use crate::runner::inspect::{self, libraries};
+use crate::runner::preload::{Environment, cache};
 
 pub fn prepare(command: &[OsString], environment: &mut Environment) -> Option<Note> {
     let note = |text, urgent| Note { boost: Boost::DirectCalls, text, urgent };
@@ -65,7 +65,7 @@ fn candidates(command: &[OsString], environment: &Environment) -> Result<Vec<Lib
         return Ok(Vec::new());
     }
     let executable = inspect::resolve(command, environment)?.executable;
-    let paths = os::libraries::loaded_by(&executable, environment)?.found;
+    let paths = libraries::loaded_by(&executable, environment)?.found;
     let mut libraries: Vec<_> = paths
         .iter()
         .filter(|path| !cost::is_runtime(path.as_os_str().as_bytes()))

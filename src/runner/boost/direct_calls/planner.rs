@@ -14,7 +14,7 @@ use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use super::{branches, shortcuts};
 use crate::protocol::plan::x86::{self, Branch};
 use crate::protocol::plan::{Draft, PAGE_BYTES, Route, Run, Shortcut, cost};
-use crate::runner::boost::machine_code::{self, Binary, Code, ENDIAN, Elf};
+use crate::runner::binary::machine_code::{self, Binary, Code, ENDIAN, Elf};
 
 /// A GOT slot and a PLT stub, or zero for none.
 type Way = (u32, u32);

@@ -3,7 +3,7 @@
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use crate::protocol::plan::x86::{self, Body};
-use crate::runner::boost::machine_code::Code;
+use crate::runner::binary::machine_code::Code;
 
 /// The body of the function at `entry`, if it fits in the place of a call and does the same there.
 /// An empty function is kept: its only use is as a place for a debugger to stop.

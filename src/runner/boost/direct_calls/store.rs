@@ -9,8 +9,8 @@ use anyhow::Result;
 
 use super::{Library, planner};
 use crate::protocol::plan::{Draft, PLAN_SUFFIX, Plan, WANTED_SUFFIX, hexadecimal};
-use crate::runner::files;
-use crate::runner::inspect::Source;
+use crate::runner::base::files;
+use crate::runner::binary::Source;
 
 const MODE: u32 = 0o644;
 

@@ -2,15 +2,14 @@
 
 use anyhow::Result;
 
-use super::Elf;
-use super::judgement::importer;
+use super::imports::importer;
 use crate::protocol::boost::Boost;
 use crate::protocol::settings::Heap;
+use crate::runner::binary::elf::Elf;
 use crate::runner::inspect::Severity::{Harmful, Info, NoEffect, Warning};
 use crate::runner::inspect::builtin::{self, Builtin};
-use crate::runner::inspect::examine::file_name;
-use crate::runner::inspect::{Depth, Finding, Subject};
-use crate::runner::os;
+use crate::runner::inspect::subject::file_name;
+use crate::runner::inspect::{Depth, Finding, Subject, libraries};
 
 /// An allocator's library, and the functions beyond the standard ones that assume its heap.
 struct Family {
@@ -66,7 +65,7 @@ fn linked_allocator(program: &Elf, subject: Subject) -> Result<Option<Finding>> 
         needed.iter().any(|library| file_name(library.as_ref()).starts_with(family.stem))
     };
     let Some(family) = FAMILIES.iter().find(is_linked) else { return Ok(None) };
-    let libraries = os::libraries::loaded_by(subject.executable, subject.environment)?.found;
+    let libraries = libraries::loaded_by(subject.executable, subject.environment)?.found;
     let (own, others): (Vec<_>, Vec<_>) =
         libraries.into_iter().partition(|library| file_name(library).starts_with(family.stem));
     let Some(library) = own.first() else { return Ok(None) };

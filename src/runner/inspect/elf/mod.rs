@@ -1,197 +1,132 @@
-//! What the loader sees of an ELF file. Each question reads only the few bytes that answer it.
+//! What glibc's loader and the shim would make of an ELF program.
 
 mod allocators;
-mod judgement;
-mod symbols;
+mod imports;
 
-use std::ffi::{OsStr, OsString};
-use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-pub use judgement::judge;
-use object::Endianness;
-use object::elf::{self, DynamicTag, FileHeader32, FileHeader64, Machine};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader};
+use anyhow::Result;
+use object::elf::DT_SONAME;
 
-use super::Source;
+use super::Severity::{Error, Harmful, NoEffect, Warning};
+use super::subject::file_name;
+use super::{Depth, Finding, Subject, libraries, privileges};
+use crate::runner::binary::elf::{Elf, Target};
+use crate::runner::preload::{PRELOAD_VARIABLE, preload_entries};
+use imports::importer;
 
-const MAX_NAME_BYTES: u64 = 64 << 10;
-const MAX_DYNAMIC_ENTRIES: u64 = 4096;
+/// The libraries of sanitizers that replace `malloc`. UBSan does not.
+const SANITIZERS: [&str; 5] = ["asan", "tsan", "lsan", "msan", "hwasan"];
 
-/// The kind of processor that a file is built for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
-    pub machine: Machine,
-    pub is_64_bit: bool,
-    pub endian: Endianness,
+pub fn judge(program: &Elf, subject: Subject) -> Result<Vec<Finding>> {
+    // The loader can be run by hand, and then honours a preload for the program that it is given.
+    if program.text(DT_SONAME)?.is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-linux"))
+    {
+        return Ok(Vec::new());
+    }
+    if let Some(obstacle) = loader_obstacle(program, &subject.name()) {
+        return Ok(vec![obstacle]);
+    }
+    let mut findings = Vec::from_iter(privileges::finding(subject.executable));
+    match sanitizer(program, subject)? {
+        Some(sanitizer) => findings.push(sanitizer),
+        None => findings.extend(allocators::judge(program, subject)?),
+    }
+    if subject.depth == Depth::Thorough {
+        findings.extend(limits(program, subject)?);
+    }
+    Ok(findings)
 }
 
-impl Target {
-    pub const OURS: Self = Self {
-        machine: if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 },
-        is_64_bit: true,
-        endian: Endianness::Little,
+/// Why the program's loader would not take the library.
+fn loader_obstacle(program: &Elf, name: &str) -> Option<Finding> {
+    if program.is_library() {
+        let cause = format!("{name} is a library, not a program");
+        return Some(Error.finding("library", cause, "check a program that loads it"));
+    }
+    let Some(loader) = &program.interpreter else {
+        return Some(NoEffect.finding(
+            "static",
+            format!("{name} is statically linked, so no library can be preloaded into it"),
+            "use a dynamically linked build",
+        ));
     };
+    if !program.target.is_64_bit {
+        let cause = format!("{name} is a 32-bit program, which cannot load the 64-bit library");
+        return Some(Harmful.finding("32-bit", cause, "use a 64-bit build"));
+    }
+    if program.target != Target::OURS {
+        let cause = format!("{name} is built for another processor ({})", program.target);
+        let advice = format!("use a build for {}", Target::OURS);
+        return Some(Harmful.finding("other-processor", cause, advice));
+    }
+    if file_name(loader).contains("musl") {
+        let cause = format!("{name} uses musl, and the library needs glibc");
+        return Some(Harmful.finding("musl", cause, "use a build for glibc"));
+    }
+    (!loader.exists()).then(|| {
+        let cause = format!("{name} needs the loader {}, which is missing", loader.display());
+        Error.finding("missing-loader", cause, "use a build for this system")
+    })
 }
 
-impl fmt::Display for Target {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.machine {
-            elf::EM_X86_64 => out.write_str("x86-64"),
-            elf::EM_AARCH64 => out.write_str("aarch64"),
-            other => write!(out, "ELF machine {}", other.0),
+fn sanitizer(program: &Elf, subject: Subject) -> Result<Option<Finding>> {
+    let preloads = subject.environment.get(PRELOAD_VARIABLE).unwrap_or_default();
+    let mut libraries = program.needed()?;
+    libraries.extend(preload_entries(&preloads).map(Into::into));
+    let names: Vec<_> = libraries.iter().map(|library| file_name(Path::new(library))).collect();
+    let has_own_malloc = program.defines("malloc")?;
+    for tool in SANITIZERS {
+        let stems = [format!("lib{tool}."), format!("libclang_rt.{tool}")];
+        if names.iter().any(|name| stems.iter().any(|stem| name.starts_with(stem)))
+            || (has_own_malloc && program.defines(&format!("__{tool}_init"))?)
+        {
+            let cause = format!(
+                "{} runs under a sanitizer ({tool}), whose allocator must come first",
+                subject.name()
+            );
+            return Ok(Some(Harmful.finding(
+                "sanitizer",
+                cause,
+                "use a build without the sanitizer",
+            )));
         }
     }
+    Ok(None)
 }
 
-/// A part of the file that is mapped into memory.
-#[derive(Clone, Copy)]
-struct Segment {
-    address: u64,
-    offset: u64,
-    size: u64,
+/// What the program and its libraries may do that limits the shim.
+fn limits(program: &Elf, subject: Subject) -> Result<Vec<Finding>> {
+    let libraries = libraries::loaded_by(subject.executable, subject.environment)?;
+    let name = subject.name();
+    let mut findings = Vec::new();
+    for missing in &libraries.missing {
+        let cause = format!("{name} needs {}, which was not found", missing.display());
+        let advice = "install it, or add its folder to LD_LIBRARY_PATH";
+        findings.push(Error.finding("missing-library", cause, advice));
+    }
+    let importer = importer(subject.started_as, &libraries.found, |symbol| symbol == "mlockall");
+    findings.extend(importer.map(|(file, _)| locks_memory(&file)));
+    if libraries.found.iter().any(|library| file_name(library).starts_with("libseccomp.")) {
+        findings.push(Warning.finding(
+            "seccomp",
+            format!("{name} links libseccomp; the shim adapts to filters installed through libc, but cannot see inline system calls"),
+            "if it dies of SIGSYS, try --huge-pages=never --start-after=0, and failing that --heap=system",
+        ));
+    }
+    let changes_user = ["setuid", "seteuid", "setreuid", "setresuid"];
+    if rustix::process::geteuid().is_root()
+        && program.imports()?.iter().any(|symbol| changes_user.contains(&symbol.as_str()))
+    {
+        findings.extend(crate::runner::inspect::closed_library(subject.settings));
+    }
+    Ok(findings)
 }
 
-pub struct Elf {
-    pub target: Target,
-    /// The loader that it names. Static programs and most libraries name none.
-    pub interpreter: Option<PathBuf>,
-    source: Source,
-    is_shared_object: bool,
-    segments: Vec<Segment>,
-    dynamic: Vec<(DynamicTag, u64)>,
-}
-
-impl Elf {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::read(Source::open(path)?)
-    }
-
-    pub fn read(source: Source) -> Result<Self> {
-        match source.read_up_to(0, 5)?.strip_prefix(&elf::ELFMAG) {
-            Some([1]) => Self::parse::<FileHeader32<Endianness>>(source),
-            Some(_) => Self::parse::<FileHeader64<Endianness>>(source),
-            None => bail!("it is not an ELF file"),
-        }
-    }
-
-    fn parse<Header: FileHeader<Endian = Endianness>>(source: Source) -> Result<Self> {
-        let header: Header = source.get(0, "header")?;
-        ensure!(header.is_supported(), "its ELF header is damaged");
-        let endian = header.endian()?;
-        let kind = header.e_type(endian);
-        ensure!(
-            kind == elf::ET_EXEC || kind == elf::ET_DYN,
-            "it is an ELF file, but not a program (an object file or a core dump, perhaps)"
-        );
-        let machine = header.e_machine(endian);
-        let mut file = Self {
-            target: Target { machine, is_64_bit: header.is_type_64(), endian },
-            interpreter: None,
-            source,
-            is_shared_object: kind == elf::ET_DYN,
-            segments: Vec::new(),
-            dynamic: Vec::new(),
-        };
-        let (offset, count) = (header.e_phoff(endian).into(), header.e_phnum(endian).into());
-        for entry in file.source.table(offset, count, "program headers")? {
-            file.take_in::<Header>(&entry)?;
-        }
-        ensure!(!file.segments.is_empty(), "it is damaged: it has nothing to load");
-        Ok(file)
-    }
-
-    fn take_in<Header: FileHeader<Endian = Endianness>>(
-        &mut self,
-        entry: &Header::ProgramHeader,
-    ) -> Result<()> {
-        let endian = self.target.endian;
-        let (offset, size) = entry.file_range(endian);
-        match entry.p_type(endian) {
-            elf::PT_LOAD if size > 0 => {
-                self.source.check_holds(offset, size, "code and data")?;
-                self.segments.push(Segment { address: entry.p_vaddr(endian).into(), offset, size });
-            }
-            elf::PT_INTERP if self.interpreter.is_none() => {
-                self.source.check_holds(offset, size, "loader's name")?;
-                self.interpreter = Some(self.string_at(offset)?.into());
-            }
-            elf::PT_DYNAMIC if self.dynamic.is_empty() => {
-                let count = (size / size_of::<Header::Dyn>() as u64).min(MAX_DYNAMIC_ENTRIES);
-                let table: Vec<Header::Dyn> =
-                    self.source.table(offset, count, "dynamic section")?;
-                let pairs =
-                    table.iter().map(|pair| (pair.d_tag(endian), pair.d_val(endian).into()));
-                self.dynamic = pairs.take_while(|&(tag, _)| tag != elf::DT_NULL).collect();
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// The libraries that it names itself, in order.
-    pub fn needed(&self) -> Result<Vec<OsString>> {
-        self.values(elf::DT_NEEDED).map(|index| self.name(index)).collect()
-    }
-
-    /// The text of an entry such as `DT_SONAME` or `DT_RUNPATH`.
-    pub fn text(&self, tag: DynamicTag) -> Result<Option<OsString>> {
-        self.value(tag).map(|index| self.name(index)).transpose()
-    }
-
-    /// Whether it is only a library, which cannot be run.
-    pub fn is_library(&self) -> bool {
-        self.is_shared_object && self.interpreter.is_none() && self.value(elf::DT_NEEDED).is_some()
-    }
-
-    /// Shows `visit` all code and data, in pieces that overlap enough to hold any short string.
-    pub fn scan(&self, mut visit: impl FnMut(&[u8])) -> Result<()> {
-        const STEP: u64 = 256 << 10;
-        const OVERLAP: u64 = 256;
-        let end = self.segments.iter().map(|segment| segment.offset + segment.size).max();
-        for offset in (0..end.unwrap_or(0)).step_by(STEP as usize) {
-            visit(&self.source.read_up_to(offset, STEP + OVERLAP)?);
-        }
-        Ok(())
-    }
-
-    fn values(&self, tag: DynamicTag) -> impl Iterator<Item = u64> {
-        self.dynamic.iter().filter(move |entry| entry.0 == tag).map(|entry| entry.1)
-    }
-
-    fn value(&self, tag: DynamicTag) -> Option<u64> {
-        self.values(tag).next()
-    }
-
-    /// The file's bytes from the table that `tag` points at to the end of its segment.
-    fn table(&self, tag: DynamicTag) -> Option<Segment> {
-        let address = self.value(tag)?;
-        self.segments.iter().find_map(|segment| {
-            let skipped = address.checked_sub(segment.address).filter(|&gap| gap < segment.size)?;
-            Some(Segment {
-                address,
-                offset: segment.offset + skipped,
-                size: segment.size - skipped,
-            })
-        })
-    }
-
-    fn name(&self, index: u64) -> Result<OsString> {
-        let strings = self.table(elf::DT_STRTAB).filter(|strings| index < strings.size);
-        self.string_at(
-            strings.context("it is damaged: a name lies outside its table")?.offset + index,
-        )
-    }
-
-    fn string_at(&self, offset: u64) -> Result<OsString> {
-        for size in [256, MAX_NAME_BYTES] {
-            let bytes = self.source.read_up_to(offset, size)?;
-            if let Some(end) = bytes.iter().position(|&byte| byte == 0) {
-                return Ok(OsStr::from_bytes(&bytes[..end]).to_owned());
-            }
-        }
-        bail!("it is damaged: a name has no end")
-    }
+fn locks_memory(file: &str) -> Finding {
+    Warning.finding(
+        "mlockall",
+        format!("{file} can call mlockall; that also locks a few MiB of mimalloc's and any counters, and with MCL_FUTURE mimalloc stops growing"),
+        "if the call fails, raise the limit on locked memory (ulimit -l), or use --heap=system",
+    )
 }

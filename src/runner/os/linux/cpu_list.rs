@@ -34,7 +34,7 @@ impl FromStr for CpuList {
 
 impl CpuList {
     /// One system call, so it may be made between `fork` and `exec`.
-    pub(super) fn pin_this_process(&self) -> io::Result<()> {
+    pub fn pin_this_process(&self) -> io::Result<()> {
         Ok(sched_setaffinity(None, &self.0)?)
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use crate::protocol::residency::{kib_field, leading_number};
 use crate::protocol::session::Obstacle;
 use crate::protocol::settings::HugePages;
-use crate::runner::units::Bytes;
+use crate::runner::base::units::Bytes;
 
 pub const TRANSPARENT: &str = "/sys/kernel/mm/transparent_hugepage";
 

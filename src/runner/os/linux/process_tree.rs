@@ -5,8 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::protocol::residency::kib_field;
-pub use crate::runner::os::common::Work;
-use crate::runner::os::common::with_descendants;
+use crate::runner::os::Usage;
+use crate::runner::os::tree::with_descendants;
 
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -14,9 +14,9 @@ pub struct Member {
     pub parent: u32,
     /// The first 15 bytes of the program's name.
     pub name: String,
-    pub own: Work,
+    pub own: Usage,
     /// Of the children that it has waited for.
-    pub reaped: Work,
+    pub reaped: Usage,
     /// Its virtual and resident sizes.
     sizes: [Option<u64>; 2],
     /// Between `vfork` and `exec`, a child shows all its parent's memory as its own.
@@ -24,11 +24,11 @@ pub struct Member {
 }
 
 impl Member {
-    pub(super) fn read(pid: u32) -> Option<Self> {
+    pub fn read(pid: u32) -> Option<Self> {
         Self::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)
     }
 
-    pub(super) fn parse(stat: &[u8]) -> Option<Self> {
+    pub fn parse(stat: &[u8]) -> Option<Self> {
         let stat = String::from_utf8_lossy(stat);
         let (pid, rest) = stat.split_once(" (")?;
         let (name, rest) = rest.rsplit_once(") ")?;
@@ -38,7 +38,7 @@ impl Member {
         let seconds =
             |number| Some(field(number)? as f64 / rustix::param::clock_ticks_per_second() as f64);
         let work = |minor, major, user, system| {
-            Some(Work {
+            Some(Usage {
                 user: seconds(user)?,
                 system: seconds(system)?,
                 minor_faults: field(minor)?,
@@ -77,7 +77,7 @@ impl Member {
 }
 
 /// Parents come before their children.
-pub(super) fn descendants(root: u32) -> Vec<Member> {
+pub fn descendants(root: u32) -> Vec<Member> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let all = pids.filter_map(Member::read).collect();

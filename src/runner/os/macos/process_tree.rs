@@ -5,11 +5,11 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-pub use crate::runner::os::common::Work;
-use crate::runner::os::common::with_descendants;
+use crate::runner::os::Usage;
+use crate::runner::os::tree::with_descendants;
 
 /// A process's place among the others.
-pub(super) struct Entry {
+pub struct Entry {
     pub pid: u32,
     pub parent: u32,
     group: u32,
@@ -21,9 +21,9 @@ pub struct Member {
     pub parent: u32,
     /// The program's file name.
     pub name: String,
-    pub own: Work,
+    pub own: Usage,
     /// Of the children that it has waited for.
-    pub reaped: Work,
+    pub reaped: Usage,
     footprint: u64,
 }
 
@@ -40,13 +40,13 @@ impl Member {
             pid,
             parent,
             name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            own: Work {
+            own: Usage {
                 user: seconds(usage.ri_user_time),
                 system: seconds(usage.ri_system_time),
                 minor_faults: faults.saturating_sub(usage.ri_pageins),
                 major_faults: usage.ri_pageins,
             },
-            reaped: Work {
+            reaped: Usage {
                 user: seconds(usage.ri_child_user_time),
                 system: seconds(usage.ri_child_system_time),
                 minor_faults: 0,
@@ -63,14 +63,14 @@ impl Member {
 }
 
 /// The living members of a process group, and their descendants in other groups.
-pub(super) fn of_group(group: u32) -> Vec<Member> {
+pub fn of_group(group: u32) -> Vec<Member> {
     let is_in_group = |entry: &Entry| entry.group == group;
     let tree = with_descendants(everyone(), is_in_group, |entry| (entry.pid, entry.parent));
     tree.iter().map(Member::of).collect()
 }
 
 /// Every living process.
-pub(super) fn everyone() -> Vec<Entry> {
+pub fn everyone() -> Vec<Entry> {
     // SAFETY: the first call only counts, and the second writes within the buffer.
     let pids = unsafe {
         let room = libc::proc_listallpids(std::ptr::null_mut(), 0).max(0) as usize + 256;
@@ -101,7 +101,7 @@ unsafe fn ask<T>(pid: u32, flavour: c_int) -> Option<T> {
     }
 }
 
-pub(super) fn usage_of(pid: u32) -> Option<libc::rusage_info_v2> {
+pub fn usage_of(pid: u32) -> Option<libc::rusage_info_v2> {
     let mut usage = MaybeUninit::<libc::rusage_info_v2>::zeroed();
     // SAFETY: the call takes the structure's own address, although its declaration suggests not.
     unsafe {

@@ -1,0 +1,92 @@
+//! One page that needs no script and no other file.
+
+use super::plots;
+use crate::runner::base::html::escape;
+use crate::runner::measure::comparison::Comparison;
+use crate::runner::measure::tables::{self, Column, TimeUnit};
+use crate::runner::measure::wording;
+
+const HEAD: &str = concat!(
+    "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
+    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+    "<title>mishim compare</title>\n<style>\n",
+    include_str!("page.css"),
+    "</style>\n<h1>mishim compare</h1>\n",
+);
+
+pub fn render(comparison: &Comparison, unit: Option<TimeUnit>) -> String {
+    let conclusion = wording::conclusion(comparison);
+    let mut page = HEAD.to_owned() + &commands(comparison);
+    page += &format!("<p class=\"conclusion\">{}</p>\n", escape(&conclusion.text));
+    page.extend(conclusion.command.as_deref().map(preformatted));
+    page += &heading("Results", &wording::method(comparison));
+    page.extend(tables::tables(comparison, unit).iter().map(|columns| table(comparison, columns)));
+    for note in wording::notes(comparison) {
+        page += &format!("<p>{}</p>\n", escape(&note.text));
+        if !note.quoted.is_empty() {
+            page += &preformatted(&note.quoted.join("\n"));
+        }
+    }
+    if let Some(plot) = plots::distributions(comparison) {
+        page += &heading(
+            "Runs",
+            "Each dot is a run. The box holds the middle half, and the bar is the median.",
+        );
+        page += &scrolling(&plot);
+    }
+    if let Some(plot) = plots::speed_against_memory(comparison) {
+        page += &heading(
+            "Speed against memory",
+            "Higher and further left is better. Bars are 95% intervals.",
+        );
+        page += &scrolling(&plot);
+    }
+    page + "</html>\n"
+}
+
+fn commands(comparison: &Comparison) -> String {
+    let mut lines = Vec::new();
+    for task in comparison.candidates.iter().map(|candidate| &candidate.task) {
+        let server =
+            task.server.as_ref().map(|server| format!("server: {}\nload:   ", server.start.line));
+        let line = server.unwrap_or_default() + &task.script.line;
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+    preformatted(&lines.join("\n"))
+}
+
+fn table(comparison: &Comparison, columns: &[Column]) -> String {
+    let cell = |tag: &str, column: &Column, text: &str| {
+        let class = if column.is_text { " class=\"text\"" } else { "" };
+        format!("<{tag}{class}>{}</{tag}>", escape(text))
+    };
+    let row = |index: usize| {
+        let cells: String =
+            columns.iter().map(|column| cell("td", column, &column.cells[index])).collect();
+        let (tone, name) =
+            (plots::tone(comparison, index), escape(&comparison.candidates[index].name));
+        let number = format!("<span class=\"number {tone}\">{}</span>", index + 1);
+        format!("<tr><th scope=\"row\">{number}{name}</th>{cells}</tr>\n")
+    };
+    let headings: String =
+        columns.iter().map(|column| cell("th", column, &column.heading)).collect();
+    let rows: String = comparison.indices().map(row).collect();
+    scrolling(&format!(
+        "<table><thead><tr><th>Candidate</th>{headings}</tr></thead>\n<tbody>{rows}</tbody></table>"
+    ))
+}
+
+fn heading(title: &str, hint: &str) -> String {
+    format!("<h2>{title}</h2>\n<p class=\"hint\">{}</p>\n", escape(hint))
+}
+
+fn preformatted(text: &str) -> String {
+    format!("<pre>{}</pre>\n", escape(text))
+}
+
+fn scrolling(markup: &str) -> String {
+    format!("<div class=\"scrolls\">{markup}</div>\n")
+}

@@ -1,0 +1,100 @@
+//! `mishim setup docker`.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::variables::{self, Rule, Site, Variable};
+use super::{Request, Setup, as_text, places};
+use crate::runner::base::failure::usage;
+use crate::runner::base::files;
+use crate::runner::config::Choices;
+use crate::runner::preload::{cache, library};
+
+/// The folder in the build context that the image copies.
+const STAGE: &str = "libmishim";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A copy on this machine of the image's program, to ready the boosts for
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Setup for Args {
+    fn usual_file(&self) -> Result<PathBuf> {
+        Ok("Dockerfile.mishim".into())
+    }
+
+    fn text(&self, Request { choices, lib_dir, file }: Request) -> Result<String> {
+        let seen_as = lib_dir.unwrap_or(places::SHARED_LIBRARY_FOLDER.as_ref());
+        if !seen_as.is_absolute() {
+            return Err(usage("--lib-dir names a folder in the image, so it must be absolute"));
+        }
+        let stage = file.map(|file| file.with_file_name(STAGE));
+        let variables =
+            variables::prepare(choices, &self.command, &Site { seen_as, here: stage.as_deref() })?;
+        let lines = variables.iter().map(env_line).collect::<Result<String>>()?;
+        stage.map_or(Ok(()), |stage| copy_library(choices, &stage))?;
+        // COPY reads its JSON, and then takes quotes and backslashes off once more.
+        let target = escaped(as_text(seen_as)?.trim_end_matches('/'), "\\\"'")?;
+        let target = serde_json::to_string(&(target + "/"))?;
+        Ok(format!(
+            "# For the last stage of an image with glibc on {}.\n\
+             # To fill {STAGE}/ in the build context: mishim lib --install {STAGE}\n\
+             COPY [\"{STAGE}/\", {target}]\n{lines}",
+            std::env::consts::ARCH
+        ))
+    }
+
+    fn after_writing(&self, _: &Path) -> Option<String> {
+        Some(format!(
+            "copy its lines into your Dockerfile; {STAGE}/ beside it belongs in the build context"
+        ))
+    }
+
+    fn after_removing(&self) -> Option<String> {
+        Some(format!("once your Dockerfile no longer copies {STAGE}/, remove that too"))
+    }
+}
+
+/// The library and its notice. Unlike a folder to preload from, this one may have any name.
+fn copy_library(choices: &Choices, stage: &Path) -> Result<()> {
+    cache::create_readable(stage).with_context(|| format!("cannot create {}", stage.display()))?;
+    let library = library::path(&choices.settings())?;
+    for entry in fs::read_dir(library.parent().unwrap_or(&library))? {
+        let entry = entry?;
+        if library::is_shim(&entry.path()) {
+            files::install(
+                &stage.join(entry.file_name()),
+                &fs::read(entry.path())?,
+                entry.metadata()?.mode(),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn env_line(Variable { name, value, rule }: &Variable) -> Result<String> {
+    let value = escaped(value, "\\\"$")?;
+    Ok(match rule {
+        Rule::Replace => format!("ENV {name}=\"{value}\"\n"),
+        Rule::Keep => format!("ENV {name}=\"${{{name}:-{value}}}\"\n"),
+        Rule::Prepend { separator, .. } => {
+            format!("ENV {name}=\"{value}${{{name}:+{separator}${name}}}\"\n")
+        }
+    })
+}
+
+fn escaped(text: &str, special: &str) -> Result<String> {
+    if text.contains(char::is_control) {
+        return Err(usage(format!("a Dockerfile cannot hold the control character in {text:?}")));
+    }
+    Ok(text
+        .chars()
+        .flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c]))
+        .collect())
+}

@@ -1,0 +1,148 @@
+//! The variables that make a choice of settings take effect, and how each meets a user's own value.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+use super::{as_text, tell};
+use crate::protocol::boost::{Boost, Boosts};
+use crate::protocol::plan::FOLDER_VARIABLE;
+use crate::protocol::settings::Settings;
+use crate::runner::base::failure::usage;
+use crate::runner::boost::{self, builtin_pages, direct_calls};
+use crate::runner::config::Choices;
+use crate::runner::inspect::preflight;
+use crate::runner::preload::{
+    Environment, PRELOAD_VARIABLE, cache, embedded_library, library, preload_obstacle,
+};
+
+const PLANS_FOLDER: &str = "plans";
+
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+    pub rule: Rule,
+}
+
+/// What happens where the variable already has a value.
+#[derive(Clone, Copy)]
+pub enum Rule {
+    Replace,
+    Keep,
+    /// Ours goes in front, unless the list, with a separator put before it, holds `unless`.
+    Prepend {
+        separator: char,
+        unless: &'static str,
+    },
+}
+
+/// The folder for the library and the plans.
+pub struct Site<'a> {
+    /// Its path where the program runs.
+    pub seen_as: &'a Path,
+    /// Where it can be filled now, if anywhere.
+    pub here: Option<&'a Path>,
+}
+
+/// Installs the library in `folder` and returns the variables for `command`, which may be empty.
+pub fn install(choices: &Choices, command: &[OsString], folder: &Path) -> Result<Vec<Variable>> {
+    let variables = prepare(choices, command, &Site { seen_as: folder, here: Some(folder) })?;
+    let settings = choices.settings();
+    let is_new = !folder.join(embedded_library(&settings).file_name).exists();
+    let library = library::install(&settings, folder).context(NO_ROOM)?;
+    if is_new {
+        tell(&format!("installed the library as {}", library.display()));
+    }
+    Ok(variables)
+}
+
+const NO_ROOM: &str = "the library needs a lasting folder, which --lib-dir can name";
+
+/// Readies the boosts, and warns of whatever will not work as asked.
+pub fn prepare(choices: &Choices, command: &[OsString], site: &Site) -> Result<Vec<Variable>> {
+    let settings = choices.settings();
+    if let Some(obstacle) = preload_obstacle(site.seen_as) {
+        return Err(usage(format!("{NO_ROOM}: cannot use {}: {obstacle}", site.seen_as.display())));
+    }
+    let mut environment = Environment::for_shim(choices, site.seen_as);
+    environment.set(PRELOAD_VARIABLE, site.seen_as.join(embedded_library(&settings).file_name));
+    forget_this_shell(&mut environment);
+    check_program(command, &settings, &mut environment)?;
+    let others = settings.boosts.iter().filter(|&boost| boost != Boost::DirectCalls);
+    let notes = boost::prepare(others.fold(Boosts::NONE, Boosts::with), command, &mut environment);
+    for note in
+        notes.iter().filter(|note| note.urgent || note.text.starts_with(builtin_pages::STOOD_ASIDE))
+    {
+        tell(&format!("{}: {}", note.boost.name(), note.text));
+    }
+    if settings.boosts.contains(Boost::DirectCalls) {
+        plan_direct_calls(command, site, &mut environment)?;
+    }
+    let variable = |(name, value)| {
+        let name = as_text(name)?;
+        Ok(Variable { name: name.into(), value: as_text(value)?.into(), rule: rule(name) })
+    };
+    environment.assignments().map(variable).collect()
+}
+
+/// What this shell happens to have set is merged when the program starts, not copied now.
+fn forget_this_shell(environment: &mut Environment) {
+    for (name, _) in std::env::vars_os() {
+        if builtin_pages::is_jemalloc_variable(&name)
+            || name.as_encoded_bytes().starts_with(b"MIMALLOC_")
+        {
+            environment.remove(name);
+        }
+    }
+}
+
+fn check_program(
+    command: &[OsString],
+    settings: &Settings,
+    environment: &mut Environment,
+) -> Result<()> {
+    if command.is_empty() {
+        return Ok(());
+    }
+    let verdict = preflight::check(command, settings, environment);
+    let Some(warning) = verdict.warning else { return Ok(()) };
+    if verdict.omit_preload {
+        // That boost is the only thing that works without the library.
+        if !settings.boosts.contains(Boost::BuiltinPages) {
+            bail!("there is nothing to set up, since it would be {warning}");
+        }
+        environment.unload_shim();
+    }
+    tell(&warning);
+    Ok(())
+}
+
+fn plan_direct_calls(
+    command: &[OsString],
+    site: &Site,
+    environment: &mut Environment,
+) -> Result<()> {
+    match site.here.map(|folder| folder.join(PLANS_FOLDER)) {
+        Some(plans) => {
+            cache::create_readable(&plans).context(NO_ROOM)?;
+            direct_calls::plan_into(&plans, command, environment)
+                .context("cannot plan direct-calls")?;
+        }
+        None => tell("direct-calls: nothing is planned until the file is written"),
+    }
+    environment.set(FOLDER_VARIABLE, site.seen_as.join(PLANS_FOLDER));
+    Ok(())
+}
+
+fn rule(name: &str) -> Rule {
+    match name {
+        // Under `mishim profile`, say, the copy that is already there must be the only one.
+        PRELOAD_VARIABLE => Rule::Prepend { separator: ':', unless: "libmishim" },
+        builtin_pages::MIMALLOC_VARIABLE => Rule::Keep,
+        _ if builtin_pages::is_jemalloc_variable(name.as_ref()) => {
+            Rule::Prepend { separator: ',', unless: builtin_pages::JEMALLOC_CHOICE }
+        }
+        _ => Rule::Replace,
+    }
+}

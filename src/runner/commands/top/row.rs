@@ -1,0 +1,147 @@
+//! What is shown of one process. The names of these fields are the keys of the JSON.
+
+use serde::Serialize;
+
+use crate::runner::base::output::printable;
+use crate::runner::base::units::{Bytes, Count};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Row {
+    pub pid: u32,
+    pub parent: u32,
+    pub program: String,
+    pub command: String,
+    pub heap: &'static str,
+    pub allocations: u64,
+    pub reallocations: u64,
+    pub frees: u64,
+    pub bytes_requested: u64,
+    pub live_bytes: u64,
+    pub peak_live_bytes: u64,
+    /// None until the process has been seen twice.
+    pub allocations_per_second: Option<u64>,
+    pub bytes_per_second: Option<u64>,
+    /// None if the system will not say.
+    pub resident_bytes: Option<u64>,
+    pub anonymous_bytes: Option<u64>,
+    pub huge_bytes: Option<u64>,
+    /// None without the profiler.
+    pub sites: Option<Vec<TopSite>>,
+}
+
+/// A function that asks for memory. The errors are half of the 95% interval.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TopSite {
+    pub function: String,
+    /// For as long as all its stacks agree.
+    pub callers: Vec<String>,
+    pub allocations: u64,
+    pub allocated_bytes: u64,
+    pub allocated_bytes_error: u64,
+    pub live_bytes: u64,
+    pub live_bytes_error: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Column {
+    Pid,
+    Allocations,
+    Bytes,
+    Live,
+    Resident,
+    Huge,
+    Heap,
+    Command,
+}
+
+impl Column {
+    pub const ALL: [Self; 8] = [
+        Self::Pid,
+        Self::Allocations,
+        Self::Bytes,
+        Self::Live,
+        Self::Resident,
+        Self::Huge,
+        Self::Heap,
+        Self::Command,
+    ];
+
+    /// Its title and its width. The command takes whatever is left.
+    fn layout(self) -> (&'static str, usize) {
+        match self {
+            Self::Pid => ("PID", 7),
+            Self::Allocations => ("ALLOCS/S", 11),
+            Self::Bytes => ("BYTES/S", 9),
+            Self::Live => ("LIVE", 9),
+            Self::Resident => ("RESIDENT", 9),
+            Self::Huge => ("HUGE", 4),
+            Self::Heap => ("HEAP", 8),
+            Self::Command => ("COMMAND", 0),
+        }
+    }
+
+    pub fn heading(self) -> String {
+        self.padded(self.layout().0)
+    }
+
+    fn padded(self, text: &str) -> String {
+        let width = self.layout().1;
+        if self == Self::Heap { format!("{text:<width$}") } else { format!("{text:>width$}") }
+    }
+
+    fn cell(self, row: &Row) -> Option<String> {
+        Some(match self {
+            Self::Pid => row.pid.to_string(),
+            Self::Allocations => Count(row.allocations_per_second?).to_string(),
+            Self::Bytes => Bytes(row.bytes_per_second?).to_string(),
+            Self::Live => Bytes(row.live_bytes).to_string(),
+            Self::Resident => Bytes(row.resident_bytes?).to_string(),
+            Self::Huge => format!("{}%", row.huge_percent()?),
+            Self::Heap => row.heap.to_owned(),
+            Self::Command => printable(&row.command),
+        })
+    }
+
+    /// Figures go from the largest down; names and process IDs go up.
+    pub fn sort(self, rows: &mut [Row]) {
+        rows.sort_by(|a, b| {
+            let order = match self {
+                Self::Pid => a.pid.cmp(&b.pid),
+                Self::Allocations => b.allocations_per_second.cmp(&a.allocations_per_second),
+                Self::Bytes => b.bytes_per_second.cmp(&a.bytes_per_second),
+                Self::Live => b.live_bytes.cmp(&a.live_bytes),
+                Self::Resident => b.resident_bytes.cmp(&a.resident_bytes),
+                Self::Huge => b.huge_percent().cmp(&a.huge_percent()),
+                Self::Heap => a.heap.cmp(b.heap),
+                Self::Command => a.command.cmp(&b.command),
+            };
+            order.then(b.live_bytes.cmp(&a.live_bytes)).then(a.pid.cmp(&b.pid))
+        });
+    }
+}
+
+impl Row {
+    pub fn line(&self) -> String {
+        let cell = |column: Column| column.padded(column.cell(self).as_deref().unwrap_or("-"));
+        Column::ALL.map(cell).join(" ")
+    }
+
+    fn huge_percent(&self) -> Option<u64> {
+        self.huge_bytes?.saturating_mul(100).checked_div(self.anonymous_bytes?)
+    }
+}
+
+/// Resident memory is left out, since forked processes share much of theirs.
+pub fn totals(rows: &[Row]) -> String {
+    let sum = |figure: fn(&Row) -> Option<u64>| {
+        rows.iter().filter_map(figure).fold(0, u64::saturating_add)
+    };
+    format!(
+        "{} {}: {} allocations/s, {}/s, {} live",
+        Count(rows.len() as u64),
+        if rows.len() == 1 { "process" } else { "processes" },
+        Count(sum(|row| row.allocations_per_second)),
+        Bytes(sum(|row| row.bytes_per_second)),
+        Bytes(sum(|row| Some(row.live_bytes))),
+    )
+}

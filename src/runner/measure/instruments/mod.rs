@@ -1,0 +1,35 @@
+//! Two tiny binaries that the runner carries for measuring. The build script compiles each by itself.
+
+// Mounted only so that rustfmt and clippy see them.
+#[cfg(clippy)]
+#[allow(dead_code, unused_attributes, clashing_extern_declarations)]
+mod probe;
+#[cfg(clippy)]
+#[allow(dead_code, unused_attributes, clashing_extern_declarations)]
+mod stopwatch;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::runner::base::files;
+use crate::runner::preload::cache;
+
+pub fn stopwatch() -> Result<PathBuf> {
+    unpack("mishim-stopwatch", include_bytes!(concat!(env!("OUT_DIR"), "/stopwatch")))
+}
+
+pub fn probe() -> Result<PathBuf> {
+    unpack("mishim-probe.so", include_bytes!(concat!(env!("OUT_DIR"), "/probe")))
+}
+
+fn unpack(name: &str, content: &[u8]) -> Result<PathBuf> {
+    cache::with_folder(&blake3::hash(content).to_hex()[..16], |folder| {
+        let path = folder.join(name);
+        if !fs::read(&path).is_ok_and(|found| found == content) {
+            files::install(&path, content, 0o755)?;
+        }
+        Ok(path)
+    })
+}

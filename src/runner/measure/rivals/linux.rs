@@ -1,0 +1,41 @@
+//! The allocators that `compare` knows by name, each at its best setting for huge pages.
+
+use super::Rival;
+use crate::runner::inspect::allocators::{self, KNOWN};
+use crate::runner::measure::proof;
+
+pub const NAMES: &[&str] = &["glibc-huge", "mimalloc", "jemalloc", "tcmalloc"];
+/// Another name for `system`.
+pub const SYSTEM_ALIAS: &str = "glibc";
+
+/// The padding makes the heap grow in steps that huge pages can fill.
+const HUGE_TUNABLES: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432";
+
+/// The candidates for a comparison without `-a`, as `-a` would name them.
+pub fn default_candidates() -> Vec<&'static str> {
+    let huge = proof::tunables_obstacle(HUGE_TUNABLES).is_none().then_some("glibc-huge");
+    let installed = allocators::installed().into_iter().map(|installed| installed.name);
+    ["system"].into_iter().chain(huge).chain(["mishim", "mishim:boost"]).chain(installed).collect()
+}
+
+/// One of [`NAMES`], or why it cannot be had.
+pub fn find(name: &str) -> Result<Rival, String> {
+    let variables: &[_] = match name {
+        "glibc-huge" => &[("GLIBC_TUNABLES", HUGE_TUNABLES)],
+        // Every version of mimalloc reads this, its oldest name for the option.
+        "mimalloc" => &[("MIMALLOC_LARGE_OS_PAGES", "1")],
+        "jemalloc" => &[("MALLOC_CONF", "thp:always")],
+        // gperftools' tcmalloc has no setting for transparent huge pages.
+        _ => &[],
+    };
+    let Some(known) = KNOWN.iter().find(|known| known.name == name) else {
+        return Ok(Rival { library: None, variables });
+    };
+    match allocators::installed().into_iter().find(|installed| installed.name == name) {
+        Some(installed) => Ok(Rival { library: Some(installed.path), variables }),
+        None => Err(format!(
+            "{name} is not installed; install it (Debian's package is {}) or give its library's path",
+            known.package
+        )),
+    }
+}

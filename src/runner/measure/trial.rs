@@ -1,0 +1,266 @@
+//! One run of one candidate, with the hooks around it.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use super::allocator::unshimmed;
+use super::candidate::{Candidate, Failure, Sample, exit_code};
+use super::capture::Capture;
+use super::job::{Ending, Job};
+use super::metric::Metric;
+use super::observer::Observer;
+use super::proof::{Proof, Witness};
+use super::server::Server;
+use super::supervisor::{self, Supervisor, Tick};
+use super::workload::{Output, Stage, Task, Workload};
+use crate::runner::base::units::duration;
+use crate::runner::os::interrupt;
+use crate::runner::preload::Environment;
+
+/// Of a run's standard output, exit status and checked files.
+pub type Digest = blake3::Hash;
+
+/// What an untimed run finds out.
+pub struct Probe {
+    pub digest: Digest,
+    pub proof: Proof,
+    pub tree_memory: u64,
+    pub is_tree: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Timing,
+    Probing,
+}
+
+struct Run {
+    sample: Sample,
+    digest: Option<Digest>,
+    /// Of the command that had the allocator, unless that was a server.
+    ending: Option<Ending>,
+}
+
+pub struct Trials<'a> {
+    workload: &'a Workload,
+    supervisor: Supervisor,
+    /// The stage whose `--setup` ran last.
+    stage: Option<Stage>,
+}
+
+impl<'a> Trials<'a> {
+    pub fn new(workload: &'a Workload) -> Result<Self> {
+        Ok(Self { workload, supervisor: Supervisor::new(workload.show_output)?, stage: None })
+    }
+
+    pub fn time(&mut self, candidate: &Candidate) -> Result<Sample> {
+        let (task, environment) = (&candidate.task, &candidate.readied.environment);
+        Ok(self.run(task, environment, Purpose::Timing, &mut Observer::distant())?.sample)
+    }
+
+    /// Makes the checks that would disturb a timed run.
+    pub fn probe(&mut self, candidate: &Candidate) -> Result<Probe> {
+        let mut environment = candidate.readied.environment.clone();
+        let claim = candidate.readied.claim.as_ref();
+        let witness = claim.map(|_| Witness::attach(&mut environment)).transpose()?;
+        let mut observer = Observer::close(witness);
+        let run = self.run(&candidate.task, &environment, Purpose::Probing, &mut observer)?;
+        let proof = match observer.witness.zip(claim) {
+            Some((witness, claim)) => {
+                let own_malloc_counts = candidate.allocator.tunes_builtin_allocators();
+                witness.judge(claim, run.ending.as_ref(), own_malloc_counts)
+            }
+            None => Proof { active: true, remark: None },
+        };
+        // The kernel leaves hugetlb pages out of a process's peak.
+        let peak_falls_short = observer.peak_memory > run.sample.memory * 5 / 4 + (2 << 20);
+        Ok(Probe {
+            digest: run.digest.context("the output was not hashed")?,
+            proof,
+            tree_memory: observer.peak_memory,
+            is_tree: observer.saw_tree || peak_falls_short || candidate.task.server.is_some(),
+        })
+    }
+
+    /// Runs `--cleanup`, and ends every process that should not outlive us.
+    pub fn finish(mut self) -> Result<()> {
+        self.supervisor.end_commands();
+        interrupt::acknowledge();
+        let cleaned = self.leave_stage();
+        if interrupt::exit_status().is_none() {
+            self.supervisor.release_hooks();
+        }
+        cleaned
+    }
+
+    /// Commands whose setups differ may build the same file, so each switch sets up afresh.
+    fn enter(&mut self, stage: &Stage) -> Result<()> {
+        if self.stage.as_ref() != Some(stage) {
+            self.leave_stage()?;
+            self.supervisor.hook("--setup", stage.setup.as_ref())?;
+            self.stage = Some(stage.clone());
+        }
+        Ok(())
+    }
+
+    fn leave_stage(&mut self) -> Result<()> {
+        let cleanup = self.stage.take().and_then(|stage| stage.cleanup);
+        self.supervisor.hook("--cleanup", cleanup.as_ref())
+    }
+
+    fn run(
+        &mut self,
+        task: &Task,
+        environment: &Environment,
+        purpose: Purpose,
+        observer: &mut Observer,
+    ) -> Result<Run> {
+        interrupt::check()?;
+        self.enter(&task.stage)?;
+        self.supervisor.hook("--prepare", task.prepare.as_ref())?;
+        let run = match (&task.server, purpose) {
+            (Some(server), _) => self.serve(server, task, environment, purpose, observer),
+            (None, Purpose::Timing) => {
+                self.execute(task, environment, purpose, &mut supervisor::idle)
+            }
+            (None, Purpose::Probing) => {
+                self.execute(task, environment, purpose, &mut |job| observer.tick(job))
+            }
+        };
+        interrupt::check()?;
+        // Also after a failure, since the other candidates count on what it undoes.
+        let concluded = self.supervisor.hook("--conclude", task.conclude.as_ref());
+        run.and_then(|run| concluded.map(|()| run))
+    }
+
+    fn serve(
+        &mut self,
+        server: &Server,
+        task: &Task,
+        environment: &Environment,
+        purpose: Purpose,
+        observer: &mut Observer,
+    ) -> Result<Run> {
+        let cpus = self.workload.server.server_cpus.or(self.workload.cpus);
+        let mut running = server.start(&mut self.supervisor, environment, cpus, observer)?;
+        let before = running.job.work();
+        let tick = &mut |_: &Job| observer.tick(&running.job);
+        let load = self.execute(task, &unshimmed(), purpose, tick);
+        observer.look(&running.job);
+        let work = running.job.work().since(before);
+        // A server that crashed explains a failed load better than the load's own status does.
+        running.check_alive()?;
+        let load = load?;
+        // The witness's socket is not read while the server stops, and must not fill up.
+        observer.witness.iter_mut().for_each(Witness::stop_listening);
+        running.stop(&mut self.supervisor)?;
+        let sample = Sample { work, memory: observer.peak_memory, ..load.sample };
+        Ok(Run { sample, ending: None, ..load })
+    }
+
+    fn execute(
+        &mut self,
+        task: &Task,
+        environment: &Environment,
+        purpose: Purpose,
+        tick: Tick,
+    ) -> Result<Run> {
+        let workload = self.workload;
+        let mut captures = [(); 2].map(|()| Capture::new(&workload.metrics));
+        let streams = self.connect(task, purpose, &mut captures)?;
+        let arguments = &task.script.arguments;
+        let mut job =
+            self.supervisor.stopwatch.start(arguments, environment, workload.cpus, streams)?;
+        let deadline = workload.timeout.map(|timeout| Instant::now() + timeout);
+        let Some(ending) = supervisor::wait(&mut job, &mut captures, deadline, tick)? else {
+            let limit = duration(workload.timeout.unwrap_or_default().as_secs_f64());
+            let reason = format!("the command timed out after {limit}");
+            return Err(Failure::new(reason, last_lines(&captures)).into());
+        };
+        if !ending.status.success() && !workload.ignore_failure {
+            return Err(Failure::ended("the command", ending.status, last_lines(&captures)).into());
+        }
+        let sample = Sample {
+            seconds: ending.seconds,
+            work: ending.work,
+            memory: ending.peak_memory,
+            exit_code: exit_code(ending.status),
+            metrics: self.read_metrics(&mut captures)?,
+        };
+        let digest = captures[0].hasher.take().map(|hasher| digest(hasher, task, &sample));
+        self.supervisor
+            .keep(job, captures.into_iter().filter_map(Capture::into_open_pipe).collect());
+        Ok(Run { sample, digest: digest.transpose()?, ending: Some(ending) })
+    }
+
+    /// Output passes through us only where we need to see it.
+    fn connect(
+        &self,
+        task: &Task,
+        purpose: Purpose,
+        captures: &mut [Capture; 2],
+    ) -> Result<[Stdio; 3]> {
+        let [out, err] = captures;
+        let stdin = match &task.input {
+            Some(path) => {
+                File::open(path).with_context(|| format!("--input {}", path.display()))?.into()
+            }
+            None => Stdio::null(),
+        };
+        match &task.output {
+            Output::File(path) => {
+                out.copy = Some(
+                    File::create(path).with_context(|| format!("--output {}", path.display()))?,
+                );
+            }
+            Output::Inherit if purpose == Purpose::Timing => {
+                out.copy = Some(io::stdout().as_fd().try_clone_to_owned()?.into());
+                err.copy = Some(io::stderr().as_fd().try_clone_to_owned()?.into());
+            }
+            _ => {}
+        }
+        out.hasher = (purpose == Purpose::Probing).then(blake3::Hasher::new);
+        if out.hasher.is_some() || !self.workload.metrics.is_empty() || task.output == Output::Pipe
+        {
+            return Ok([stdin, out.open()?, err.open()?]);
+        }
+        let stdout = out.copy.take().map_or(Stdio::null(), Stdio::from);
+        Ok([stdin, stdout, err.copy.take().map_or_else(|| err.open(), |file| Ok(file.into()))?])
+    }
+
+    fn read_metrics(&self, captures: &mut [Capture; 2]) -> Result<Vec<f64>, Failure> {
+        let read = |(index, metric): (usize, &Metric)| {
+            let reason = match captures.iter_mut().find_map(|capture| capture.metric(index)) {
+                None => format!("--metric {} found no number in the output", metric.name),
+                Some(value) if index == 0 && value <= 0.0 => {
+                    format!(
+                        "--metric {} was {value}, and a ratio needs more than zero",
+                        metric.name
+                    )
+                }
+                Some(value) => return Ok(value),
+            };
+            Err(Failure::new(reason, last_lines(captures)))
+        };
+        self.workload.metrics.iter().enumerate().map(read).collect()
+    }
+}
+
+fn last_lines(captures: &[Capture; 2]) -> Vec<String> {
+    captures.iter().flat_map(Capture::last_lines).collect()
+}
+
+fn digest(mut hasher: blake3::Hasher, task: &Task, sample: &Sample) -> Result<Digest, Failure> {
+    hasher.update(&sample.exit_code.to_ne_bytes());
+    for path in &task.checked_files {
+        File::open(path).and_then(|file| hasher.update_reader(file)).map_err(|error| {
+            Failure::new(format!("--check-file {}: {error}", path.display()), Vec::new())
+        })?;
+    }
+    Ok(hasher.finalize())
+}

@@ -1,0 +1,71 @@
+//! Turning a symbol into the name that its author wrote.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+use crate::runner::profile::recording::Function;
+
+/// Some C++ templates demangle to megabytes.
+const MAX_NAME_BYTES: usize = 1024;
+/// What compilers append to the copies and pieces that they make of a function.
+const SUFFIXES: [&str; 8] =
+    ["@", ".cold", ".constprop", ".isra", ".part.", ".lto_priv", ".llvm.", ".localalias"];
+
+pub fn function(symbol: &str) -> Function {
+    let ends = SUFFIXES.iter().filter_map(|suffix| symbol.find(suffix));
+    let symbol = &symbol[..ends.filter(|&end| end > 0).min().unwrap_or(symbol.len())];
+    let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
+    match demangle(symbol) {
+        Some(name) => Function { symbol: shortened(symbol), ..Function::named(&shortened(&name)) },
+        None => Function::named(&shortened(symbol)),
+    }
+}
+
+fn demangle(symbol: &str) -> Option<String> {
+    // C names such as `f` and `Si` are also the mangled forms of types.
+    if !symbol.starts_with("_Z") && !symbol.starts_with("_R") {
+        return None;
+    }
+    // Rust's older scheme is valid C++ too, so it goes first.
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        return Some(format!("{rust:#}"));
+    }
+    let options = DemangleOptions::new().no_params().no_return_type();
+    Symbol::new(symbol).ok()?.demangle_with_options(&options).ok()
+}
+
+fn shortened(name: &str) -> String {
+    match name.floor_char_boundary(MAX_NAME_BYTES) {
+        end if end < name.len() => format!("{}…", &name[..end]),
+        _ => name.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_come_out_bare() {
+        let cases = [
+            ("_ZN4shop4Cart3addEiPKc", "shop::Cart::add"),
+            ("_ZN4shop4Cart3addEiPKc.constprop.0.cold", "shop::Cart::add"),
+            ("_Znwm", "operator new"),
+            ("_Z4makeIiEPT_v", "make<int>"),
+            ("_ZN5alloc7raw_vec11finish_grow17h0123456789abcdefE", "alloc::raw_vec::finish_grow"),
+            ("_RNvCs1234_4shop5order", "shop::order"),
+            ("fopen@@GLIBC_2.2.5", "fopen"),
+            ("__GI__IO_doallocbuf", "_IO_doallocbuf"),
+            ("main.particles", "main.particles"),
+            ("f", "f"),
+            ("_Zbroken", "_Zbroken"),
+        ];
+        for (symbol, name) in cases {
+            assert_eq!(function(symbol).name, name);
+        }
+    }
+
+    #[test]
+    fn a_long_name_is_cut_between_characters() {
+        assert_eq!(function(&"€".repeat(1000)).name, "€".repeat(341) + "…");
+    }
+}

@@ -1,0 +1,18 @@
+//! Collecting counters from a tree of processes, and presenting them.
+
+mod advice;
+mod json;
+mod mapping;
+#[cfg(target_os = "linux")]
+pub mod members;
+mod session_file;
+mod snapshot;
+mod summary;
+mod watch;
+
+pub use advice::warnings;
+pub use json::render as render_json;
+pub use mapping::Session;
+pub use snapshot::{Counters, ProcessStats, Snapshot};
+pub use summary::render as render_summary;
+pub use watch::MemoryWatch;

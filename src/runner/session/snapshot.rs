@@ -1,0 +1,230 @@
+//! A session's counters as plain data. Whatever its memory holds, reading it cannot fail.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use crate::protocol::boost::{Boost, Outcome};
+use crate::protocol::residency::Residency;
+use crate::protocol::session::{
+    HeapState, Obstacle, Process, SIZE_CLASSES, Tally, UNKNOWN_PID, View,
+};
+use crate::protocol::settings::ZoneModel;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub allocations: u64,
+    pub reallocations: u64,
+    pub frees: u64,
+    pub bytes_requested: u64,
+    pub live_bytes: u64,
+    pub peak_live_bytes: u64,
+    pub size_classes: [u64; SIZE_CLASSES],
+}
+
+impl Counters {
+    /// The sum, but for the peak: processes peak at different times, so that is the larger one.
+    fn plus(self, other: &Self) -> Self {
+        Self {
+            allocations: self.allocations.saturating_add(other.allocations),
+            reallocations: self.reallocations.saturating_add(other.reallocations),
+            frees: self.frees.saturating_add(other.frees),
+            bytes_requested: self.bytes_requested.saturating_add(other.bytes_requested),
+            live_bytes: self.live_bytes.saturating_add(other.live_bytes),
+            peak_live_bytes: self.peak_live_bytes.max(other.peak_live_bytes),
+            size_classes: std::array::from_fn(|class| {
+                self.size_classes[class].saturating_add(other.size_classes[class])
+            }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct BoostResult {
+    pub boost: Boost,
+    pub outcome: Outcome,
+    pub amount: u64,
+    pub private_bytes: u64,
+}
+
+/// One program in one process.
+#[derive(Clone, Debug)]
+pub struct ProcessStats {
+    /// Its record's place in the session.
+    pub index: usize,
+    /// `None` for a child forked under a seccomp filter.
+    pub pid: Option<u32>,
+    pub parent: Option<u32>,
+    pub forked_from: Option<usize>,
+    pub command: String,
+    pub heap: HeapState,
+    pub used_mimalloc: bool,
+    /// Whether another `malloc` comes before the shim's.
+    pub shadowed: bool,
+    /// The route by which the zone model has freed a block.
+    pub zone_model: Option<ZoneModel>,
+    pub obstacles: Vec<Obstacle>,
+    pub boosts: Vec<BoostResult>,
+    pub counters: Counters,
+    pub threads_not_counted: u64,
+    /// When its private memory was the largest that anyone saw.
+    pub residency: Option<Residency>,
+    pub peak_resident_bytes: Option<u64>,
+}
+
+impl ProcessStats {
+    fn read(index: usize, record: &Process, tally: &Tally) -> Option<Self> {
+        let known = |pid: u32| Some(pid).filter(|pid| ![0, UNKNOWN_PID].contains(pid));
+        let pid = Some(record.pid.load(Acquire)).filter(|&pid| pid != 0)?;
+        let command: Vec<u8> = record
+            .command
+            .iter()
+            .map(|byte| byte.load(Relaxed))
+            .take_while(|&byte| byte != 0)
+            .collect();
+        let obstacles = Obstacle::ALL
+            .iter()
+            .filter(|&&obstacle| record.obstacles.load(Relaxed) >> obstacle as u8 & 1 != 0);
+        let boosts = Boost::ALL.iter().zip(&record.boosts).filter_map(|(&boost, report)| {
+            let outcome = Outcome::from_code(report.outcome.load(Relaxed))
+                .filter(|&outcome| outcome != Outcome::NotAsked)?;
+            Some(BoostResult {
+                boost,
+                outcome,
+                amount: report.amount.load(Relaxed),
+                private_bytes: report.private_bytes.load(Relaxed),
+            })
+        });
+        let residency = Residency {
+            anonymous_bytes: record.final_anonymous_bytes.load(Relaxed),
+            huge_bytes: record.final_huge_bytes.load(Relaxed),
+        };
+        Some(Self {
+            index,
+            pid: known(pid),
+            parent: known(record.parent.load(Relaxed)),
+            forked_from: (record.forked_from.load(Relaxed) as usize)
+                .checked_sub(1)
+                .filter(|&parent| parent < index),
+            command: String::from_utf8_lossy(&command).into_owned(),
+            heap: HeapState::from_code(record.heap.load(Relaxed)).unwrap_or(HeapState::BelowStart),
+            used_mimalloc: record.used_mimalloc.load(Relaxed) != 0,
+            shadowed: record.shadowed.load(Relaxed) != 0,
+            zone_model: ZoneModel::from_code(record.zone_model.load(Relaxed))
+                .filter(|&route| route != ZoneModel::Off),
+            obstacles: obstacles.copied().collect(),
+            boosts: boosts.collect(),
+            counters: Counters {
+                allocations: tally.allocations(),
+                reallocations: tally.reallocations,
+                frees: tally.frees,
+                bytes_requested: tally.bytes_requested,
+                live_bytes: tally.live_bytes(record),
+                peak_live_bytes: tally.peak_live_bytes(record),
+                size_classes: tally.size_classes,
+            },
+            threads_not_counted: record.threads_without_slot.load(Relaxed).into(),
+            residency: Some(residency).filter(|residency| residency.anonymous_bytes > 0),
+            peak_resident_bytes: Some(record.final_peak_resident_bytes.load(Relaxed))
+                .filter(|&peak| peak > 0),
+        })
+    }
+
+    /// Whether the program allocates from a `malloc` that never calls the shim's.
+    pub fn bypasses_shim(&self) -> bool {
+        self.shadowed && !self.used_mimalloc && self.counters.allocations == 0
+    }
+
+    /// `mimalloc`, `system`, or `other` for an allocator that comes before the shim.
+    pub fn heap_name(&self) -> &'static str {
+        match self {
+            _ if self.used_mimalloc => "mimalloc",
+            _ if self.bypasses_shim() => "other",
+            _ => "system",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// In the order in which they began.
+    pub processes: Vec<ProcessStats>,
+    pub processes_not_counted: u64,
+}
+
+impl Snapshot {
+    pub fn of(view: View) -> Self {
+        let records = view.claimed_processes();
+        let mut tallies = vec![Tally::default(); records.len()];
+        for slot in view.claimed_slots() {
+            let owner = (slot.owner.load(Relaxed) as usize).checked_sub(1);
+            if let Some(tally) = owner.and_then(|owner| tallies.get_mut(owner)) {
+                tally.add(slot);
+            }
+        }
+        let processes = records.iter().zip(&tallies).enumerate();
+        Self {
+            processes: processes
+                .filter_map(|(index, (record, tally))| ProcessStats::read(index, record, tally))
+                .collect(),
+            processes_not_counted: view
+                .header
+                .processes_claimed
+                .load(Relaxed)
+                .saturating_sub(view.processes.len() as u64),
+        }
+    }
+
+    pub fn total(&self) -> Counters {
+        self.processes
+            .iter()
+            .map(|process| &process.counters)
+            .fold(Counters::default(), Counters::plus)
+    }
+
+    pub fn threads_not_counted(&self) -> u64 {
+        self.processes.iter().map(|process| process.threads_not_counted).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU64;
+
+    use super::*;
+    use crate::protocol::session::Capacity;
+    use crate::runner::session::{render_json, render_summary, warnings};
+
+    #[repr(align(64))]
+    struct Line([AtomicU64; 8]);
+
+    #[test]
+    fn scribbled_memory_is_read_and_shown_without_a_panic() {
+        let capacity = Capacity { processes: 12, threads: 24 };
+        let memory: Vec<Line> =
+            (0..capacity.bytes() / 64).map(|_| Line(Default::default())).collect();
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut processes_seen = 0;
+        for _ in 0..200 {
+            for word in memory.iter().take(200).flat_map(|line| &line.0) {
+                let choices = [
+                    0,
+                    1,
+                    random.u64(..16),
+                    random.u64(..),
+                    u64::MAX,
+                    1 << 63,
+                    0x0101_0101_0000_0001,
+                ];
+                word.store(choices[random.usize(..choices.len())], Relaxed);
+            }
+            // SAFETY: the vector is aligned, long enough, and outlives the view.
+            let snapshot = Snapshot::of(unsafe { View::new(memory.as_ptr().cast(), capacity) });
+            processes_seen += snapshot.processes.len();
+            let settings = crate::protocol::settings::Settings::DEFAULT;
+            let shown = render_summary(&snapshot, None, &settings, &[])
+                + &warnings(&snapshot, &settings).concat();
+            assert!(!shown.contains(|c: char| c.is_control() && c != '\n'));
+            serde_json::from_str::<serde_json::Value>(&render_json(&snapshot, false)).unwrap();
+        }
+        assert!(processes_seen > 100);
+    }
+}
