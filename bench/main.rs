@@ -1,14 +1,12 @@
-//! The benchmark suite. docs/benchmarks.md says how to run it and what it measures.
+//! The benchmark suite. docs/reference/benchmarks.md says how to run it and what it measures.
 
-mod compare;
-mod contenders;
+mod harness;
 mod inputs;
-mod interrupt;
 mod jobs;
-mod machine;
-mod record;
 mod report;
-mod workshop;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+#[path = "../shim-tests/support/mod.rs"]
+mod support;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -18,10 +16,12 @@ use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
+use harness::interrupt;
+use harness::record::Record;
+use harness::work_dir::{self, WorkDir};
 use jobs::Job;
-use record::Record;
 use report::Results;
-use workshop::Workshop;
+use support::RUNNER;
 
 /// Measures mishim against other allocators and against its own targets
 #[derive(Parser)]
@@ -55,9 +55,12 @@ struct Instead {
     /// Judge the saved results against the targets
     #[arg(long)]
     targets: bool,
-    /// Write the saved results into docs/: tables, raw data and the plot
+    /// Write the saved results into bench/results/, and their summary into the manual
     #[arg(long)]
     publish: bool,
+    /// Run the compatibility cases on each allocator, and rewrite their table in bench/results/
+    #[arg(long)]
+    compatibility: bool,
 }
 
 fn main() -> ExitCode {
@@ -77,9 +80,15 @@ fn execute(args: &Args) -> Result<ExitCode> {
     match args.instead {
         Instead { list: true, .. } => jobs::ALL.iter().for_each(describe),
         Instead { targets: true, .. } => {
-            print!("{}", report::targets_as_text(&saved(folder)?, true))
+            let results = saved(folder)?;
+            let place = folder.display();
+            ensure!(!results.records.is_empty(), "{place} has no results; run a job first");
+            print!("{}", report::targets_as_text(&results, true))
         }
         Instead { publish: true, .. } => report::publish(saved(folder)?)?,
+        Instead { compatibility: true, .. } => {
+            report::compatibility::publish(&WorkDir::open(folder, Path::new(RUNNER), None)?)?
+        }
         _ => return run(args, folder),
     }
     Ok(ExitCode::SUCCESS)
@@ -92,16 +101,16 @@ fn describe(job: &Job) {
 
 /// A missed target is a result. Only a job that could not be measured makes the run fail.
 fn run(args: &Args, folder: &Path) -> Result<ExitCode> {
-    let runner = args.runner.as_deref().unwrap_or(Path::new(env!("CARGO_BIN_EXE_mishim")));
-    let workshop = Workshop::open(folder, runner, args.rounds)?;
+    let runner = args.runner.as_deref().unwrap_or(Path::new(RUNNER));
+    let work = WorkDir::open(folder, runner, args.rounds)?;
     let chosen = |job: &&Job| match args.jobs.as_slice() {
         [] => !job.on_request,
         names => names.iter().any(|name| name == job.name),
     };
     let (mut records, mut failures) = (Vec::new(), Vec::new());
-    interrupt::listen();
+    interrupt::listen()?;
     for job in jobs::ALL.iter().filter(chosen) {
-        match run_and_save(job, &workshop) {
+        match run_and_save(job, &work) {
             Ok(record) => records.push(record),
             Err(_) if interrupt::happened() => bail!("interrupted; the finished jobs are saved"),
             Err(error) => {
@@ -118,11 +127,11 @@ fn run(args: &Args, folder: &Path) -> Result<ExitCode> {
     Ok(ExitCode::FAILURE)
 }
 
-fn run_and_save(job: &Job, workshop: &Workshop) -> Result<Record> {
+fn run_and_save(job: &Job, work: &WorkDir) -> Result<Record> {
     eprintln!("\n==== {} ====", job.name);
     let start = Instant::now();
-    let record = job.run(workshop)?;
-    workshop::write_whole(&result_file(&workshop.folder, job), record.line()?.as_bytes())?;
+    let record = job.run(work)?;
+    work_dir::write_whole(&result_file(&work.folder, job), record.line()?.as_bytes())?;
     eprintln!("{} took {:.0} s", job.name, start.elapsed().as_secs_f64());
     Ok(record)
 }
@@ -136,6 +145,5 @@ fn saved(folder: &Path) -> Result<Results> {
     for job in jobs::ALL {
         records.extend(Record::read_all(&result_file(folder, job))?);
     }
-    ensure!(!records.is_empty(), "{} has no results; run a job first", folder.display());
     Ok(Results::new(records))
 }

@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::workshop::{Workshop, output_of};
+use crate::harness::work_dir::{WorkDir, output_of};
 
 #[derive(Clone, Copy)]
 pub struct Crate {
@@ -34,20 +34,20 @@ struct Package {
 }
 
 /// Copies the crate's files into a folder of its name.
-pub fn unpack(workshop: &Workshop, wanted: Crate) -> Result<()> {
-    workshop.cached(wanted.name, wanted.version, || {
-        let manifest = fetch(workshop, wanted)?;
-        let _ = fs::remove_dir_all(workshop.path(wanted.name));
-        copy_tree(Path::new(&manifest).parent().context("no folder")?, &workshop.path(wanted.name))
+pub fn unpack(work: &WorkDir, wanted: Crate) -> Result<()> {
+    work.cached(wanted.name, wanted.version, || {
+        let manifest = fetch(work, wanted)?;
+        let _ = fs::remove_dir_all(work.path(wanted.name));
+        copy_tree(Path::new(&manifest).parent().context("no folder")?, &work.path(wanted.name))
     })
 }
 
 /// Unpacks a crate that builds without others, and drops its optional and test dependencies,
 /// which Cargo would look up on the network.
-pub fn unpack_alone(workshop: &Workshop, wanted: Crate) -> Result<()> {
-    unpack(workshop, wanted)?;
+pub fn unpack_alone(work: &WorkDir, wanted: Crate) -> Result<()> {
+    unpack(work, wanted)?;
     let file = format!("{}/Cargo.toml", wanted.name);
-    let mut manifest: toml::Table = fs::read_to_string(workshop.path(&file))?.parse()?;
+    let mut manifest: toml::Table = fs::read_to_string(work.path(&file))?.parse()?;
     manifest.retain(|table, _| ["package", "lib", "features", "lints"].contains(&table));
     manifest.insert("workspace".into(), toml::Table::new().into());
     let features = manifest.get_mut("features").and_then(toml::Value::as_table_mut);
@@ -56,22 +56,22 @@ pub fn unpack_alone(workshop: &Workshop, wanted: Crate) -> Result<()> {
             *needs = toml::Value::Array(Vec::new());
         }
     }
-    let _ = fs::remove_file(workshop.path(wanted.name).join("Cargo.lock"));
-    workshop.write(&file, manifest.to_string())
+    let _ = fs::remove_file(work.path(wanted.name).join("Cargo.lock"));
+    work.write(&file, manifest.to_string())
 }
 
 /// Returns the path of the crate's manifest in Cargo's own cache.
-fn fetch(workshop: &Workshop, Crate { name, version }: Crate) -> Result<String> {
+fn fetch(work: &WorkDir, Crate { name, version }: Crate) -> Result<String> {
     let manifest = format!(
         "[package]\nname = \"fetch\"\nedition = \"2021\"\n[lib]\npath = \"none.rs\"\n\
          [workspace]\n[dependencies]\n{name} = \"={version}\"\n"
     );
-    workshop.write("fetch/Cargo.toml", manifest)?;
+    work.write("fetch/Cargo.toml", manifest)?;
     let metadata = |flags: &[&str]| {
         // Unlike measured commands, this one needs the user's proxy and registry variables.
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or(OsString::from("cargo")));
         cargo.args(["metadata", "--format-version=1", "--manifest-path"]);
-        output_of(cargo.arg(workshop.path("fetch/Cargo.toml")).args(flags))
+        output_of(cargo.arg(work.path("fetch/Cargo.toml")).args(flags))
     };
     let json = metadata(&["--offline"]).or_else(|_| metadata(&[]))?;
     let mut packages = serde_json::from_str::<Metadata>(&json)?.packages.into_iter();

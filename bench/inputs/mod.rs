@@ -7,32 +7,32 @@ mod parcels;
 
 use anyhow::Result;
 
-use crate::workshop::Workshop;
+use crate::harness::work_dir::WorkDir;
 
 const SEED: u64 = 1;
 const MEGABYTE: usize = 1_000_000;
 const PARCELS_RECIPE: &str = include_str!("parcels.rs");
 
 /// Makes `parcels-{megabytes}.json` and returns its name.
-pub fn parcels(workshop: &Workshop, megabytes: usize) -> Result<String> {
+pub fn parcels(work: &WorkDir, megabytes: usize) -> Result<String> {
     let name = format!("parcels-{megabytes}.json");
-    let make = || workshop.write(&name, parcels::collection(megabytes * MEGABYTE, SEED));
-    workshop.cached(&name, PARCELS_RECIPE, make)?;
+    let make = || work.write(&name, parcels::collection(megabytes * MEGABYTE, SEED));
+    work.cached(&name, PARCELS_RECIPE, make)?;
     Ok(name)
 }
 
 /// Makes `districts/`, with 24 files of 100 kB.
-pub fn districts(workshop: &Workshop) -> Result<()> {
-    workshop.cached("districts", PARCELS_RECIPE, || {
+pub fn districts(work: &WorkDir) -> Result<()> {
+    work.cached("districts", PARCELS_RECIPE, || {
         (1..=24).try_for_each(|district| {
             let content = parcels::collection(MEGABYTE / 10, SEED + district);
-            workshop.write(&format!("districts/{district}.json"), content)
+            work.write(&format!("districts/{district}.json"), content)
         })
     })
 }
 
 /// Makes `catalog.xml`, of 12 MB.
-pub fn catalog(workshop: &Workshop) -> Result<()> {
-    let make = || workshop.write("catalog.xml", catalog::document(12 * MEGABYTE, SEED));
-    workshop.cached("catalog.xml", include_str!("catalog.rs"), make)
+pub fn catalog(work: &WorkDir) -> Result<()> {
+    let make = || work.write("catalog.xml", catalog::document(12 * MEGABYTE, SEED));
+    work.cached("catalog.xml", include_str!("catalog.rs"), make)
 }

@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::{CC, CLANG, Job};
-use crate::compare::Compare;
-use crate::contenders::{self, BOOST, GLIBC, MISHIM, PLAIN_MIMALLOC};
+use crate::harness::candidates::{self, BOOST, GLIBC, MISHIM, PLAIN_MIMALLOC};
+use crate::harness::compare::Compare;
+use crate::harness::machine;
+use crate::harness::record::Measurements;
+use crate::harness::work_dir::WorkDir;
 use crate::inputs::{self, builds};
-use crate::machine;
-use crate::record::Findings;
-use crate::workshop::Workshop;
 
 const QUERY: &str =
     ".features[] | select(.properties.TotalNetValue < 193000) | .properties.SitusCity";
@@ -64,73 +64,73 @@ pub struct Stock {
 }
 
 impl Stock {
-    pub fn find(workshop: &Workshop) -> Result<Self> {
-        let program = builds::stock_jq(workshop)?;
+    pub fn find(work: &WorkDir) -> Result<Self> {
+        let program = builds::stock_jq(work)?;
         let origin = if program == "jq" { "installed" } else { "built from the jq-src crate" };
-        let software = format!("{} ({origin})", machine::version(workshop, program)?);
+        let software = format!("{} ({origin})", machine::version(work, program)?);
         eprintln!("Using {software}");
-        workshop.write("query.jq", QUERY)?;
+        work.write("query.jq", QUERY)?;
         Ok(Self { program, software })
     }
 
-    pub fn query(&self, workshop: &Workshop, megabytes: usize) -> Result<String> {
-        Ok(format!("{} -f query.jq {}", self.program, inputs::parcels(workshop, megabytes)?))
+    pub fn query(&self, work: &WorkDir, megabytes: usize) -> Result<String> {
+        Ok(format!("{} -f query.jq {}", self.program, inputs::parcels(work, megabytes)?))
     }
 }
 
-fn demo(workshop: &Workshop) -> Result<Findings> {
-    let jq = Stock::find(workshop)?;
+fn demo(work: &WorkDir) -> Result<Measurements> {
+    let jq = Stock::find(work)?;
     let comparison = Compare::new("demo", 8)
         .warming(HEAP_MIB)
-        .contenders([GLIBC, MISHIM, BOOST])
-        .run(workshop, &jq.query(workshop, 50)?)?;
-    Ok(Findings::of([jq.software], [comparison]))
+        .candidates([GLIBC, MISHIM, BOOST])
+        .run(work, &jq.query(work, 50)?)?;
+    Ok(Measurements::of([jq.software], [comparison]))
 }
 
-fn parcels(workshop: &Workshop) -> Result<Findings> {
-    let jq = Stock::find(workshop)?;
-    let stock = jq.query(workshop, 50)?;
-    let rebuilt = stock.replacen(jq.program, builds::rebuilt_jq(workshop)?, 1);
+fn parcels(work: &WorkDir) -> Result<Measurements> {
+    let jq = Stock::find(work)?;
+    let stock = jq.query(work, 50)?;
+    let rebuilt = stock.replacen(jq.program, builds::rebuilt_jq(work)?, 1);
     let allocators = Compare::new("jq", 16)
         .warming(HEAP_MIB)
-        .contenders(contenders::everyone(workshop)?)
-        .run(workshop, &stock)?;
+        .candidates(candidates::all(work)?)
+        .run(work, &stock)?;
     let builds = Compare::new("jq, rebuilt", 16)
         .warming(HEAP_MIB)
-        .contenders([GLIBC, BOOST])
-        .run_each(workshop, &[("rebuilt jq", rebuilt), (BOOST.name, stock)])?;
-    let clang = machine::version(workshop, "clang")?;
-    Ok(Findings::of([jq.software, clang], [allocators, builds]))
+        .candidates([GLIBC, BOOST])
+        .run_each(work, &[("rebuilt jq", rebuilt), (BOOST.name, stock)])?;
+    let clang = machine::version(work, "clang")?;
+    Ok(Measurements::of([jq.software, clang], [allocators, builds]))
 }
 
-fn one_core(workshop: &Workshop) -> Result<Findings> {
-    let jq = Stock::find(workshop)?;
-    builds::plain_mimalloc(workshop)?;
+fn one_core(work: &WorkDir) -> Result<Measurements> {
+    let jq = Stock::find(work)?;
+    builds::plain_mimalloc(work)?;
     let comparison = Compare::new("jq, one core", 16)
         .warming(HEAP_MIB)
         .options(["--cpus", &machine::one_cpu()])
-        .contenders([PLAIN_MIMALLOC, MISHIM, BOOST])
-        .run(workshop, &jq.query(workshop, 50)?)?;
-    Ok(Findings::of([jq.software], [comparison]))
+        .candidates([PLAIN_MIMALLOC, MISHIM, BOOST])
+        .run(work, &jq.query(work, 50)?)?;
+    Ok(Measurements::of([jq.software], [comparison]))
 }
 
-fn many_files(workshop: &Workshop) -> Result<Findings> {
-    let jq = Stock::find(workshop)?;
-    inputs::districts(workshop)?;
+fn many_files(work: &WorkDir) -> Result<Measurements> {
+    let jq = Stock::find(work)?;
+    inputs::districts(work)?;
     let pipeline = format!("ls districts/* | xargs -P 2 -n 1 {} -f query.jq | sort", jq.program);
     let comparison = Compare::new("jq, many files", 30)
         .warming(64)
-        .contenders(contenders::everyone(workshop)?)
-        .run(workshop, &shell_words::join(["sh", "-c", &pipeline]))?;
-    Ok(Findings::of([jq.software], [comparison]))
+        .candidates(candidates::all(work)?)
+        .run(work, &shell_words::join(["sh", "-c", &pipeline]))?;
+    Ok(Measurements::of([jq.software], [comparison]))
 }
 
-fn large(workshop: &Workshop) -> Result<Findings> {
-    let jq = Stock::find(workshop)?;
-    builds::plain_mimalloc(workshop)?;
+fn large(work: &WorkDir) -> Result<Measurements> {
+    let jq = Stock::find(work)?;
+    builds::plain_mimalloc(work)?;
     let comparison = Compare::new("jq, 500 MB", 8)
         .warming(10 * HEAP_MIB)
-        .contenders([GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])
-        .run(workshop, &jq.query(workshop, 500)?)?;
-    Ok(Findings::of([jq.software], [comparison]))
+        .candidates([GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])
+        .run(work, &jq.query(work, 500)?)?;
+    Ok(Measurements::of([jq.software], [comparison]))
 }

@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::{CC, Job};
-use crate::compare::Compare;
-use crate::contenders::{self, COUNTERS, EVERYTHING, GLIBC, MISHIM, PLAIN_MIMALLOC};
+use crate::harness::candidates::{self, COUNTERS, EVERYTHING, GLIBC, MISHIM, PLAIN_MIMALLOC};
+use crate::harness::compare::Compare;
+use crate::harness::record::{Measure, Measurements};
+use crate::harness::work_dir::WorkDir;
 use crate::inputs::builds;
-use crate::record::{Findings, Measure};
-use crate::workshop::Workshop;
 
 pub const LOOPS: Job = Job {
     name: "loops",
@@ -24,7 +24,7 @@ pub const SOAK: Job = Job {
         size. Growth is the mean resident memory in the last quarter of a run over that in the second.",
     on_request: false,
     tools: &[CC],
-    measure: |workshop| soak(workshop, "soak", 4_000),
+    measure: |work| soak(work, "soak", 4_000),
 };
 
 pub const LONG_SOAK: Job = Job {
@@ -32,36 +32,33 @@ pub const LONG_SOAK: Job = Job {
     about: "The soak with 60,000 threads.",
     on_request: true,
     tools: &[CC],
-    measure: |workshop| soak(workshop, "long soak", 60_000),
+    measure: |work| soak(work, "long soak", 60_000),
 };
 
-pub fn build(workshop: &Workshop) -> Result<()> {
-    builds::program(workshop, "loops", include_str!("../programs/loops.c"), "-O2")
+pub fn build(work: &WorkDir) -> Result<()> {
+    builds::program(work, "loops", include_str!("../inputs/programs/loops.c"), "-O2")
 }
 
-fn loops(workshop: &Workshop) -> Result<Findings> {
-    build(workshop)?;
-    let contenders = [contenders::everyone(workshop)?, vec![COUNTERS]].concat();
+fn loops(work: &WorkDir) -> Result<Measurements> {
+    build(work)?;
+    let candidates = [candidates::all(work)?, vec![COUNTERS]].concat();
     let measure = |(name, rounds, command)| {
-        Compare::new(name, rounds)
-            .warming(128)
-            .contenders(contenders.clone())
-            .run(workshop, command)
+        Compare::new(name, rounds).warming(128).candidates(candidates.clone()).run(work, command)
     };
     let loops = [
         ("loop", 20, "./loops single 30"),
         ("cross-thread loop", 9, "./loops cross-thread 3"),
         ("large-block loop", 9, "./loops large 1.5"),
     ];
-    Ok(Findings::of([], loops.into_iter().map(measure).collect::<Result<Vec<_>>>()?))
+    Ok(Measurements::of([], loops.into_iter().map(measure).collect::<Result<Vec<_>>>()?))
 }
 
-fn soak(workshop: &Workshop, name: &str, threads: u32) -> Result<Findings> {
-    builds::program(workshop, "soak", include_str!("../programs/soak.c"), "-O2")?;
-    builds::plain_mimalloc(workshop)?;
+fn soak(work: &WorkDir, name: &str, threads: u32) -> Result<Measurements> {
+    builds::program(work, "soak", include_str!("../inputs/programs/soak.c"), "-O2")?;
+    builds::plain_mimalloc(work)?;
     let comparison = Compare::once(name)
         .measure(Measure::Growth)
-        .contenders([GLIBC, PLAIN_MIMALLOC, MISHIM, EVERYTHING])
-        .run(workshop, &format!("./soak {threads}"))?;
-    Ok(Findings::of([], [comparison]))
+        .candidates([GLIBC, PLAIN_MIMALLOC, MISHIM, EVERYTHING])
+        .run(work, &format!("./soak {threads}"))?;
+    Ok(Measurements::of([], [comparison]))
 }

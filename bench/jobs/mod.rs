@@ -7,10 +7,12 @@ mod profiler;
 mod programs;
 mod zones;
 
-use anyhow::{Result, bail};
+use std::panic::catch_unwind;
 
-use crate::record::{Findings, Record};
-use crate::workshop::{Tool, Workshop};
+use anyhow::{Result, anyhow, bail};
+
+use crate::harness::record::{Measurements, Record};
+use crate::harness::work_dir::{Tool, WorkDir};
 
 pub struct Job {
     pub name: &'static str,
@@ -19,7 +21,7 @@ pub struct Job {
     /// Whether it runs only when named.
     pub on_request: bool,
     pub tools: &'static [Tool],
-    pub measure: fn(&Workshop) -> Result<Findings>,
+    pub measure: fn(&WorkDir) -> Result<Measurements>,
 }
 
 pub const ALL: &[Job] = &[
@@ -53,15 +55,16 @@ const CLANG: Tool = Tool { program: "clang", package: "clang" };
 const LUA: Tool = Tool { program: "lua5.4", package: "lua5.4" };
 
 impl Job {
-    pub fn run(&self, workshop: &Workshop) -> Result<Record> {
-        let missing: Vec<_> =
-            self.tools.iter().filter(|tool| !workshop.has(tool.program)).collect();
+    pub fn run(&self, work: &WorkDir) -> Result<Record> {
+        let missing: Vec<_> = self.tools.iter().filter(|tool| !work.has(tool.program)).collect();
         if !missing.is_empty() {
             let programs: Vec<_> = missing.iter().map(|tool| tool.program).collect();
             let packages: Vec<_> = missing.iter().map(|tool| tool.package).collect();
             let (programs, packages) = (programs.join(" and "), packages.join(" "));
             bail!("this job needs {programs}; on Debian: sudo apt-get install {packages}");
         }
-        Ok(Record::new(self.name, (self.measure)(workshop)?))
+        // The fixtures that the tests share report a failure by panicking, and later jobs go on.
+        let measured = catch_unwind(|| (self.measure)(work)).map_err(|_| anyhow!("the job failed"));
+        Ok(Record::new(self.name, measured??))
     }
 }

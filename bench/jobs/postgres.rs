@@ -1,20 +1,18 @@
 //! PostgreSQL under pgbench, in a temporary cluster that listens only on a Unix socket.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, chown};
 
 use anyhow::Result;
-use tempfile::TempDir;
 
 use super::{CC, Job};
-use crate::compare::Compare;
-use crate::contenders::{self, Contender, GLIBC, MISHIM, PG_JSON};
+use crate::harness::candidates::{self, Candidate, GLIBC, MISHIM, PG_JSON};
+use crate::harness::compare::Compare;
+use crate::harness::machine;
+use crate::harness::record::{Measure, Measurements};
+use crate::harness::work_dir::{Tool, WorkDir};
 use crate::inputs::builds::PLAIN_MIMALLOC;
-use crate::machine;
-use crate::record::{Comparison, Findings, Measure};
-use crate::workshop::{Tool, Workshop, output_of};
+use crate::support::postgres::Cluster;
 
-const NOBODY: u32 = 65534;
 const TOOLS: &[Tool] = &[CC, Tool { program: "initdb", package: "postgresql" }];
 
 pub const ALLOCATORS: Job = Job {
@@ -24,9 +22,9 @@ pub const ALLOCATORS: Job = Job {
         Memory is the server's whole tree, by PSS.",
     on_request: false,
     tools: TOOLS,
-    measure: |workshop| {
-        let contenders = [contenders::everyone(workshop)?, vec![PG_JSON]].concat();
-        measure(workshop, WITH_CAST, 15, &contenders)
+    measure: |work| {
+        let candidates = [candidates::all(work)?, vec![PG_JSON]].concat();
+        measure(work, WITH_CAST, 15, &candidates)
     },
 };
 
@@ -36,7 +34,7 @@ pub const ESCAPING: Job = Job {
         0 to 15 characters, and 1,025 rows of 1 KiB in which every character needs an escape.",
     on_request: false,
     tools: TOOLS,
-    measure: |workshop| measure(workshop, WITHOUT_CAST, 24, &[GLIBC, MISHIM, PG_JSON]),
+    measure: |work| measure(work, WITHOUT_CAST, 24, &[GLIBC, MISHIM, PG_JSON]),
 };
 
 struct Test {
@@ -84,85 +82,49 @@ const WITHOUT_CAST: Series = Series {
 };
 
 fn measure(
-    workshop: &Workshop,
+    work: &WorkDir,
     series: Series,
     rounds: u32,
-    contenders: &[Contender],
-) -> Result<Findings> {
-    let cluster = Cluster::create(workshop)?;
-    cluster.write("query.sql", series.query)?;
-    let run = |test| cluster.measure(test, rounds, contenders);
-    let comparisons = series.tests.iter().map(run).collect::<Result<Vec<_>>>()?;
-    Ok(Findings::of([machine::version(workshop, "postgres")?], comparisons))
-}
-
-/// A workshop of its own, because a socket's path must be short, and because under root the job
-/// runs as `nobody`, who may not be able to reach the usual one.
-struct Cluster {
-    workshop: Workshop,
-    _folder: TempDir,
-}
-
-impl Cluster {
-    fn create(outer: &Workshop) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("mishim-bench-").tempdir_in("/tmp")?;
-        let mut workshop = Workshop::open(folder.path(), &outer.runner(), outer.rounds)?;
-        workshop.user = rustix::process::geteuid().is_root().then_some(NOBODY);
-        workshop.variables = vec![
-            ("PGDATA", workshop.path("data")),
-            ("PGHOST", workshop.path("data")),
-            ("PGDATABASE", "postgres".into()),
-            ("HOME", workshop.folder.clone()),
-            ("MISHIM_CACHE_DIR", workshop.path("cache")),
-        ];
-        if outer.path(PLAIN_MIMALLOC).exists() {
-            fs::copy(outer.path(PLAIN_MIMALLOC), workshop.path(PLAIN_MIMALLOC))?;
-        }
-        let cluster = Self { workshop, _folder: folder };
-        for path in [".", "bin", "bin/mishim", PLAIN_MIMALLOC] {
-            cluster.hand_over(path)?;
-        }
-        cluster.workshop.run("initdb --no-sync --auth=trust --encoding=UTF8 --locale=C")?;
-        let settings = "listen_addresses = ''\nunix_socket_directories = '.'\n\
-            autovacuum = off\nfsync = off\n";
-        cluster.write("data/postgresql.auto.conf", settings)?;
-        Ok(cluster)
-    }
-
-    /// Lets the job's user, and nobody else, use a file.
-    fn hand_over(&self, relative: &str) -> Result<()> {
-        let path = self.workshop.path(relative);
-        if path.exists() {
-            fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
-            chown(&path, self.workshop.user, self.workshop.user)?;
-        }
-        Ok(())
-    }
-
-    fn write(&self, relative: &str, content: &str) -> Result<()> {
-        self.workshop.write(relative, content)?;
-        self.hand_over(relative)
-    }
-
-    fn load(&self, Test { value, rows, .. }: &Test) -> Result<()> {
-        let statements = format!(
-            "drop table if exists j1\n\
-             create table j1 as select {value} as a from generate_series(0, {rows} - 1) n\n\
-             vacuum freeze analyze j1\n"
-        );
-        self.write("load.sql", &statements)?;
-        let mut server = self.workshop.command("postgres");
-        server.args(["--single", "-c", "exit_on_error=on", "postgres"]);
-        output_of(server.stdin(fs::File::open(self.workshop.path("load.sql"))?)).map(drop)
-    }
-
-    fn measure(&self, test: &Test, rounds: u32, contenders: &[Contender]) -> Result<Comparison> {
-        self.load(test)?;
+    candidates: &[Candidate],
+) -> Result<Measurements> {
+    let (cluster, inside) = cluster(work)?;
+    inside.write("query.sql", series.query)?;
+    inside.hand_over()?;
+    let run = |test: &Test| {
+        load(&cluster, test);
         let load = format!("pgbench -n -M prepared -t {} -f query.sql", test.transactions);
         Compare::new(test.name, rounds)
             .options(["--server", "postgres", "--ready", "pg_isready"])
             .measure(Measure::Transactions)
-            .contenders(contenders.to_vec())
-            .run(&self.workshop, &load)
+            .candidates(candidates.to_vec())
+            .run(&inside, &load)
+    };
+    let comparisons = series.tests.iter().map(run).collect::<Result<Vec<_>>>()?;
+    Ok(Measurements::of([machine::version(work, "postgres")?], comparisons))
+}
+
+/// A cluster, and a work directory inside it: the server's user may be unable to reach `outer`.
+pub fn cluster(outer: &WorkDir) -> Result<(Cluster, WorkDir)> {
+    let cluster = Cluster::create("UTF8");
+    cluster.configure("shared_buffers = 128MB");
+    cluster.configure("autovacuum = off");
+    let mut work = WorkDir::open(cluster.folder(), &outer.runner(), outer.rounds)?;
+    work.user = cluster.owner;
+    work.variables = cluster.variables();
+    work.variables.push(("MISHIM_CACHE_DIR", work.path("cache")));
+    if outer.path(PLAIN_MIMALLOC).exists() {
+        fs::copy(outer.path(PLAIN_MIMALLOC), work.path(PLAIN_MIMALLOC))?;
     }
+    work.hand_over()?;
+    Ok((cluster, work))
+}
+
+fn load(cluster: &Cluster, Test { value, rows, .. }: &Test) {
+    let server = cluster.start(&["env"]);
+    server.sql("drop table if exists j1");
+    server.sql(&format!(
+        "create table j1 as select {value} as a from generate_series(0, {rows} - 1) n"
+    ));
+    server.sql("vacuum freeze analyze j1");
+    server.stop();
 }

@@ -6,11 +6,11 @@ use std::fs;
 use anyhow::{Context, Result};
 
 use super::{CC, Job, jq};
-use crate::compare::Compare;
+use crate::harness::compare::Compare;
+use crate::harness::machine;
+use crate::harness::record::{Measure, Measurements};
+use crate::harness::work_dir::{Tool, WorkDir};
 use crate::inputs::{self, builds};
-use crate::machine;
-use crate::record::{Findings, Measure};
-use crate::workshop::{Tool, Workshop};
 
 pub const COST: Job = Job {
     name: "profiler",
@@ -46,10 +46,10 @@ const BYTES_OF_EACH_SITE: f64 = 256e6;
 const MODES: [(&str, &str); 2] =
     [("sampled", "mishim profile"), ("exact", "mishim profile --exact")];
 
-fn cost(workshop: &Workshop) -> Result<Findings> {
-    let jq = jq::Stock::find(workshop)?;
-    let query = jq.query(workshop, 50)?;
-    builds::program(workshop, "stopwatch", include_str!("../programs/stopwatch.c"), "-O2")?;
+fn cost(work: &WorkDir) -> Result<Measurements> {
+    let jq = jq::Stock::find(work)?;
+    let query = jq.query(work, 50)?;
+    builds::program(work, "stopwatch", include_str!("../inputs/programs/stopwatch.c"), "-O2")?;
     let commands = [
         ("mishim run", "mishim run --"),
         ("sampled", "mishim profile -o jq.profile --"),
@@ -61,42 +61,43 @@ fn cost(workshop: &Workshop) -> Result<Findings> {
     let whole = Compare::new("profiler", 16)
         .warming(jq::HEAP_MIB)
         .outputs_differ()
-        .run_each(workshop, &whole)?;
+        .run_each(work, &whole)?;
     let inside = [commands[0], commands[1]];
     let inside = inside.map(|(name, start)| (name, format!("{start} ./stopwatch {query}")));
     let inside = Compare::new("profiler, jq's own time", 40)
         .warming(jq::HEAP_MIB)
         .measure(Measure::Stopwatch)
-        .run_each(workshop, &inside)?;
-    let heaptrack = machine::version(workshop, "heaptrack")?;
-    Ok(Findings::of([jq.software, heaptrack], [whole, inside]))
+        .run_each(work, &inside)?;
+    let heaptrack = machine::version(work, "heaptrack")?;
+    Ok(Measurements::of([jq.software, heaptrack], [whole, inside]))
 }
 
-fn accuracy(workshop: &Workshop) -> Result<Findings> {
-    let source = include_str!("../../shim-tests/programs/equal_sites.c");
-    builds::program(workshop, "equal_sites", source, "-O1 -g -fomit-frame-pointer")?;
-    let mut findings = Findings::default();
+fn accuracy(work: &WorkDir) -> Result<Measurements> {
+    let source = include_str!("../../shim-tests/support/programs/equal_sites.c");
+    builds::program(work, "equal_sites", source, "-O1 -g -fomit-frame-pointer")?;
+    let mut measurements = Measurements::default();
     for (mode, flag, runs) in [("sampled", "--sample-bytes 64KiB", 5), ("exact", "--exact", 1)] {
         let (mut worst_error, mut wrongly_live) = (0f64, 0);
         for _ in 0..runs {
-            workshop.run(&format!("mishim profile {flag} -o sites.profile -- ./equal_sites"))?;
-            let (allocated, live) = (by_site(workshop, "allocated")?, by_site(workshop, "live")?);
+            work.run(&format!("mishim profile {flag} -o sites.profile -- ./equal_sites"))?;
+            let (allocated, live) = (by_site(work, "allocated")?, by_site(work, "live")?);
             let errors = allocated.values().map(|bytes| (bytes / BYTES_OF_EACH_SITE - 1.0).abs());
             worst_error = errors.fold(worst_error, f64::max);
             let wrong =
                 live.iter().filter(|(site, bytes)| (**site == "kept_64") != (**bytes > 0.0));
             wrongly_live = wrongly_live.max(wrong.count());
         }
-        findings.note(format!("{mode}: worst error of a site, %"), 100.0 * worst_error);
-        findings.note(format!("{mode}: sites wrongly live or not at the end"), wrongly_live as f64);
+        measurements.note(format!("{mode}: worst error of a site, %"), 100.0 * worst_error);
+        measurements
+            .note(format!("{mode}: sites wrongly live or not at the end"), wrongly_live as f64);
     }
-    Ok(findings)
+    Ok(measurements)
 }
 
 /// The bytes that the last profile credits to each of [`SITES`].
-fn by_site(workshop: &Workshop, metric: &str) -> Result<BTreeMap<&'static str, f64>> {
+fn by_site(work: &WorkDir, metric: &str) -> Result<BTreeMap<&'static str, f64>> {
     let folded =
-        workshop.run(&format!("mishim report sites.profile --format folded --metric {metric}"))?;
+        work.run(&format!("mishim report sites.profile --format folded --metric {metric}"))?;
     let mut sites = BTreeMap::from(SITES.map(|site| (site, 0.0)));
     for line in folded.lines() {
         let (stack, bytes) = line.rsplit_once(' ').context("a folded line has no number")?;
@@ -107,22 +108,22 @@ fn by_site(workshop: &Workshop, metric: &str) -> Result<BTreeMap<&'static str, f
     Ok(sites)
 }
 
-fn length(workshop: &Workshop) -> Result<Findings> {
-    let jq = jq::Stock::find(workshop)?;
-    let once = jq.query(workshop, 50)?;
-    let ten_times = once.clone() + &format!(" {}", inputs::parcels(workshop, 50)?).repeat(9);
-    let mut findings = Findings::of([jq.software], []);
+fn length(work: &WorkDir) -> Result<Measurements> {
+    let jq = jq::Stock::find(work)?;
+    let once = jq.query(work, 50)?;
+    let ten_times = once.clone() + &format!(" {}", inputs::parcels(work, 50)?).repeat(9);
+    let mut measurements = Measurements::of([jq.software], []);
     for (mode, profile) in MODES {
         let commands = [
             ("once", format!("{profile} -o once.profile -- {once}")),
             ("ten times", format!("{profile} -o ten.profile -- {ten_times}")),
         ];
         let compare = Compare::once(&format!("profiler length, {mode}")).outputs_differ();
-        findings.comparisons.push(compare.run_each(workshop, &commands)?);
+        measurements.comparisons.push(compare.run_each(work, &commands)?);
         for (length, file) in [("once", "once.profile"), ("ten times", "ten.profile")] {
-            let bytes = fs::metadata(workshop.path(file))?.len();
-            findings.note(format!("{mode}, {length}: file size, bytes"), bytes as f64);
+            let bytes = fs::metadata(work.path(file))?.len();
+            measurements.note(format!("{mode}, {length}: file size, bytes"), bytes as f64);
         }
     }
-    Ok(findings)
+    Ok(measurements)
 }

@@ -3,13 +3,15 @@
 use anyhow::Result;
 
 use super::{CC, Job};
-use crate::compare::Compare;
-use crate::contenders::{self, BARE_PRELOAD, BOOST, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC};
+use crate::harness::candidates::{
+    self, BARE_PRELOAD, BOOST, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC,
+};
+use crate::harness::compare::Compare;
+use crate::harness::machine;
+use crate::harness::record::Measurements;
+use crate::harness::work_dir::{Tool, WorkDir};
 use crate::inputs::crates::{self, Crate};
 use crate::inputs::{self, builds};
-use crate::machine;
-use crate::record::Findings;
-use crate::workshop::{Tool, Workshop};
 
 const ROUNDS: u32 = 30;
 
@@ -18,10 +20,10 @@ pub const SQLITE: Job = Job {
     about: "sqlite3 loads 80,000 orders into memory, indexes them and runs three reports.",
     on_request: false,
     tools: &[CC, Tool { program: "sqlite3", package: "sqlite3" }],
-    measure: |workshop| {
-        workshop.write("orders.sql", include_str!("../programs/orders.sql"))?;
+    measure: |work| {
+        work.write("orders.sql", include_str!("../inputs/programs/orders.sql"))?;
         let command = "sqlite3 -bail :memory: '.read orders.sql'";
-        against_everyone(workshop, "sqlite3", command)
+        against_all(work, "sqlite3", command)
     },
 };
 
@@ -30,7 +32,7 @@ pub const LUA: Job = Job {
     about: "Lua indexes every word of a 3 MB file by line and column.",
     on_request: false,
     tools: &[CC, super::LUA],
-    measure: |workshop| against_everyone(workshop, "lua", &lua_command(workshop)?),
+    measure: |work| against_all(work, "lua", &lua_command(work)?),
 };
 
 pub const XMLLINT: Job = Job {
@@ -38,10 +40,10 @@ pub const XMLLINT: Job = Job {
     about: "xmllint parses a catalogue of 12 MB and answers an XPath query.",
     on_request: false,
     tools: &[CC, Tool { program: "xmllint", package: "libxml2-utils" }],
-    measure: |workshop| {
-        inputs::catalog(workshop)?;
+    measure: |work| {
+        inputs::catalog(work)?;
         let command = "xmllint --xpath 'count(//book[price < 20])' catalog.xml";
-        against_everyone(workshop, "xmllint", command)
+        against_all(work, "xmllint", command)
     },
 };
 
@@ -51,10 +53,10 @@ pub const PYTHON: Job = Job {
         It keeps its own allocator for blocks of up to 512 bytes.",
     on_request: false,
     tools: &[CC, Tool { program: "python3", package: "python3" }],
-    measure: |workshop| {
-        workshop.write("cities.py", include_str!("../programs/cities.py"))?;
-        let command = format!("python3 cities.py {}", inputs::parcels(workshop, 10)?);
-        against_everyone(workshop, "python", &command)
+    measure: |work| {
+        work.write("cities.py", include_str!("../inputs/programs/cities.py"))?;
+        let command = format!("python3 cities.py {}", inputs::parcels(work, 10)?);
+        against_all(work, "python", &command)
     },
 };
 
@@ -63,10 +65,10 @@ pub const CLANG: Job = Job {
     about: "clang compiles one file of jq's source with `-O2`.",
     on_request: false,
     tools: &[CC, super::CLANG],
-    measure: |workshop| {
-        crates::unpack(workshop, crates::JQ)?;
+    measure: |work| {
+        crates::unpack(work, crates::JQ)?;
         let command = format!("clang -w -O2 -S {}/jv_parse.c -o -", builds::JQ_SOURCES);
-        against_everyone(workshop, "clang", &command)
+        against_all(work, "clang", &command)
     },
 };
 
@@ -77,7 +79,7 @@ pub const CARGO_CHECK: Job = Job {
         The other packaged rivals are left out.",
     on_request: false,
     tools: &[CC],
-    measure: |workshop| cargo(workshop, "cargo check", "check", crates::SEMVER, 60),
+    measure: |work| cargo(work, "cargo check", "check", crates::SEMVER, 60),
 };
 
 pub const CARGO_BUILD: Job = Job {
@@ -85,7 +87,7 @@ pub const CARGO_BUILD: Job = Job {
     about: "`cargo build` of the same crate from clean.",
     on_request: false,
     tools: &[CC],
-    measure: |workshop| cargo(workshop, "cargo build", "build", crates::SEMVER, ROUNDS),
+    measure: |work| cargo(work, "cargo build", "build", crates::SEMVER, ROUNDS),
 };
 
 pub const LARGER_CARGO_CHECK: Job = Job {
@@ -93,7 +95,7 @@ pub const LARGER_CARGO_CHECK: Job = Job {
     about: "`cargo check` of regex-syntax 0.8.12, where starting rustc counts for less.",
     on_request: true,
     tools: &[CC],
-    measure: |workshop| cargo(workshop, "cargo check, larger", "check", crates::REGEX_SYNTAX, 60),
+    measure: |work| cargo(work, "cargo check, larger", "check", crates::REGEX_SYNTAX, 60),
 };
 
 pub const LS: Job = Job {
@@ -105,52 +107,52 @@ pub const LS: Job = Job {
     measure: ls,
 };
 
-pub fn lua_command(workshop: &Workshop) -> Result<String> {
-    workshop.write("words.lua", include_str!("../programs/words.lua"))?;
-    Ok(format!("lua5.4 words.lua {}", inputs::parcels(workshop, 3)?))
+pub fn lua_command(work: &WorkDir) -> Result<String> {
+    work.write("words.lua", include_str!("../inputs/programs/words.lua"))?;
+    Ok(format!("lua5.4 words.lua {}", inputs::parcels(work, 3)?))
 }
 
-fn against_everyone(workshop: &Workshop, name: &str, command: &str) -> Result<Findings> {
+fn against_all(work: &WorkDir, name: &str, command: &str) -> Result<Measurements> {
     let program = command.split(' ').next().unwrap_or_default();
-    let software = machine::version(workshop, program)?;
+    let software = machine::version(work, program)?;
     let comparison = Compare::new(name, ROUNDS)
         .warming(256)
-        .contenders(contenders::everyone(workshop)?)
-        .run(workshop, command)?;
-    Ok(Findings::of([software], [comparison]))
+        .candidates(candidates::all(work)?)
+        .run(work, command)?;
+    Ok(Measurements::of([software], [comparison]))
 }
 
 fn cargo(
-    workshop: &Workshop,
+    work: &WorkDir,
     name: &str,
     action: &str,
     source: Crate,
     rounds: u32,
-) -> Result<Findings> {
-    crates::unpack_alone(workshop, source)?;
+) -> Result<Measurements> {
+    crates::unpack_alone(work, source)?;
     // The variable keeps `cargo clean` away from a target folder that the user shares.
-    let mut workshop = workshop.clone();
-    workshop.variables.push(("CARGO_TARGET_DIR", workshop.path(source.name).join("target")));
+    let mut work = work.clone();
+    work.variables.push(("CARGO_TARGET_DIR", work.path(source.name).join("target")));
     let crate_only = format!("--quiet --offline --manifest-path {}/Cargo.toml", source.name);
-    let mut contenders = contenders::everyone(&workshop)?;
-    let kept = [GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST].map(|contender| contender.name);
-    contenders.retain(|contender| kept.contains(&contender.name));
+    let mut candidates = candidates::all(&work)?;
+    let kept = [GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST].map(|candidate| candidate.name);
+    candidates.retain(|candidate| kept.contains(&candidate.name));
     let comparison = Compare::new(name, rounds)
         .warming(256)
         .own_allocator()
         .preparing(format!("cargo clean {crate_only}"))
-        .contenders(contenders)
-        .run(&workshop, &format!("cargo {action} {crate_only}"))?;
-    Ok(Findings::of([machine::version(&workshop, "cargo")?], [comparison]))
+        .candidates(candidates)
+        .run(&work, &format!("cargo {action} {crate_only}"))?;
+    Ok(Measurements::of([machine::version(&work, "cargo")?], [comparison]))
 }
 
-fn ls(workshop: &Workshop) -> Result<Findings> {
-    builds::plain_mimalloc(workshop)?;
-    workshop.run("mishim lib --install lib")?;
+fn ls(work: &WorkDir) -> Result<Measurements> {
+    builds::plain_mimalloc(work)?;
+    work.run("mishim lib --install lib")?;
     let comparison = Compare::new("ls", 500)
-        .contenders([GLIBC, PLAIN_MIMALLOC, BARE_PRELOAD])
-        .run(workshop, "ls /")?;
+        .candidates([GLIBC, PLAIN_MIMALLOC, BARE_PRELOAD])
+        .run(work, "ls /")?;
     let launches = [("directly", "ls /".into()), ("mishim run", "mishim run -- ls /".into())];
-    let launches = Compare::new("ls, through the runner", 500).run_each(workshop, &launches)?;
-    Ok(Findings::of([machine::version(workshop, "ls")?], [comparison, launches]))
+    let launches = Compare::new("ls, through the runner", 500).run_each(work, &launches)?;
+    Ok(Measurements::of([machine::version(work, "ls")?], [comparison, launches]))
 }

@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::{CC, Job, LUA, jq, loops, programs};
-use crate::compare::Compare;
-use crate::contenders::Contender;
-use crate::machine;
-use crate::record::Findings;
-use crate::workshop::Workshop;
+use crate::harness::candidates::Candidate;
+use crate::harness::compare::Compare;
+use crate::harness::machine;
+use crate::harness::record::Measurements;
+use crate::harness::work_dir::WorkDir;
 
 const LABEL: &str = "Linux model of zone dispatch; not a macOS measurement";
 
@@ -20,28 +20,28 @@ pub const ROUTES: Job = Job {
     measure: routes,
 };
 
-const CONTENDERS: [Contender; 4] = [
-    Contender { name: "checked", allocator: "mishim:zone-model=checked" },
-    Contender { name: "zone-first", allocator: "mishim:zone-model=zone-first" },
-    Contender { name: "zone-late", allocator: "mishim:zone-model=zone-late" },
-    Contender { name: "off", allocator: "mishim" },
+const CANDIDATES: [Candidate; 4] = [
+    Candidate { name: "checked", allocator: "mishim:zone-model=checked" },
+    Candidate { name: "zone-first", allocator: "mishim:zone-model=zone-first" },
+    Candidate { name: "zone-late", allocator: "mishim:zone-model=zone-late" },
+    Candidate { name: "off", allocator: "mishim" },
 ];
 
-fn routes(workshop: &Workshop) -> Result<Findings> {
-    loops::build(workshop)?;
-    let jq = jq::Stock::find(workshop)?;
+fn routes(work: &WorkDir) -> Result<Measurements> {
+    loops::build(work)?;
+    let jq = jq::Stock::find(work)?;
     let workloads = [
         ("loop", "./loops single 20".into()),
         ("loop in four threads", "./loops threads 16".into()),
-        ("jq", jq.query(workshop, 10)?),
-        ("lua", programs::lua_command(workshop)?),
+        ("jq", jq.query(work, 10)?),
+        ("lua", programs::lua_command(work)?),
     ];
     let measure = |(name, command): &(&str, String)| {
         Compare::new(&format!("{name} ({LABEL})"), 10)
             .warming(128)
-            .contenders(CONTENDERS)
-            .run(workshop, command)
+            .candidates(CANDIDATES)
+            .run(work, command)
     };
     let comparisons = workloads.iter().map(measure).collect::<Result<Vec<_>>>()?;
-    Ok(Findings::of([jq.software, machine::version(workshop, "lua5.4")?], comparisons))
+    Ok(Measurements::of([jq.software, machine::version(work, "lua5.4")?], comparisons))
 }

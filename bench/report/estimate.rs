@@ -38,7 +38,7 @@ impl Estimate {
 }
 
 impl Bound {
-    fn allows(self, value: f64) -> bool {
+    pub fn allows(self, value: f64) -> bool {
         match self {
             Self::AtLeast(least) => value >= least,
             Self::AtMost(most) => value <= most,

@@ -1,5 +1,6 @@
 //! Turning records into verdicts, tables and a plot.
 
+pub mod compatibility;
 mod estimate;
 mod page;
 mod plot;
@@ -11,12 +12,12 @@ mod tables;
 mod targets;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::record::Record;
-use crate::workshop::write_whole;
+use crate::harness::record::Record;
+use crate::harness::work_dir::write_whole;
 use results::Gap;
 pub use results::Results;
 
@@ -31,25 +32,32 @@ pub fn targets_as_text(results: &Results, with_unmeasured: bool) -> String {
     text
 }
 
-/// Rewrites the docs from `saved`. A job that has no saved result keeps its published one.
+/// Rewrites bench/results/ and the manual's summary. A job with no saved result keeps its
+/// published one.
 pub fn publish(saved: Results) -> Result<()> {
-    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
-    let [page, data, plot] =
-        ["md", "jsonl", "svg"].map(|end| docs.join(format!("benchmarks.{end}")));
+    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference/benchmarks.md");
+    let data = published("benchmarks.jsonl");
     let mut records = saved.records;
     records.retain(|record| record.job != "demo");
     records.extend(Record::read_all(&data)?);
     let results = Results::new(records);
     let old =
-        fs::read_to_string(&page).with_context(|| format!("cannot read {}", page.display()))?;
+        fs::read_to_string(&manual).with_context(|| format!("cannot read {}", manual.display()))?;
     let files = [
-        (page, page::updated(&old, &results)?),
+        (manual, page::with_summary(&old, &results)?),
+        (published("benchmarks.md"), page::in_full(&results)),
         (data, results.records.iter().map(Record::line).collect::<Result<_>>()?),
-        (plot, plot::speed_ups(&results)),
+        (published("benchmarks.svg"), plot::speed_ups(&results)),
     ];
-    for (path, content) in files {
-        write_whole(&path, content.as_bytes())?;
-        println!("Wrote {}", path.display());
-    }
+    files.iter().try_for_each(|(path, content)| write(path, content))
+}
+
+fn published(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("bench/results").join(name)
+}
+
+fn write(path: &Path, content: &str) -> Result<()> {
+    write_whole(path, content.as_bytes())?;
+    println!("Wrote {}", path.display());
     Ok(())
 }

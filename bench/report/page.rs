@@ -1,4 +1,4 @@
-//! The generated part of docs/benchmarks.md.
+//! The generated pages: every table, and the summary in the manual.
 
 use std::collections::BTreeMap;
 
@@ -6,14 +6,36 @@ use anyhow::{Context, Result};
 
 use super::results::Results;
 use super::{tables, targets};
+use crate::harness::record::Record;
 use crate::jobs::{self, Job};
-use crate::record::Record;
 
-const MARKER: &str = "<!-- `cargo bench -- --publish` writes everything below this line. -->";
+const BEGIN: &str = "<!-- `cargo bench -- --publish` writes from here... -->";
+const END: &str = "<!-- ...to here. -->";
 
-pub fn updated(old: &str, results: &Results) -> Result<String> {
-    let (prose, _) = old.split_once(MARKER).with_context(|| format!("the page lacks {MARKER}"))?;
-    let mut blocks = vec![format!("{prose}{MARKER}"), "## Machine".into(), machines(results)];
+/// The manual's page, with one table and the losses between its markers.
+pub fn with_summary(page: &str, results: &Results) -> Result<String> {
+    let (before, rest) = page.split_once(BEGIN).with_context(|| format!("no {BEGIN}"))?;
+    let (_, after) = rest.split_once(END).with_context(|| format!("no {END}"))?;
+    let groups = targets::groups(results);
+    let summary = joined(&[
+        machines(results),
+        tables::overview(results).markdown(),
+        "### Missed targets".into(),
+        tables::missed_targets(&groups).markdown(),
+        "### Slower than glibc".into(),
+        tables::slower_than_glibc(results).markdown(),
+    ]);
+    Ok(format!("{before}{BEGIN}\n\n{summary}\n{END}{after}"))
+}
+
+pub fn in_full(results: &Results) -> String {
+    let mut blocks = vec![
+        "# Benchmark results".into(),
+        "`cargo bench -- --publish` writes this page from [the raw data](benchmarks.jsonl). \
+         [The manual](../../docs/reference/benchmarks.md) has the method."
+            .into(),
+        machines(results),
+    ];
     blocks.push("## Real programs".into());
     blocks.push("![Speed against glibc for each real program](benchmarks.svg)".into());
     blocks.push(tables::overview(results).markdown());
@@ -25,7 +47,11 @@ pub fn updated(old: &str, results: &Results) -> Result<String> {
     for job in jobs::ALL {
         blocks.extend(section(job, results.records.iter().find(|record| record.job == job.name)));
     }
-    Ok(blocks.iter().map(|block| block.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n")
+    joined(&blocks)
+}
+
+fn joined(blocks: &[String]) -> String {
+    blocks.iter().map(|block| block.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
 /// One line, unless jobs were run on different days or machines.
@@ -46,19 +72,19 @@ fn machines(results: &Results) -> String {
 fn section(job: &Job, record: Option<&Record>) -> Vec<String> {
     let when = if job.on_request { " (on request)" } else { "" };
     let mut blocks = vec![format!("### {}{when}", job.name), job.about.into()];
-    let Some(Record { findings, .. }) = record else { return blocks };
-    if !findings.software.is_empty() {
-        blocks[1] += &format!(" Measured with {}.", findings.software.join(" and "));
+    let Some(Record { measurements, .. }) = record else { return blocks };
+    if !measurements.software.is_empty() {
+        blocks[1] += &format!(" Measured with {}.", measurements.software.join(" and "));
     }
-    for comparison in &findings.comparisons {
-        if findings.comparisons.len() > 1 {
+    for comparison in &measurements.comparisons {
+        if measurements.comparisons.len() > 1 {
             blocks.push(format!("**{}**", comparison.name));
         }
         blocks.push(format!("```sh\n{}\n```", comparison.command));
         blocks.push(tables::comparison(comparison).markdown());
     }
-    if !findings.figures.is_empty() {
-        blocks.push(tables::figures(findings.figures.iter()).markdown());
+    if !measurements.figures.is_empty() {
+        blocks.push(tables::figures(measurements.figures.iter()).markdown());
     }
     blocks
 }

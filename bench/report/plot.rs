@@ -2,8 +2,8 @@
 
 use super::estimate::Estimate;
 use super::results::Results;
-use crate::contenders::{BOOST, GLIBC, MISHIM};
-use crate::record::Comparison;
+use crate::harness::candidates::{BOOST, GLIBC, MISHIM};
+use crate::harness::record::Comparison;
 
 const WIDTH: f64 = 780.0;
 const LEFT: f64 = 150.0;

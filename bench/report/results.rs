@@ -2,9 +2,9 @@
 
 use super::estimate::Estimate;
 use super::statistics::{Ratio, median};
-use crate::contenders::{self, GLIBC};
+use crate::harness::candidates::{self, GLIBC};
+use crate::harness::record::{Comparison, Measure, Measured, Record};
 use crate::jobs;
-use crate::record::{Candidate, Comparison, Measure, Record};
 
 /// The comparisons that count as real programs, each with the same weight.
 pub const REAL_PROGRAMS: [&str; 12] = [
@@ -45,13 +45,16 @@ impl Results {
         Self { records: jobs::ALL.iter().filter_map(take).collect() }
     }
 
+    pub fn comparisons(&self) -> impl Iterator<Item = &Comparison> {
+        self.records.iter().flat_map(|record| &record.measurements.comparisons)
+    }
+
     pub fn comparison(&self, name: &str) -> Result<&Comparison, Gap> {
-        let mut all = self.records.iter().flat_map(|record| &record.findings.comparisons);
-        all.find(|comparison| comparison.name == name).ok_or(Gap::NotRun)
+        self.comparisons().find(|comparison| comparison.name == name).ok_or(Gap::NotRun)
     }
 
     pub fn figure(&self, name: &str) -> Result<f64, Gap> {
-        let found = self.records.iter().find_map(|record| record.findings.figures.get(name));
+        let found = self.records.iter().find_map(|record| record.measurements.figures.get(name));
         found.copied().ok_or(Gap::NotRun)
     }
 
@@ -62,40 +65,40 @@ impl Results {
 
 impl Comparison {
     /// A candidate whose figures can be trusted.
-    fn sound(&self, name: &str) -> Result<&Candidate, Gap> {
+    fn valid(&self, name: &str) -> Result<&Measured, Gap> {
         let candidate = self.candidates.iter().find(|candidate| candidate.name == name);
         match candidate.ok_or(Gap::NotRun)? {
-            Candidate { flaw: Some(flaw), .. } => Err(Gap::Flawed(format!("{name}: {flaw}"))),
+            Measured { flaw: Some(flaw), .. } => Err(Gap::Flawed(format!("{name}: {flaw}"))),
             candidate => Ok(candidate),
         }
     }
 
     /// How many times as fast `name` is as `other`.
     pub fn speed(&self, name: &str, other: &str) -> Figure {
-        let (ours, theirs) = (&self.sound(name)?.values, &self.sound(other)?.values);
+        let (ours, theirs) = (&self.valid(name)?.values, &self.valid(other)?.values);
         let is_rate = self.measure == Measure::Transactions;
         if is_rate { ratio(ours, theirs) } else { ratio(theirs, ours) }
     }
 
     /// How many times the peak memory of `other` is that of `name`.
     pub fn memory(&self, name: &str, other: &str) -> Figure {
-        ratio(&self.sound(name)?.memory(), &self.sound(other)?.memory())
+        ratio(&self.valid(name)?.memory(), &self.valid(other)?.memory())
     }
 
     pub fn extra_kib(&self, name: &str, other: &str) -> Figure {
-        let usual = median(&self.sound(other)?.memory()).ok_or(Gap::NotRun)?;
+        let usual = median(&self.valid(other)?.memory()).ok_or(Gap::NotRun)?;
         Ok(self.memory(name, other)?.map(|ratio| (ratio - 1.0) * usual))
     }
 
     pub fn tree_kib(&self, name: &str) -> Result<f64, Gap> {
-        Ok(self.sound(name)?.tree_kib.ok_or(Gap::NotRun)? as f64)
+        Ok(self.valid(name)?.tree_kib.ok_or(Gap::NotRun)? as f64)
     }
 
     /// The largest value that mishim gave, with any of its settings.
     pub fn our_largest(&self) -> Figure {
         let mut largest = f64::MIN;
-        for candidate in self.candidates.iter().filter(|it| !contenders::is_rival(&it.name)) {
-            largest = self.sound(&candidate.name)?.values.iter().copied().fold(largest, f64::max);
+        for candidate in self.candidates.iter().filter(|it| !candidates::is_rival(&it.name)) {
+            largest = self.valid(&candidate.name)?.values.iter().copied().fold(largest, f64::max);
         }
         Ok(Estimate::exact(largest))
     }
@@ -104,12 +107,12 @@ impl Comparison {
     pub fn best_rival(&self) -> &str {
         let names = self.candidates.iter().map(|candidate| candidate.name.as_str());
         let speed = |name| Some((name, self.speed(name, GLIBC.name).ok()?.value));
-        let rivals = names.filter(|name| contenders::is_rival(name)).filter_map(speed);
+        let rivals = names.filter(|name| candidates::is_rival(name)).filter_map(speed);
         rivals.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(GLIBC.name, |(name, _)| name)
     }
 }
 
-impl Candidate {
+impl Measured {
     pub fn memory(&self) -> Vec<f64> {
         self.memory_kib.iter().map(|&kib| kib as f64).collect()
     }

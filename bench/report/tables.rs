@@ -6,8 +6,8 @@ use super::estimate::{Bound, Estimate};
 use super::results::{Figure, Gap, Results};
 use super::statistics::median;
 use super::targets::{TIMES, Target};
-use crate::contenders::{BOOST, GLIBC, MISHIM, PLAIN_MIMALLOC};
-use crate::record::{Candidate, Comparison, Measure};
+use crate::harness::candidates::{BARE_PRELOAD, BOOST, GLIBC, MISHIM, PLAIN_MIMALLOC};
+use crate::harness::record::{Comparison, Measure, Measured};
 
 /// The first row is the heading.
 pub struct Table(Vec<Vec<String>>);
@@ -51,6 +51,30 @@ pub fn targets<'a>(targets: impl IntoIterator<Item = &'a Target>) -> Table {
     Table::new(&["Measure", "Target", "Measured", "Verdict"], targets.into_iter().map(row))
 }
 
+pub fn missed_targets(groups: &[(&str, Vec<Target>)]) -> Table {
+    let is_missed =
+        |target: &&Target| target.figure.as_ref().is_ok_and(|it| !target.bound.allows(it.value));
+    let rows = groups.iter().flat_map(|(title, group)| {
+        let Table(rows) = targets(group.iter().filter(is_missed));
+        rows.into_iter().skip(1).map(|row| [vec![title.to_string()], row].concat())
+    });
+    Table::new(&["Of", "Measure", "Target", "Measured", "Verdict"], rows)
+}
+
+/// Every timed comparison in which mishim's estimate is below glibc's, whatever its interval.
+pub fn slower_than_glibc(results: &Results) -> Table {
+    let row = |run: &Comparison| {
+        let ours =
+            [MISHIM, BOOST, BARE_PRELOAD].map(|it| (it.name, run.speed(it.name, GLIBC.name)));
+        let slower = ours.iter().filter(|(_, speed)| speed.as_ref().is_ok_and(|it| it.value < 1.0));
+        let cells: Vec<_> =
+            slower.map(|(name, speed)| format!("`{name}` {}", shown(speed, TIMES))).collect();
+        (!cells.is_empty()).then(|| vec![run.name.clone(), cells.join("; ")])
+    };
+    let timed = results.comparisons().filter(|run| run.measure != Measure::Growth);
+    Table::new(&["Workload", "Speed against glibc"], timed.filter_map(row))
+}
+
 pub fn overview(results: &Results) -> Table {
     let row = |run: &Comparison| {
         let rival = run.best_rival();
@@ -80,7 +104,7 @@ pub fn comparison(run: &Comparison) -> Table {
         Measure::Transactions => ("Transactions a second", |rate| format!("{rate:.1}")),
         Measure::Growth => ("Growth", |growth| format!("{growth:.3}x")),
     };
-    let row = |candidate: &Candidate| {
+    let row = |candidate: &Measured| {
         let reference = &run.candidates[0].name;
         let speed = match &candidate.flaw {
             Some(flaw) => flaw.clone(),

@@ -3,8 +3,10 @@
 use super::estimate::Bound::{self, AtLeast, AtMost};
 use super::estimate::Estimate;
 use super::results::{Figure, Gap, REAL_PROGRAMS, Results};
-use crate::contenders::{BARE_PRELOAD, BOOST, COUNTERS, GLIBC, MISHIM, PG_JSON, PLAIN_MIMALLOC};
-use crate::record::Comparison;
+use crate::harness::candidates::{
+    BARE_PRELOAD, BOOST, COUNTERS, GLIBC, MISHIM, PG_JSON, PLAIN_MIMALLOC,
+};
+use crate::harness::record::Comparison;
 
 pub struct Target {
     pub measure: String,
@@ -63,7 +65,7 @@ fn shim(results: &Results) -> Vec<Target> {
         speed("jq: speed against mimalloc 3.7.3", 0.98, "jq", mishim, mimalloc),
         times("jq: memory against mimalloc 3.7.3", AtMost(1.03), jq_memory),
         speed("loop: speed against mimalloc 3.7.3", 0.85, "loop", mishim, mimalloc),
-        speed("the same, our further aim", 0.95, "loop", mishim, mimalloc),
+        speed("loop: speed against mimalloc 3.7.3, further aim", 0.95, "loop", mishim, mimalloc),
         speed("loop with counters: speed against glibc", 1.0, "loop", COUNTERS.name, glibc),
         times("ls: time against glibc", AtMost(1.12), ls_time),
         Target { unit: " KiB", ..times("ls: extra memory", AtMost(512.0), ls_memory) },
@@ -85,11 +87,11 @@ fn boosts(results: &Results) -> Vec<Target> {
         speed("jq: speed against the rebuilt jq", 1.0, "jq, rebuilt", "rebuilt jq"),
         speed("jq on one core: speed against mimalloc 3.7.3", 1.05, "jq, one core", mimalloc),
         times("real programs: speed against the best rival, mean", AtLeast(1.05), mean_lead),
-        worst_program("the same, at its worst", AtLeast(0.97), leads()),
+        worst_program("real programs: speed against the best rival, worst", AtLeast(0.97), leads()),
         speed("cargo check: speed against stock", 1.03, "cargo check", GLIBC.name),
-        speed("the same, our further aim", 1.08, "cargo check", GLIBC.name),
+        speed("cargo check: speed against stock, further aim", 1.08, "cargo check", GLIBC.name),
         times("jq: memory against mimalloc 3.7.3", AtMost(1.05), jq_memory),
-        worst_program("real programs: the same, at its worst", AtMost(1.05), memory),
+        worst_program("real programs: memory against mimalloc 3.7.3, worst", AtMost(1.05), memory),
     ]
 }
 
@@ -131,7 +133,7 @@ fn profiler(results: &Results) -> Vec<Target> {
         times("sampled: jq's own time against mishim run", AtMost(1.03), running),
         times("sampled: time with the report", AtMost(1.10), whole),
         times("exact: speed against heaptrack", AtLeast(1.5), exact()),
-        times("the same, our further aim", AtLeast(2.0), exact()),
+        times("exact: speed against heaptrack, further aim", AtLeast(2.0), exact()),
     ];
     targets.extend(accuracy_and_length(results, "sampled", 7.0));
     targets.extend(accuracy_and_length(results, "exact", 0.0));

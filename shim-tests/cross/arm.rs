@@ -1,18 +1,14 @@
 //! The aarch64 Linux build, run under qemu-user with each page size.
 
-#[allow(dead_code, reason = "the native tests use the rest")]
-#[path = "../compat/harness/mod.rs"]
-mod harness;
-
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use harness::{Case, allocator_of, case_names, passed};
 use serde_json::Value;
 
 use crate::runner_for;
+use crate::support::cases::{Case, allocator_of, case_names, passed};
 use crate::support::{Outcome, Run, command, program, read_json, scratch, window_near};
 
 // The cases whose names start with these. Most others need what qemu-user does not emulate: seccomp,
@@ -95,7 +91,7 @@ impl Machine {
     }
 
     fn passes(self, families: &[&str]) {
-        let (window, all) = (self.window(), case_names());
+        let (window, all) = (self.window(), case_names("compat"));
         for family in families {
             assert!(
                 all.iter().any(|name| name.starts_with(family)),
@@ -109,7 +105,7 @@ impl Machine {
 
     /// Runs a case without counters and with them.
     fn failures_of(self, name: &str, window: &str) -> Vec<String> {
-        let case = Case::build(name);
+        let case = Case::build("compat", name);
         let try_with = |stats| {
             let (prefix, folder) = (self.preloading(&["MISHIM_START_AFTER=0", stats]), scratch());
             let outcome =
@@ -173,7 +169,7 @@ macro_rules! on_each_machine {
 on_each_machine!(pages_of_4_kib = 4096, pages_of_16_kib = 16384);
 
 #[test]
-fn boosts_for_x86_say_that_they_stood_aside() {
+fn boosts_for_x86_say_that_they_were_skipped() {
     let (outcome, stats) =
         Machine(4096).run_counted(&["--boost=direct-calls,pg-json"], "known_counts");
     outcome.says("stood aside: it works only on x86-64");

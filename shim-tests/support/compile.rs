@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 
 use super::{Run, command, source};
 
-/// Builds shim-tests/programs/NAME.c.
+/// Builds support/programs/NAME.c.
 pub fn program(name: &str) -> PathBuf {
-    compile(&source(&format!("programs/{name}.c")), &[])
+    compile(&source(&format!("support/programs/{name}.c")), &[])
 }
 
 /// Builds one source file, unless an earlier run did. `flags` come last, so they can override the
 /// usual ones and name libraries. The result has the source's name without its extension.
 pub fn compile(file: &Path, flags: &[&str]) -> PathBuf {
     let mut hasher = DefaultHasher::new();
-    (fs::read(file).unwrap(), headers_beside(file), flags, std::env::var_os("CC"))
-        .hash(&mut hasher);
+    let include = source("support/include");
+    let headers = [headers_in(file.parent().unwrap()), headers_in(&include)];
+    (fs::read(file).unwrap(), headers, flags, std::env::var_os("CC")).hash(&mut hasher);
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{:016x}", hasher.finish()));
     let output = folder.join(file.file_stem().unwrap());
     if output.exists() {
@@ -36,6 +37,8 @@ pub fn compile(file: &Path, flags: &[&str]) -> PathBuf {
         .args(language)
         .args(["-O1", "-Wall", "-fno-builtin", "-D_GNU_SOURCE", "-pthread", "-o"])
         .args([&unfinished, file])
+        .arg("-I")
+        .arg(include)
         .arg("-Wl,--as-needed")
         .args(flags)
         .arg("-ldl")
@@ -45,8 +48,8 @@ pub fn compile(file: &Path, flags: &[&str]) -> PathBuf {
     output
 }
 
-fn headers_beside(file: &Path) -> Vec<Vec<u8>> {
-    let paths = fs::read_dir(file.parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
+fn headers_in(folder: &Path) -> Vec<Vec<u8>> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let headers = paths.filter(|path| path.extension().is_some_and(|extension| extension == "h"));
     let mut contents: Vec<_> = headers.map(|path| fs::read(path).unwrap()).collect();
     contents.sort();

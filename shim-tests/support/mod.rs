@@ -1,10 +1,11 @@
 //! What the tests share: the runner, the library, C programs and scratch folders.
 
+pub mod cases;
 mod compile;
+pub mod install;
 mod outcome;
 pub mod pool;
 pub mod postgres;
-pub mod subject;
 
 use std::ffi::OsStr;
 use std::ops::Range;

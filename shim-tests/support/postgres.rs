@@ -17,19 +17,23 @@ use tempfile::TempDir;
 
 use super::{RUNNER, Run, command, is_root, scratch};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// The programs of Debian's newest version, which it keeps off the search path.
+pub fn programs() -> Option<PathBuf> {
+    let installed = (10..40).rev().map(|major| format!("/usr/lib/postgresql/{major}/bin"));
+    installed.map(PathBuf::from).find(|folder| folder.join("initdb").exists())
+}
 
 /// One of PostgreSQL's programs, from Debian's newest version or else from `PATH`.
 pub fn tool(name: &str) -> PathBuf {
-    let mut installed = (10..40).rev().map(|major| format!("/usr/lib/postgresql/{major}/bin"));
-    let folder = installed.find(|folder| Path::new(folder).join("initdb").exists());
-    Path::new(&folder.unwrap_or_default()).join(name)
+    programs().unwrap_or_default().join(name)
 }
 
 pub struct Cluster {
     folder: TempDir,
     /// The user and group to run as, if not our own.
-    owner: Option<(u32, u32)>,
+    pub owner: Option<(u32, u32)>,
 }
 
 impl Cluster {
@@ -84,16 +88,23 @@ impl Cluster {
         for name in ["XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "PGOPTIONS", "PGHOSTADDR", "PGSERVICE"] {
             command.env_remove(name);
         }
-        command.envs([
-            ("HOME", self.folder()),
-            ("PGHOST", self.folder()),
-            ("PGDATA", &self.data()),
-        ]);
-        command.envs([("PGUSER", "postgres"), ("PGDATABASE", "postgres"), ("PGPORT", "5432")]);
+        command.envs(self.variables());
         if let Some((user, group)) = self.owner {
             command.uid(user).gid(group);
         }
         command
+    }
+
+    /// What points the server and its clients to this cluster.
+    pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
+        vec![
+            ("HOME", self.folder().into()),
+            ("PGHOST", self.folder().into()),
+            ("PGDATA", self.data()),
+            ("PGUSER", "postgres".into()),
+            ("PGDATABASE", "postgres".into()),
+            ("PGPORT", "5432".into()),
+        ]
     }
 
     fn launch(&self, prefix: &[impl AsRef<OsStr>], program: &[OsString]) -> Server<'_> {
@@ -184,7 +195,7 @@ impl Drop for Server<'_> {
 
 /// Polls until `done` holds, and says whether it came to.
 pub fn eventually(mut done: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIME_LIMIT;
     while !done() {
         if Instant::now() > deadline {
             return false;

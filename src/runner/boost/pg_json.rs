@@ -18,7 +18,7 @@ use crate::runner::binary::machine_code::{Binary, Code, Elf, branch_target};
 use crate::runner::inspect;
 use crate::runner::preload::Environment;
 
-/// The major versions that shim-tests/pg_json.rs has been run against.
+/// The major versions that shim-tests/shim/pg_json.rs has been run against.
 const TESTED_VERSIONS: [&str; 1] = ["15"];
 /// Starts what `postgres --version` prints.
 const BANNER: &str = "postgres (PostgreSQL) ";

@@ -1,6 +1,6 @@
 //! Seeded damage to good files. A reader may refuse one, but must not panic or hang.
 
-#[path = "../../../shim-tests/doctor/macho_file.rs"]
+#[path = "../../../shim-tests/commands/doctor/macho_file.rs"]
 mod macho_file;
 
 use std::ops::Range;

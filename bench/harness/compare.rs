@@ -1,0 +1,191 @@
+//! Running `mishim compare`, and keeping what it measured.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::harness::candidates::Candidate;
+use crate::harness::interrupt;
+use crate::harness::record::{Comparison, Measure, Measured, rounded};
+use crate::harness::work_dir::WorkDir;
+use crate::inputs::builds;
+
+const EXPORT: &str = "compare.json";
+
+pub struct Compare {
+    name: String,
+    rounds: u32,
+    measure: Measure,
+    outputs_differ: bool,
+    own_allocator: bool,
+    warmed_mib: Option<usize>,
+    preparation: Option<String>,
+    options: Vec<String>,
+    candidates: Vec<Candidate>,
+}
+
+impl Compare {
+    pub fn new(name: &str, rounds: u32) -> Self {
+        Self {
+            name: name.into(),
+            rounds,
+            measure: Measure::Wall,
+            outputs_differ: false,
+            own_allocator: false,
+            warmed_mib: None,
+            preparation: None,
+            options: Vec::new(),
+            candidates: Vec::new(),
+        }
+    }
+
+    /// For long runs that are about memory and not time. `--rounds` leaves these alone.
+    pub fn once(name: &str) -> Self {
+        Self::new(name, 1)
+    }
+
+    pub fn measure(self, measure: Measure) -> Self {
+        Self { measure, ..self }
+    }
+
+    /// For commands that are not meant to print the same.
+    pub fn outputs_differ(self) -> Self {
+        Self { outputs_differ: true, ..self }
+    }
+
+    /// For a program that no preload reaches, where a candidate's time counts all the same.
+    pub fn own_allocator(self) -> Self {
+        Self { own_allocator: true, ..self }
+    }
+
+    /// Has this much memory touched and released before each run. A virtual machine's host takes
+    /// back huge pages that have been free for a moment, so a run would otherwise be fast or slow
+    /// according to which candidate came before it.
+    pub fn warming(self, mebibytes: usize) -> Self {
+        Self { warmed_mib: Some(mebibytes), ..self }
+    }
+
+    pub fn preparing(self, command: String) -> Self {
+        Self { preparation: Some(command), ..self }
+    }
+
+    pub fn options<const N: usize>(mut self, options: [&str; N]) -> Self {
+        self.options.extend(options.map(String::from));
+        self
+    }
+
+    pub fn candidates(self, candidates: impl Into<Vec<Candidate>>) -> Self {
+        Self { candidates: candidates.into(), ..self }
+    }
+
+    /// Runs one command under each candidate.
+    pub fn run(self, work: &WorkDir, command: &str) -> Result<Comparison> {
+        let names = self.candidates.iter().map(|candidate| candidate.name).collect();
+        let words = [vec!["--".into()], shell_words::split(command)?].concat();
+        self.execute(work, names, words)
+    }
+
+    /// Runs named commands: each under its own candidate, or all on glibc if there are none.
+    pub fn run_each(self, work: &WorkDir, commands: &[(&str, String)]) -> Result<Comparison> {
+        let (names, commands): (Vec<_>, Vec<_>) = commands.iter().cloned().unzip();
+        let mut words = vec!["-N".to_string()];
+        words.extend((!self.candidates.is_empty()).then(|| "--pair".into()));
+        self.execute(work, names, [words, commands].concat())
+    }
+
+    fn arguments(&self, work: &WorkDir) -> Vec<String> {
+        let rounds = work.rounds.filter(|_| self.rounds > 1).unwrap_or(self.rounds).to_string();
+        let warming = self.warmed_mib.map(|mebibytes| format!("./warm {mebibytes}"));
+        let prepare =
+            self.preparation.iter().cloned().chain(warming).collect::<Vec<_>>().join(" && ");
+        let mut words = vec!["compare", "--runs", &rounds];
+        words.extend(["--prepare", &prepare].into_iter().filter(|_| !prepare.is_empty()));
+        words.extend(self.options.iter().map(String::as_str));
+        words.extend(metric(self.measure).into_iter().flat_map(|metric| ["--metric", metric]));
+        words.extend(self.candidates.iter().flat_map(|candidate| ["-a", candidate.allocator]));
+        words.into_iter().map(String::from).collect()
+    }
+
+    fn execute(self, work: &WorkDir, names: Vec<&str>, end: Vec<String>) -> Result<Comparison> {
+        ensure!(!interrupt::happened(), "interrupted");
+        println!("\n-- {} --", self.name);
+        builds::program(work, "warm", include_str!("../inputs/programs/warm.c"), "-O2")?;
+        let start = self.arguments(work);
+        let export = work.path(EXPORT);
+        let _ = fs::remove_file(&export);
+        let mut compare = work.command(work.runner());
+        compare.args(&start).args(names.iter().flat_map(|name| ["-n", name]));
+        let status = compare.args(["--export-json", EXPORT]).args(&end).status()?;
+        // 1 means that some candidate failed, which is a result too.
+        ensure!(matches!(status.code(), Some(0 | 1)), "mishim compare failed ({status})");
+        let json = fs::read(&export).context("mishim compare gave no results")?;
+        let Export { results } = serde_json::from_slice(&json)?;
+        ensure!(results.len() == names.len(), "mishim compare left out a candidate");
+        ensure!(results[0].failure.is_none(), "the reference, {}, failed", names[0]);
+        let keep = |(name, result)| self.candidate(name, result);
+        Ok(Comparison {
+            candidates: names.into_iter().zip(results).map(keep).collect(),
+            command: format!("mishim {}", shell_words::join([start, end].concat())),
+            name: self.name,
+            measure: self.measure,
+        })
+    }
+
+    fn candidate(&self, name: &str, result: Exported) -> Measured {
+        let flaw = if result.failure.is_some() {
+            Some("failed")
+        } else if !result.active && !self.own_allocator {
+            Some("no proof that it was in use")
+        } else if result.output_matches == Some(false) && !self.outputs_differ {
+            Some("changed the output")
+        } else {
+            None
+        };
+        let values = result.metrics.into_values().next().map_or(result.times, |it| it.values);
+        let is_server = self.measure == Measure::Transactions;
+        Measured {
+            name: name.into(),
+            flaw: flaw.map(String::from),
+            values: values.into_iter().map(rounded).collect(),
+            memory_kib: result.memory_usage_byte.iter().map(|bytes| bytes / 1024).collect(),
+            tree_kib: result.tree_memory_byte.filter(|_| !is_server).map(|bytes| bytes / 1024),
+            user: rounded(result.user.unwrap_or_default()),
+            system: rounded(result.system.unwrap_or_default()),
+        }
+    }
+}
+
+fn metric(measure: Measure) -> Option<&'static str> {
+    match measure {
+        Measure::Wall => None,
+        Measure::Stopwatch => Some("seconds:lower=seconds ([0-9.]+)"),
+        Measure::Transactions => Some("tps:higher=tps = ([0-9.]+)"),
+        Measure::Growth => Some("growth:lower=growth ([0-9.]+)"),
+    }
+}
+
+#[derive(Deserialize)]
+struct Export {
+    results: Vec<Exported>,
+}
+
+#[derive(Deserialize)]
+struct Exported {
+    times: Vec<f64>,
+    user: Option<f64>,
+    system: Option<f64>,
+    memory_usage_byte: Vec<u64>,
+    tree_memory_byte: Option<u64>,
+    active: bool,
+    output_matches: Option<bool>,
+    failure: Option<serde_json::Value>,
+    #[serde(default)]
+    metrics: BTreeMap<String, Metric>,
+}
+
+#[derive(Deserialize)]
+struct Metric {
+    values: Vec<f64>,
+}

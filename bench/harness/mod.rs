@@ -1,0 +1,8 @@
+//! What every job needs: a folder to work in, the allocators to compare, and a record of the result.
+
+pub mod candidates;
+pub mod compare;
+pub mod interrupt;
+pub mod machine;
+pub mod record;
+pub mod work_dir;

@@ -1,0 +1,117 @@
+//! What a job measured, as it is saved: one line of JSON.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fs, io};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::harness::machine;
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    format: u32,
+    pub job: String,
+    pub date: String,
+    pub machine: String,
+    #[serde(flatten)]
+    pub measurements: Measurements,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Measurements {
+    pub software: Vec<String>,
+    pub comparisons: Vec<Comparison>,
+    /// What was read off files and not timed.
+    pub figures: BTreeMap<String, f64>,
+}
+
+/// One run of `mishim compare`.
+#[derive(Serialize, Deserialize)]
+pub struct Comparison {
+    pub name: String,
+    pub command: String,
+    pub measure: Measure,
+    /// The first is the reference.
+    pub candidates: Vec<Measured>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Measure {
+    /// Seconds that the whole command took.
+    Wall,
+    /// Seconds that stopwatch.c reported.
+    Stopwatch,
+    /// pgbench's transactions a second.
+    Transactions,
+    /// soak.c's late memory over its early memory.
+    Growth,
+}
+
+/// What was measured of one candidate.
+#[derive(Serialize, Deserialize)]
+pub struct Measured {
+    pub name: String,
+    /// Why its figures prove nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaw: Option<String>,
+    /// The measure in each round.
+    pub values: Vec<f64>,
+    /// The peak in each round, of the largest process or of a whole server.
+    pub memory_kib: Vec<u64>,
+    /// The peak of several processes together, by PSS, in one untimed run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree_kib: Option<u64>,
+    /// Mean seconds of CPU time.
+    pub user: f64,
+    pub system: f64,
+}
+
+impl Record {
+    pub fn new(job: &str, measurements: Measurements) -> Self {
+        let (date, machine) = (machine::today(), machine::description());
+        Self { format: FORMAT, job: job.into(), date, machine, measurements }
+    }
+
+    pub fn line(&self) -> Result<String> {
+        Ok(serde_json::to_string(self)? + "\n")
+    }
+
+    /// The records in a file, or none if there is no such file.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>> {
+        let parse = |line| {
+            let record: Self = serde_json::from_str(line)?;
+            ensure!(record.format == FORMAT, "it has format {}, not {FORMAT}", record.format);
+            Ok(record)
+        };
+        match &fs::read_to_string(path) {
+            Ok(text) => text.lines().map(parse).collect(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(anyhow::anyhow!("{error}")),
+        }
+        .with_context(|| format!("cannot read {}", path.display()))
+    }
+}
+
+impl Measurements {
+    pub fn of(
+        software: impl IntoIterator<Item = String>,
+        comparisons: impl IntoIterator<Item = Comparison>,
+    ) -> Self {
+        let (software, comparisons) = (Vec::from_iter(software), Vec::from_iter(comparisons));
+        Self { software, comparisons, figures: BTreeMap::new() }
+    }
+
+    pub fn note(&mut self, name: String, value: f64) {
+        self.figures.insert(name, rounded(value));
+    }
+}
+
+/// Five significant digits, which is more than any measurement here has.
+pub fn rounded(value: f64) -> f64 {
+    format!("{value:.4e}").parse().unwrap_or(value)
+}

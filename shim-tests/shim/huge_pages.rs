@@ -1,0 +1,179 @@
+//! The five huge-page settings. The tests look at the kernel's record of advice, which does not
+//! depend on whether it had a huge page to spare.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::pool::Pool;
+use crate::support::{Outcome, RUNNER, Run, WINDOW, command, mishim, preloaded, program, scratch};
+
+/// In MiB.
+#[derive(Debug)]
+struct HeapPages {
+    resident: u64,
+    advised: u64,
+    hugetlb: u64,
+    from_mimalloc: bool,
+    switched_off: bool,
+}
+
+impl HeapPages {
+    fn printed_by(outcome: &Outcome) -> Self {
+        let figures: Value = serde_json::from_str(&outcome.stdout).unwrap();
+        let get = |key: &str| figures[key].as_u64().unwrap();
+        Self {
+            resident: get("resident"),
+            advised: get("advised"),
+            hugetlb: get("hugetlb"),
+            from_mimalloc: WINDOW.contains(&(get("address") as _)),
+            switched_off: get("disabled") != 0,
+        }
+    }
+}
+
+fn build(
+    settings: &[&str],
+    shape: &str,
+    block_bytes: usize,
+    total_mib: usize,
+) -> (HeapPages, Outcome) {
+    let sizes = [block_bytes, total_mib].map(|size| size.to_string());
+    let outcome = mishim(["run"])
+        .args(settings)
+        .arg(program("heap_shapes"))
+        .arg(shape)
+        .args(sizes)
+        .succeeds();
+    (HeapPages::printed_by(&outcome), outcome)
+}
+
+#[test]
+fn auto_advises_a_big_dense_heap_of_any_block_size() {
+    for block_bytes in [64, 4000, 40_000, 300_000, 4 << 20] {
+        let (heap, _) = build(&[], "dense", block_bytes, 128);
+        assert!(heap.from_mimalloc && heap.advised >= 96, "{block_bytes}: {heap:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn auto_advises_dense_blocks_that_glibc_maps() {
+    let (grown, _) = build(&[], "grown", 1 << 20, 128);
+    assert!(grown.advised >= 120, "{grown:?}");
+    let (several, _) = build(&[], "dense", 40 << 20, 200);
+    assert!(several.advised >= 150, "{several:?}");
+}
+
+#[test]
+fn auto_costs_a_small_heap_nothing() {
+    let (heap, _) = build(&["--start-after=0"], "dense", 256, 1);
+    assert!(heap.from_mimalloc && heap.advised == 0 && heap.resident <= 2, "{heap:?}");
+}
+
+#[test]
+fn auto_leaves_barely_touched_blocks_on_small_pages() {
+    for block_bytes in [64 << 10, 1 << 20] {
+        let (heap, _) = build(&[], "sparse", block_bytes, 256);
+        assert!(heap.from_mimalloc && heap.advised == 0 && heap.resident <= 24, "{heap:?}");
+    }
+}
+
+#[test]
+fn auto_starts_early_on_a_dense_heap() {
+    let (heap, _) = build(&["--start-after=0"], "dense", 256, 3);
+    assert!(heap.from_mimalloc && heap.advised >= 2, "{heap:?}");
+}
+
+#[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn auto_trusts_a_first_big_block_past_its_start_unless_it_is_zeroed() {
+    let (filled, _) = build(&[], "dense", 16 << 20, 16);
+    assert!(filled.from_mimalloc && filled.advised >= 12, "{filled:?}");
+    for shape in ["sparse", "scattered"] {
+        let (heap, _) = build(&[], shape, 16 << 20, 64);
+        assert!(heap.from_mimalloc && heap.advised == 0 && heap.resident <= 1, "{heap:?}");
+    }
+}
+
+#[test]
+fn auto_stops_measuring_once_the_heap_stops_growing() {
+    let outcome = mishim(["run", "--start-after=0"]).arg(program("steady_heap")).succeeds();
+    assert!(WINDOW.contains(&outcome.stdout.trim().parse().unwrap()));
+}
+
+#[test]
+fn always_advises_even_a_small_heap() {
+    let (heap, _) = build(&["--huge-pages=always", "--start-after=0"], "dense", 256, 2);
+    assert!(heap.from_mimalloc && heap.advised >= 2, "{heap:?}");
+}
+
+#[test]
+fn never_advises_nothing_and_leaves_the_process_switch_alone() {
+    for setting in ["--huge-pages=never", "--mimalloc=allow_thp=0"] {
+        let (heap, _) = build(&[setting], "dense", 256, 64);
+        assert!(heap.from_mimalloc && heap.advised == 0 && !heap.switched_off, "{heap:?}");
+    }
+}
+
+#[test]
+fn mimallocs_own_variable_still_asks_for_large_pages() {
+    let mut bare = preloaded(program("heap_shapes"));
+    let outcome = bare.args(["dense", "256", "3"]).env("MIMALLOC_LARGE_OS_PAGES", "1").succeeds();
+    let heap = HeapPages::printed_by(&outcome);
+    assert!(heap.from_mimalloc && heap.advised + heap.hugetlb >= 2, "{heap:?}");
+}
+
+#[test]
+fn a_program_that_switches_them_off_is_respected_and_named() {
+    let (heap, outcome) = build(&["--stats"], "disabled", 256, 32);
+    assert!(heap.from_mimalloc && heap.switched_off);
+    outcome.says("huge pages       0 B of").says("switched transparent huge pages off for itself");
+}
+
+#[test]
+#[ignore = "needs root, to show the program a kernel with huge pages off"]
+fn with_transparent_pages_off_the_program_runs_and_the_remedy_is_given() {
+    let folder = scratch();
+    let off = folder.path().join("enabled");
+    fs::write(&off, "always madvise [never]\n").unwrap();
+    let script = r#"mount --bind "$0" /sys/kernel/mm/transparent_hugepage/enabled && exec "$@""#;
+    for setting in ["--huge-pages=always", "--stats"] {
+        let mut hidden = command("unshare");
+        hidden.args(["--mount", "sh", "-c", script]).arg(&off).args([RUNNER, "run", setting]);
+        let outcome = hidden.arg(program("heap_shapes")).args(["dense", "256", "32"]).succeeds();
+        assert!(HeapPages::printed_by(&outcome).from_mimalloc);
+        outcome.says("transparent huge pages are off").says("echo madvise | sudo tee");
+    }
+}
+
+#[test]
+#[ignore = "needs root, to size the hugetlb pool"]
+fn without_a_pool_hugetlb_falls_back_and_says_how_to_make_one() {
+    for (setting, page_kib) in
+        [("--huge-pages=hugetlb", 2048), ("--huge-pages=hugetlb-1g", 1 << 20)]
+    {
+        let _pool = Pool::of(0, page_kib);
+        let (heap, outcome) = build(&[setting], "dense", 256, 32);
+        assert!(heap.from_mimalloc && heap.hugetlb == 0 && heap.advised >= 24, "{heap:?}");
+        outcome.says("is empty").says(&format!("hugepages-{page_kib}kB/nr_hugepages"));
+    }
+}
+
+#[test]
+#[ignore = "needs root, to size the hugetlb pool"]
+fn hugetlb_leaves_a_forked_child_as_many_pages_as_it_takes() {
+    let _pool = Pool::of(96, 2048);
+    let (heap, outcome) = build(&["--huge-pages=hugetlb", "--stats"], "forked", 4000, 160);
+    assert!((64..=96).contains(&heap.hugetlb), "{heap:?}");
+    outcome.says("the hugetlb pool ran low");
+}
+
+#[test]
+#[ignore = "needs root, to size the hugetlb pool"]
+fn calloc_clears_reused_hugetlb_memory() {
+    let _pool = Pool::of(96, 2048);
+    let (heap, _) =
+        build(&["--huge-pages=hugetlb", "--mimalloc=purge_delay=0"], "recycled", 300_000, 24);
+    assert!(heap.hugetlb >= 16, "{heap:?}");
+}

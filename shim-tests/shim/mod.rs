@@ -1,0 +1,11 @@
+//! The library's features, one module each.
+
+mod builtin_pages;
+mod counters;
+mod direct_calls;
+mod fault_ahead;
+mod huge_pages;
+mod library;
+mod pg_json;
+mod stress;
+mod zones;
