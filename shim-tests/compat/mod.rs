@@ -307,7 +307,7 @@ test_each_case!("compat", check, {
 
 #[test]
 fn the_manual_explains_every_exception() {
-    let page = include_str!("../../docs/compatibility.md");
+    let page = include_str!("../../docs/reference/compatibility.md");
     for Exception { case, .. } in EXCEPTIONS {
         assert!(page.contains(&format!("`{case}`")), "the manual must explain {case}");
     }

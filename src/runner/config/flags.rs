@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_setting_as_declared() {
-        let page = include_str!("../../../docs/settings.md");
+        let page = include_str!("../../../docs/reference/settings.md");
         let code = |words: &[&str]| {
             words.iter().map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ")
         };
@@ -111,7 +111,7 @@ mod tests {
                 declared.variable,
                 declared.help
             );
-            assert!(page.contains(&row), "docs/settings.md needs this row:\n{row}");
+            assert!(page.contains(&row), "docs/reference/settings.md needs this row:\n{row}");
         }
     }
 }
