@@ -1,4 +1,4 @@
-//! The `--stats-json` file. docs/counters.md describes its keys, which are promised.
+//! The `--stats-json` file. docs/reference/formats.md describes its keys, which are promised.
 
 use serde_json::{Value, json};
 
