@@ -7,5 +7,6 @@ mod support;
 
 mod commands;
 mod compat;
+mod footprint;
 mod real;
 mod shim;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::support::cases::{Case, allocator_of, case_names, is_sanitized, passed, test_each_case};
-use crate::support::{Outcome, RUNNER, Run, WINDOW, is_root, library, read_json, scratch};
+use crate::support::{Outcome, RUNNER, Run, case_window, is_root, library, read_json, scratch};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
@@ -113,7 +113,7 @@ fn try_in(mode: Mode, name: &str, case: &Case) -> Result<(), String> {
     let wants_shim = mode != Glibc && !is_sanitized(name);
     let mut command = case.command(&mode.prefix(name), folder.path());
     if wants_shim {
-        command.env("CASE_WINDOW", format!("{:x}-{:x}", WINDOW.start, WINDOW.end));
+        command.envs([case_window()]);
         command.envs(mode.starts_late(name).then_some(("CASE_STARTS_LATE", "1")));
     }
     let outcome = command.finishes();

@@ -1,6 +1,7 @@
 //! Real programs give the same results under the shim as on glibc.
 
 mod commands;
+mod footprint;
 mod privileges;
 mod servers;
 

@@ -3,6 +3,7 @@
 mod builtin_pages;
 mod counters;
 mod direct_calls;
+mod discard;
 mod fault_ahead;
 mod huge_pages;
 mod library;

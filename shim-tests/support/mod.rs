@@ -30,6 +30,11 @@ pub fn window_near(stack: u64) -> Range<u64> {
     quarter..quarter + quarter / 2
 }
 
+/// The variable with which a C program proves that mimalloc serves it.
+pub fn case_window() -> (&'static str, String) {
+    ("CASE_WINDOW", format!("{:x}-{:x}", WINDOW.start, WINDOW.end))
+}
+
 /// A command that the settings of whoever runs the tests do not reach.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);

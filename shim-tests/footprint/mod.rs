@@ -1,0 +1,97 @@
+//! The memory promise: at most 1.25 times glibc's resident memory, plus 64 MiB.
+//!
+//! Each case runs on glibc, and then under the shim where it is held to glibc's figures.
+//! support/include/footprint.h has the details. `--nocapture` shows the figures.
+
+mod core_files;
+mod settings;
+
+use crate::support::cases::{Case, allocator_of, passed, test_each_case};
+use crate::support::{RUNNER, Run, case_window, library, scratch};
+
+/// The five seconds for which `--boost` may keep more, and two for a busy machine.
+const BOOST_GRACE: &str = "7";
+
+fn check(name: &str) {
+    let (case, folder) = (Case::build("footprint", name), scratch());
+    // glibc itself exceeds the limits that some cases set.
+    let control = case.command(&["env"], folder.path()).finishes();
+    assert!(matches!(control.status.code(), Some(0 | 1)), "{control}");
+    println!("-- glibc\n{}", control.stderr);
+    let fails = |(prefix, grace): &(&[&str], &str)| {
+        let mut command = case.command(prefix, folder.path());
+        command.envs([("CASE_ON_GLIBC", &*control.stderr), ("CASE_GRACE", grace)]);
+        let outcome = command.envs([case_window()]).finishes();
+        println!("-- mishim {}, {}\n{}", prefix[1..].join(" "), outcome.status, outcome.stderr);
+        !passed(&outcome) || allocator_of(&outcome) != Some(library())
+    };
+    let modes: [(&[&str], _); 2] =
+        [(&[RUNNER, "run", "--"], "0"), (&[RUNNER, "run", "--boost", "--"], BOOST_GRACE)];
+    assert_eq!(modes.into_iter().filter(fails).count(), 0, "{name} failed in that many modes");
+}
+
+test_each_case!("footprint", check, {
+    bursts {
+        burst_freed_in_random_order,
+        bursts_at_every_size,
+        bursts_in_several_threads,
+        idle_after_bursts,
+        many_quick_bursts,
+    }
+    fork {
+        child_frees_inherited_heap,
+        child_of_a_parent_after_a_burst,
+        child_writes_here_and_there,
+    }
+    sizes {
+        blocks_as_large_as_their_alignment,
+        just_past_a_size_class,
+        page_aligned_blocks,
+        realloc_shrink_returns_tail,
+        shrunk_step_by_step,
+        shrunk_to_just_over_half,
+        small_blocks_widely_aligned,
+    }
+    sparse {
+        dense_and_sparse_take_turns,
+        full_buffers_replaced_by_sparse,
+        full_buffers_reserve_more,
+        one_buffer_in_eight_is_full,
+        one_byte_in_every_huge_page,
+        sparse_after_full_of_the_same_size,
+        sparse_beside_dense_at_every_size,
+        sparse_buffers_after_spike,
+        sparse_buffers_among_small_blocks,
+        sparse_buffers_in_many_threads,
+        sparse_where_dense_blocks_were,
+    }
+    survivors {
+        cache_drops_and_refills,
+        khugepaged_finds_nothing_to_refill,
+        shifting_sizes_with_survivors,
+        survivors_do_not_pin,
+        trim_between_survivors,
+        trim_reaches_sleeping_threads,
+        trim_stays_trimmed,
+        trimmed_at_every_size,
+    }
+    threads {
+        exited_threads_leave_results,
+        freed_after_owners_exit,
+        freed_while_many_owners_sleep,
+        freed_while_owner_sleeps,
+        idle_threads_after_spike,
+        parked_workers_grew_strings,
+        pool_threads_take_turns,
+        sleepers_freed_one_size,
+        sleepers_keep_one_block_of_each_size,
+        sleeping_pool_keeps_nothing,
+        threads_free_and_exit,
+        two_thousand_threads,
+    }
+    zeroed {
+        calloc_after_a_spike,
+        calloc_again_stays_untouched,
+        calloc_repeated_at_every_size,
+    }
+});

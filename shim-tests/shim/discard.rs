@@ -1,0 +1,75 @@
+//! Discarding the free kernel pages between live blocks damages none of them.
+//!
+//! support/programs/discard_stress.c explains the options, and fails unless pages were discarded.
+
+use crate::support::{Run, case_window, command, mishim, program};
+
+fn survives(settings: &[&str], arguments: &str) {
+    let mut runner = mishim(["run"]);
+    runner.args(settings).arg("--").arg(program("discard_stress")).args(arguments.split(' '));
+    runner.envs([case_window()]).succeeds().prints("ok");
+}
+
+#[test]
+fn the_program_is_correct_on_glibc() {
+    for arguments in ["1 threads cross exit fork mlock trim", "2 threads cross seccomp"] {
+        command(program("discard_stress")).args(arguments.split(' ')).succeeds().prints("ok");
+    }
+}
+
+#[test]
+fn in_one_thread() {
+    survives(&[], "3");
+}
+
+#[test]
+fn in_several_threads() {
+    survives(&[], "4 threads");
+}
+
+#[test]
+fn with_frees_from_other_threads() {
+    survives(&[], "5 threads cross");
+}
+
+#[test]
+fn when_threads_exit() {
+    survives(&[], "6 threads cross exit");
+}
+
+#[test]
+fn across_fork() {
+    survives(&[], "7 fork");
+    survives(&[], "8 threads cross fork");
+}
+
+#[test]
+fn with_locked_pages() {
+    survives(&[], "9 mlock");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_all_memory_locked() {
+    survives(&[], "10 threads cross mlockall");
+}
+
+#[test]
+fn while_another_thread_trims() {
+    survives(&[], "11 threads cross trim");
+}
+
+#[test]
+fn under_a_seccomp_filter() {
+    survives(&[], "12 threads cross seccomp");
+}
+
+#[test]
+fn with_everything_at_once() {
+    survives(&["--stats"], "13 threads cross exit fork mlock trim");
+}
+
+#[test]
+fn with_the_helper_thread() {
+    survives(&["--boost"], "14 threads cross fork mlock");
+}

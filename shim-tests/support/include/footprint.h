@@ -1,0 +1,257 @@
+// What the footprint cases share. A case reports figures on standard error, as `LABEL: N MiB`, and
+// prints `ok` if each is within its limits. Nothing here allocates unless it says so.
+//
+//   CASE_ON_GLIBC  what the case reported on glibc. Each figure may then be at most 1.25 times
+//                  glibc's plus 64 MiB: the promise.
+//   CASE_GRACE     seconds for which memory may stay above a limit, for --boost.
+//   CASE_WINDOW    the bounds of mimalloc's addresses, in which a new block must lie at the end.
+#pragma once
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define KIB (1L << 10)
+#define MIB (1L << 20)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define HUGE_PAGE (2 * MIB)
+#define COLLAPSE 25 // MADV_COLLAPSE, from Linux 6.1
+
+static inline long figure_mib(const char *path, const char *key) {
+    char text[8192] = {0};
+    int file = open(path, O_RDONLY);
+    if (file < 0 || read(file, text, sizeof text - 1) <= 0) abort();
+    close(file);
+    return atol(strstr(text, key) + strlen(key)) / 1024;
+}
+
+static inline long status_mib(const char *key) { return figure_mib("/proc/self/status", key); }
+static inline long resident_mib(void) { return status_mib("VmRSS:"); }
+
+// Workloads
+
+static inline uint64_t next_random(void) {
+    static __thread uint64_t state = 88172645463325252ull;
+    state ^= state << 13;
+    state ^= state >> 7;
+    return state ^= state << 17;
+}
+
+static inline void *use(size_t size, size_t touched) {
+    void *block = malloc(size);
+    if (!block) abort();
+    return memset(block, 1, touched);
+}
+
+// A table of pointers that is no part of the heap.
+static inline void **new_table(size_t count) {
+    return mmap(NULL, count * sizeof(void *), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+static inline void drop_table(void **table, size_t count) { munmap(table, count * sizeof(void *)); }
+
+struct blocks {
+    void **at;
+    size_t count;
+};
+
+// Allocates `bytes` in all, in blocks of one size that are written in full.
+static inline struct blocks fill(size_t bytes, size_t size) {
+    struct blocks made = {new_table(bytes / size), bytes / size};
+    for (size_t i = 0; i < made.count; i++) made.at[i] = use(size, size);
+    return made;
+}
+
+static inline struct blocks shuffled(struct blocks blocks) {
+    for (size_t i = blocks.count; i > 1; i--) {
+        size_t other = next_random() % i;
+        void *last = blocks.at[i - 1];
+        blocks.at[i - 1] = blocks.at[other], blocks.at[other] = last;
+    }
+    return blocks;
+}
+
+// Frees the blocks in order. One in `spacing` survives, or none if that is 0.
+static inline void release(struct blocks blocks, size_t spacing) {
+    for (size_t i = 0; i < blocks.count; i++)
+        if (!spacing || i % spacing) free(blocks.at[i]);
+    drop_table(blocks.at, blocks.count);
+}
+
+static inline void spike(size_t bytes, size_t size) { release(fill(bytes, size), 0); }
+
+// Keeps about `bytes` more in small, full blocks.
+static inline void use_small_blocks(long bytes) {
+    for (size_t size; bytes > 0; bytes -= size) size = 16 + next_random() % 600, use(size, size);
+}
+
+// Runs `job` in that many threads at once, passing each its number, and waits for them to exit.
+static inline void run_threads(long count, void *(*job)(void *)) {
+    pthread_t threads[count];
+    for (long i = 0; i < count; i++)
+        if (pthread_create(&threads[i], NULL, job, (void *)i)) abort();
+    for (long i = 0; i < count; i++) pthread_join(threads[i], NULL);
+}
+
+// Starts the threads one after another. Each runs `job` once and then sleeps for ever.
+static sem_t job_done;
+static inline void *run_and_sleep(void *job) {
+    ((void (*)(void))job)();
+    sem_post(&job_done);
+    for (;;) pause();
+    return NULL;
+}
+
+static inline void park_threads(int count, void (*job)(void)) {
+    sem_init(&job_done, 0, 0);
+    for (pthread_t thread; count--; sem_wait(&job_done))
+        if (pthread_create(&thread, NULL, run_and_sleep, (void *)job)) abort();
+}
+
+// Does at once what khugepaged does within minutes: makes a huge page of each advised range that
+// has a resident page.
+static inline void collapse_advised_ranges(void) {
+    static char text[16 * KIB];
+    uintptr_t start = 0, end = 0, from, to;
+    int file = open("/proc/self/smaps", O_RDONLY);
+    for (ssize_t kept = 0, got; (got = read(file, text + kept, sizeof text - kept)) > 0;) {
+        char *line = text, *next;
+        for (; (next = memchr(line, '\n', text + kept + got - line)); line = next + 1) {
+            *next = 0;
+            if (sscanf(line, "%lx-%lx ", &from, &to) == 2) start = from, end = to;
+            if (strncmp(line, "VmFlags:", 8) || !strstr(line, " hg")) continue;
+            for (from = (start + HUGE_PAGE - 1) & -HUGE_PAGE; from + HUGE_PAGE <= end; from += HUGE_PAGE) {
+                unsigned char pages[HUGE_PAGE / 4096] = {0};
+                if (!mincore((void *)from, HUGE_PAGE, pages) && memchr(pages, 1, sizeof pages))
+                    madvise((void *)from, HUGE_PAGE, COLLAPSE);
+            }
+        }
+        memmove(text, line, kept = text + kept + got - line);
+    }
+    close(file);
+}
+
+static inline long resident_after_khugepaged(void) {
+    collapse_advised_ranges();
+    return resident_mib();
+}
+
+// Judging
+
+static int failures;
+
+static inline long number_in(const char *variable) { return atol(getenv(variable) ?: "0"); }
+
+static inline long promised(const char *label) {
+    const char *line = getenv("CASE_ON_GLIBC");
+    if (!line) return LONG_MAX;
+    for (size_t length = strlen(label); line; line = strchr(line, '\n'), line += line != NULL)
+        if (!strncmp(line, label, length) && line[length] == ':') return atol(line + length + 1) * 5 / 4 + 64;
+    abort();
+}
+
+static inline void report(const char *label, long mib, long most) {
+    char limit[40] = "", line[200];
+    if (most != LONG_MAX) snprintf(limit, sizeof limit, ", %s %ld", mib > most ? "OVER" : "at most", most);
+    (void)!write(2, line, snprintf(line, sizeof line, "%s: %ld MiB%s\n", label, mib, limit));
+    failures += mib > most;
+}
+
+// Holds a figure to `most` and to the promise. While it waits, it makes no allocator call.
+static inline void expect(const char *label, long (*measure)(void), long most) {
+    if (promised(label) < most) most = promised(label);
+    long mib = measure();
+    for (long left = 10 * number_in("CASE_GRACE"); left > 0 && mib > most; left--)
+        usleep(100000), mib = measure();
+    report(label, mib, most);
+}
+
+static inline void expect_promise(const char *label) { expect(label, resident_after_khugepaged, LONG_MAX); }
+
+// Allocates, so it comes after the last figure.
+static inline void expect_mimalloc(void) {
+    char *bounds = getenv("CASE_WINDOW");
+    if (!bounds) return;
+    uintptr_t block = (uintptr_t)malloc(200), start = strtoull(bounds, &bounds, 16);
+    if (block < start || block >= strtoull(bounds + 1, NULL, 16))
+        failures++, fputs("mimalloc was not in use\n", stderr);
+}
+
+static inline int conclude(void) {
+    if (!failures) puts("ok");
+    return failures != 0;
+}
+
+// Ends a case whose figures are all reported.
+static inline int finish(void) {
+    expect_mimalloc();
+    return conclude();
+}
+
+static inline int verdict(long mib, long most) {
+    report("figure", mib, most);
+    return finish();
+}
+
+static inline int resident_at_most(long most) {
+    expect("resident", resident_mib, most);
+    expect_promise("after khugepaged");
+    return finish();
+}
+
+static inline int peak_at_most(long most) {
+    report("peak", status_mib("VmHWM:"), most);
+    expect_promise("after khugepaged");
+    return finish();
+}
+
+// The promise holds at every moment, unless memory may be kept for a while.
+static inline void expect_promise_now_and_at_peak(const char *label) {
+    char peak[64];
+    snprintf(peak, sizeof peak, "%s, peak", label);
+    expect_promise(label);
+    if (!number_in("CASE_GRACE")) report(peak, status_mib("VmHWM:"), promised(peak));
+}
+
+// Ends a case that has no limit but the promise.
+static inline int keeps_promise(void) {
+    expect_promise_now_and_at_peak("whole case");
+    return finish();
+}
+
+static inline void await_child(pid_t child) {
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) != child || !WIFEXITED(status)) abort();
+    failures += status != 0;
+}
+
+// Runs `job` once for each size, each time in a new process, and holds its end to the promise.
+static inline int for_sizes(void (*job)(size_t), const size_t *sizes, size_t count) {
+    char text[40];
+    if (getenv("CASE_SIZE")) {
+        job(number_in("CASE_SIZE"));
+        snprintf(text, sizeof text, "size %s", getenv("CASE_SIZE"));
+        expect_promise_now_and_at_peak(text);
+        expect_mimalloc();
+        return failures != 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        snprintf(text, sizeof text, "%zu", sizes[i]);
+        setenv("CASE_SIZE", text, 1);
+        pid_t child = fork();
+        if (child == 0) execl("/proc/self/exe", program_invocation_name, NULL), abort();
+        await_child(child);
+    }
+    return conclude();
+}
+
+#define FOR_SIZES(job, ...) for_sizes(job, (size_t[]){__VA_ARGS__}, COUNT(((size_t[]){__VA_ARGS__})))
