@@ -8,6 +8,9 @@ mod results;
 #[allow(dead_code, unused_imports, reason = "the runner uses the rest, and runs its tests")]
 #[path = "../../src/runner/measure/statistics.rs"]
 mod statistics;
+#[allow(dead_code, reason = "the runner uses the rest")]
+#[path = "../../src/runner/base/plot.rs"]
+mod svg;
 mod tables;
 mod targets;
 

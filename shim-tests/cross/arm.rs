@@ -172,7 +172,7 @@ on_each_machine!(pages_of_4_kib = 4096, pages_of_16_kib = 16384);
 fn boosts_for_x86_say_that_they_were_skipped() {
     let (outcome, stats) =
         Machine(4096).run_counted(&["--boost=direct-calls,pg-json"], "known_counts");
-    outcome.says("stood aside: it works only on x86-64");
+    outcome.says("skipped: it works only on x86-64");
     for boost in ["direct-calls", "pg-json"] {
         assert_eq!(stats["processes"][0]["boosts"][boost]["outcome"], "wrong-processor");
     }

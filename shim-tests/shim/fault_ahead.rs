@@ -55,7 +55,7 @@ fn it_stands_aside_on_one_cpu() {
         .arg(growth)
         .arg("nothing")
         .succeeds();
-    pinned.prints("1 while growing").says("stood aside: only one CPU");
+    pinned.prints("1 while growing").says("skipped: only one CPU");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Writing files so that a failure never leaves half of one.
 
 use std::fs::{self, Permissions};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -75,4 +75,23 @@ fn temporary_beside(path: &Path) -> Result<NamedTempFile> {
     builder.prefix(".mishim-").permissions(Permissions::from_mode(0o666));
     // The error would name the temporary file, which the user has never heard of.
     Ok(builder.tempfile_in(folder).map_err(|error| std::io::Error::from(error.kind()))?)
+}
+
+/// Whether `path` is a plain file with exactly this content and mode.
+pub fn is_installed(path: &Path, content: &[u8], mode: u32) -> bool {
+    let has_mode =
+        |found: fs::Metadata| found.is_file() && found.permissions().mode() & 0o777 == mode;
+    fs::symlink_metadata(path).is_ok_and(has_mode) && holds(path, content)
+}
+
+/// Reads in pieces, since faulting in a buffer for the whole file takes longer than the rest.
+fn holds(path: &Path, content: &[u8]) -> bool {
+    const PIECE_BYTES: usize = 16 << 10;
+    let Ok(mut file) = fs::File::open(path) else { return false };
+    let mut buffer = [0; PIECE_BYTES];
+    file.metadata().is_ok_and(|found| found.len() == content.len() as u64)
+        && content.chunks(PIECE_BYTES).all(|piece| {
+            let found = &mut buffer[..piece.len()];
+            file.read_exact(found).is_ok() && found == piece
+        })
 }

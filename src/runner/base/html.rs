@@ -1,4 +1,4 @@
-//! Putting someone else's text into a page so that it stays text.
+//! Putting someone else's text into HTML so that it stays text.
 
 /// For an element's content or a quoted attribute.
 pub fn escape(text: &str) -> String {

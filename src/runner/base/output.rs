@@ -42,3 +42,8 @@ pub fn clipped(text: &str, columns: usize) -> String {
     };
     text.chars().take_while(fits).chain(['…']).collect()
 }
+
+/// Lines break at spaces and never at hyphens, so that flags stay whole.
+pub fn wrapping<'a>(columns: usize) -> textwrap::Options<'a> {
+    textwrap::Options::new(columns).word_splitter(textwrap::WordSplitter::NoHyphenation)
+}

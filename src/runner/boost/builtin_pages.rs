@@ -11,7 +11,7 @@ use crate::runner::os::huge_pages::{self, Pool};
 use crate::runner::preload::Environment;
 
 /// Starts the note when the boost did nothing.
-pub const STOOD_ASIDE: &str = "stood aside";
+pub const SKIPPED: &str = "skipped";
 
 const JEMALLOC_OPTIONS: &str = "thp:always,metadata_thp:always";
 /// Marks a list of jemalloc's options, with a comma put in front, that already chooses its pages.
@@ -25,7 +25,7 @@ const NEWER_MIMALLOC_VARIABLE: &str = "MIMALLOC_ALLOW_LARGE_OS_PAGES";
 
 pub fn prepare(command: &[OsString], environment: &mut Environment) -> Option<Note> {
     let text = match obstacle(environment) {
-        Some(obstacle) => format!("{STOOD_ASIDE}: {obstacle}"),
+        Some(obstacle) => format!("{SKIPPED}: {obstacle}"),
         None => {
             let executable = inspect::resolve(command, environment).map(|found| found.executable);
             let builtin =

@@ -8,6 +8,7 @@ pub mod direct_calls;
 mod pg_json;
 
 use std::ffi::OsString;
+use std::fmt;
 
 use crate::protocol::boost::{Boost, Boosts, Outcome};
 use crate::runner::preload::Environment;
@@ -21,14 +22,20 @@ pub struct Note {
     pub urgent: bool,
 }
 
-/// Readies each boost for `command`, adding the variables that it needs. A boost that cannot be
-/// readied stands aside with a note.
+impl fmt::Display for Note {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.boost.name(), self.text)
+    }
+}
+
+/// Prepares each boost for `command`, adding the variables that it needs. A boost that cannot be
+/// prepared is skipped, with a note.
 #[cfg(target_os = "linux")]
 pub fn prepare(boosts: Boosts, command: &[OsString], environment: &mut Environment) -> Vec<Note> {
     let prepare_one = |boost| match boost {
         Boost::DirectCalls | Boost::PgJson if !cfg!(target_arch = "x86_64") => Some(Note {
             boost,
-            text: format!("stands aside: {}", Outcome::WrongProcessor.reason()),
+            text: format!("skipped: {}", Outcome::WrongProcessor.reason()),
             // A bare `--boost` asks for whatever applies.
             urgent: boosts != Boosts::USUAL,
         }),

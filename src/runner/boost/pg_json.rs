@@ -28,7 +28,7 @@ pub fn prepare(command: &[OsString], environment: &mut Environment) -> Option<No
     let signature = find_server(command, environment)
         .and_then(|path| recognise(&path).with_context(|| printable(&path.to_string_lossy())));
     let error = signature.map(|signature| environment.set(server::VARIABLE, signature)).err()?;
-    Some(Note { boost: Boost::PgJson, text: format!("stands aside: {error:#}"), urgent: true })
+    Some(Note { boost: Boost::PgJson, text: format!("skipped: {error:#}"), urgent: true })
 }
 
 /// The server that a command starts, also behind `sh -c`, `runuser` and the like. A wrong guess

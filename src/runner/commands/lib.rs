@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<i32> {
-    // Only the choice of library matters here, and a bad variable is the shim's to report.
+    // Only the choice of library matters here, and a bad variable is the shim's to warn of.
     let choices = Choices::from_variables().unwrap_or_default();
     let path = match &args.install {
         Some(folder) => library::install(&choices.settings(), folder)?,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
@@ -13,11 +13,11 @@ use crate::runner::base::files::OutputFile;
 use crate::runner::base::output;
 use crate::runner::base::units::{self, Bytes};
 use crate::runner::config::SettingArgs;
-use crate::runner::launch::{Launch, supervise};
+use crate::runner::launch::Launch;
 use crate::runner::profile::assemble;
 use crate::runner::profile::recording::{self, Profile};
 use crate::runner::profile::tables::{self, Plan};
-use crate::runner::session::{self, Session};
+use crate::runner::session::{CountedRun, Session};
 
 const SAMPLED_TABLE_BYTES: u64 = 256 << 20;
 const EXACT_TABLE_BYTES: u64 = 1 << 30;
@@ -91,17 +91,18 @@ pub fn execute(args: Args) -> Result<i32> {
     tables::initialize(view.header, &plan);
 
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let mut watch = session::MemoryWatch::default();
-    let tick = || if settings.stats { watch.look(&session) } else { Duration::from_secs(3600) };
-    let ending = supervise::run(&launch, args.wait_all, tick)?;
-
-    let mut snapshot = session.snapshot();
-    if settings.stats {
-        watch.complete(&mut snapshot);
-        let (peak, notes) = (ending.peak_resident_bytes, &launch.boost_notes);
-        output::tell(&(session::render_summary(&snapshot, peak, &settings, notes) + "\n"));
+    let (wait_all, watch_memory) = (args.wait_all, settings.stats);
+    let (ending, snapshot) = CountedRun {
+        launch: &launch,
+        session: &session,
+        settings: &settings,
+        wait_all,
+        watch_memory,
     }
-    session::warnings(&snapshot, &settings).into_iter().for_each(output::warn);
+    .run()?;
+    if settings.stats {
+        output::tell("\n");
+    }
     ensure!(
         !snapshot.processes.is_empty(),
         "no profile was saved; the command ended with {}",

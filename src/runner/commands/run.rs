@@ -3,16 +3,15 @@
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 
 use crate::protocol::settings::Settings;
+use crate::runner::base::failure;
 use crate::runner::base::files::OutputFile;
-use crate::runner::base::{failure, output};
 use crate::runner::config::SettingArgs;
 use crate::runner::launch::{Launch, supervise};
-use crate::runner::session::{self, MemoryWatch, Session};
+use crate::runner::session::{self, CountedRun, Session};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +39,7 @@ pub fn execute(args: Args) -> Result<i32> {
     if settings.stats || json_file.is_some() {
         run_counted(launch, &settings, json_file, args.wait_all)
     } else if args.wait_all {
-        Ok(supervise::run(&launch, true, || Duration::from_secs(3600))?.pass_on())
+        Ok(supervise::run(&launch, true, || supervise::NO_TICK)?.pass_on())
     } else {
         Err(failure::cannot_run(launch.program(), &launch.command().exec()))
     }
@@ -53,23 +52,9 @@ fn run_counted(
     wait_all: bool,
 ) -> Result<i32> {
     let session = Session::create(0, &mut launch.environment)?;
-    let mut watch = MemoryWatch::default();
-    let ending = supervise::run(&launch, wait_all, || watch.look(&session))?;
-    if ending.others_running {
-        watch.look(&session);
-    }
-    let mut snapshot = session.snapshot();
-    watch.complete(&mut snapshot);
-
-    if settings.stats {
-        output::tell(&session::render_summary(
-            &snapshot,
-            ending.peak_resident_bytes,
-            settings,
-            &launch.boost_notes,
-        ));
-    }
-    session::warnings(&snapshot, settings).into_iter().for_each(output::warn);
+    let (ending, snapshot) =
+        CountedRun { launch: &launch, session: &session, settings, wait_all, watch_memory: true }
+            .run()?;
     ending.warn_if_others_running();
     if let Some(file) = json_file {
         file.write(session::render_json(&snapshot, ending.others_running).as_bytes())?;

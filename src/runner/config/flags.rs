@@ -9,6 +9,8 @@ use super::{Choices, config_file};
 use crate::protocol::settings::Key;
 
 const HEADING: &str = "Settings";
+/// Elsewhere only the long help shows these.
+const ABOUT_MACOS: [Key; 2] = [Key::MacosMode, Key::ZoneModel];
 
 /// Flatten this into a command's arguments to give it every setting and `--config`.
 #[derive(Clone, Default)]
@@ -44,6 +46,7 @@ fn flag(key: Key) -> Arg {
         .value_name(declared.value_name)
         .action(ArgAction::Append)
         .help(format!("{help} [env: {}]", declared.variable))
+        .hide_short_help(!cfg!(target_os = "macos") && ABOUT_MACOS.contains(&key))
         .help_heading(HEADING);
     match declared.bare {
         Some(bare) => flag.num_args(0..=1).require_equals(true).default_missing_value(bare),
@@ -86,6 +89,18 @@ impl clap::FromArgMatches for SettingArgs {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn only_the_long_help_has_the_flags_about_macos() {
+        let mut command = <SettingArgs as clap::Args>::augment_args(Command::new("run"));
+        let (short, long) =
+            (command.render_help().to_string(), command.render_long_help().to_string());
+        for flag in ["--macos-mode", "--zone-model"] {
+            assert!(long.contains(flag) && !short.contains(flag), "{flag}");
+        }
+        assert!(short.contains("--huge-pages"));
+    }
 
     #[test]
     fn the_manual_lists_every_setting_as_declared() {

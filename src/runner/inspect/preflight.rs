@@ -15,7 +15,7 @@ pub struct Verdict {
     pub omit_preload: bool,
 }
 
-/// Says nothing of a program that cannot be run or read: the launch itself reports what matters.
+/// Says nothing of a program that cannot be run or read: the launch itself says what matters.
 pub fn check(command: &[OsString], settings: &Settings, environment: &Environment) -> Verdict {
     let Ok(resolved) = resolve(command, environment) else { return Verdict::default() };
     let findings = examine(&resolved, settings, environment, Depth::Quick);

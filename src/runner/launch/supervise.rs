@@ -15,6 +15,9 @@ use crate::runner::base::{failure, output};
 use crate::runner::os::signals::{Blocked, Received};
 use crate::runner::os::{descendants, memory};
 
+/// What a `tick` with nothing to do returns.
+pub const NO_TICK: Duration = Duration::from_secs(3600);
+
 pub struct Ending {
     pub status: ExitStatus,
     pub elapsed: Duration,
@@ -23,7 +26,7 @@ pub struct Ending {
     /// The peak resident memory of the largest process that was waited for. `None` if that is too
     /// small to tell from the runner's own, which the kernel counts in.
     pub peak_resident_bytes: Option<u64>,
-    /// A late signal must not end the runner before it has reported.
+    /// A late signal must not end the runner before it has printed its results.
     _signals: Blocked,
 }
 
@@ -39,7 +42,7 @@ pub fn run(launch: &Launch, wait_all: bool, mut tick: impl FnMut() -> Duration) 
     let program =
         command.spawn().map_err(|error| failure::cannot_run(launch.program(), &error))?.id();
 
-    let mut family = Family {
+    let mut children = Children {
         program,
         status: None,
         peak_resident_bytes: 0,
@@ -49,12 +52,12 @@ pub fn run(launch: &Launch, wait_all: bool, mut tick: impl FnMut() -> Duration) 
     };
     let mut next_tick = started + Duration::from_millis(5);
     loop {
-        let others_running = family.reap();
-        if let Some(status) = family.status
-            && !(wait_all && others_running && family.interruptions < 2)
+        let others_running = children.reap();
+        if let Some(status) = children.status
+            && !(wait_all && others_running && children.interruptions < 2)
         {
             let peak_resident_bytes =
-                Some(family.peak_resident_bytes).filter(|&peak| peak > own_peak);
+                Some(children.peak_resident_bytes).filter(|&peak| peak > own_peak);
             return Ok(Ending {
                 status,
                 elapsed: started.elapsed(),
@@ -63,18 +66,18 @@ pub fn run(launch: &Launch, wait_all: bool, mut tick: impl FnMut() -> Duration) 
                 _signals: signals,
             });
         }
-        family.follow_stop();
+        children.follow_stop();
         if Instant::now() >= next_tick {
             let pause = tick();
             next_tick = Instant::now() + pause;
         }
         if let Some(received) = signals.next(next_tick.saturating_duration_since(Instant::now())) {
-            family.pass_on(received);
+            children.pass_on(received);
         }
     }
 }
 
-struct Family {
+struct Children {
     program: u32,
     status: Option<ExitStatus>,
     peak_resident_bytes: u64,
@@ -86,7 +89,7 @@ struct Family {
     stopped_itself: bool,
 }
 
-impl Family {
+impl Children {
     /// Collects the children that have ended, and returns whether any are left.
     fn reap(&mut self) -> bool {
         loop {
@@ -115,7 +118,7 @@ impl Family {
                 None => self.status = Some(status),
                 Some(libc::SIGSTOP) => self.stopped_itself = true,
                 // The shell is waiting for its own child to stop.
-                Some(signal) => suffer(signal),
+                Some(signal) => reraise(signal),
             }
         }
     }
@@ -126,7 +129,7 @@ impl Family {
         if self.stopped_itself
             && let Some(signal) = self.asked_to_stop.take()
         {
-            suffer(signal);
+            reraise(signal);
         }
     }
 
@@ -166,7 +169,7 @@ impl Family {
         match signal {
             // Servers give SIGWINCH meanings of their own: Apache stops.
             libc::SIGWINCH | libc::SIGCONT => {}
-            libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => suffer(signal),
+            libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => reraise(signal),
             _ => descendants::children().into_iter().for_each(|child| send(child, signal)),
         }
         self.interruptions += u32::from(signal == libc::SIGINT || signal == libc::SIGTERM);
@@ -179,7 +182,7 @@ fn send(pid: u32, signal: c_int) {
 }
 
 /// Takes the default action of a signal that is blocked.
-fn suffer(signal: c_int) {
+fn reraise(signal: c_int) {
     let mut only = MaybeUninit::zeroed();
     // SAFETY: these change only the runner's own signal state, with a set that is initialised first.
     unsafe {
@@ -211,7 +214,7 @@ impl Ending {
                 Resource::Core,
                 Rlimit { current: Some(0), maximum: Some(0) },
             );
-            suffer(signal);
+            reraise(signal);
         }
         status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
     }

@@ -13,8 +13,8 @@ use crate::protocol::values::same_word;
 use crate::runner::base::failure::{suggestion, usage};
 use crate::runner::base::output::printable;
 use crate::runner::config::{Choices, config_file};
+use crate::runner::launch::prepare::Request;
 use crate::runner::preload::{Environment, PRELOAD_VARIABLE, library, preload_obstacle};
-use crate::runner::{boost, os};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Heap {
@@ -32,8 +32,8 @@ pub struct Allocator {
     pub variables: Vec<(String, String)>,
 }
 
-/// An allocator that has been readied for one command.
-pub struct Readied {
+/// An allocator that has been prepared for one command.
+pub struct Prepared {
     pub environment: Environment,
     pub claim: Option<Claim>,
     pub warnings: Vec<String>,
@@ -130,38 +130,41 @@ impl Allocator {
     }
 
     /// `command` is the program that the boosts should be planned for.
-    pub fn ready(&self, command: &[OsString]) -> Result<Readied> {
+    pub fn prepare(&self, command: &[OsString]) -> Result<Prepared> {
+        let mut overrides = Environment::default();
+        self.variables.iter().for_each(|(name, value)| overrides.set(name, value));
         let mut environment = unshimmed();
-        let library = match &self.heap {
-            Heap::System => None,
+        environment.override_with(overrides.clone());
+        let (library, warnings) = match &self.heap {
+            Heap::System => {
+                let warning = environment
+                    .get(PRELOAD_VARIABLE)
+                    .map(|list| format!("it runs with your {PRELOAD_VARIABLE}={}", list.display()));
+                (None, Vec::from_iter(warning))
+            }
             Heap::Library(path) => {
                 environment.preload(path);
-                Some(path.clone())
+                (Some(path.clone()), Vec::new())
             }
             Heap::Shim(choices) => {
                 let path = library::path(&choices.settings())?;
-                environment = Environment::for_shim(choices, &path);
-                Some(path)
+                // The untimed run shows what a preload does, which is better than a prediction.
+                let request = Request {
+                    overrides,
+                    preflight: false,
+                    ..Request::new(choices, &path, command)
+                };
+                let prepared = request.prepare();
+                let warnings = prepared.warnings(choices);
+                environment = prepared.environment;
+                (Some(path), warnings)
             }
         };
-        self.variables.iter().for_each(|(name, value)| environment.set(name, value));
-        let mut warnings = Vec::new();
-        match &self.heap {
-            Heap::Shim(choices) => {
-                let settings = choices.settings();
-                warnings.extend(os::huge_page_warning(settings.huge_pages));
-                let notes = boost::prepare(settings.boosts, command, &mut environment);
-                let urgent = notes.iter().filter(|note| note.urgent);
-                warnings.extend(urgent.map(|note| format!("{}: {}", note.boost.name(), note.text)));
-            }
-            Heap::System => {
-                warnings.extend(environment.get(PRELOAD_VARIABLE).map(|list| {
-                    format!("it runs with your {}={}", PRELOAD_VARIABLE, list.display())
-                }))
-            }
-            Heap::Library(_) => {}
-        }
-        Ok(Readied { environment, claim: Claim::of(library.as_deref(), &self.variables), warnings })
+        Ok(Prepared {
+            environment,
+            claim: Claim::of(library.as_deref(), &self.variables),
+            warnings,
+        })
     }
 
     /// What to type before a program to run it this way.

@@ -1,12 +1,9 @@
 //! A command with an allocator, and all that has been found out about it.
 
-use std::fmt;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
-
 use anyhow::Result;
 
-use super::allocator::{Allocator, Readied};
+use super::allocator::{Allocator, Prepared};
+use super::failure::Failure;
 use super::proof::Proof;
 use super::statistics;
 use super::workload::Task;
@@ -18,9 +15,9 @@ pub struct Candidate {
     pub title: String,
     pub task: Task,
     pub allocator: Allocator,
-    pub readied: Readied,
+    pub prepared: Prepared,
     pub proof: Proof,
-    pub output: Sameness,
+    pub output: OutputMatch,
     /// The peak of all its processes together, if there were several or it is a server.
     pub tree_memory: Option<u64>,
     /// One for each round.
@@ -32,7 +29,7 @@ pub struct Candidate {
 #[derive(Clone, Debug, Default)]
 pub struct Sample {
     pub seconds: f64,
-    pub work: Usage,
+    pub usage: Usage,
     pub memory: u64,
     pub exit_code: i32,
     pub metrics: Vec<f64>,
@@ -40,7 +37,7 @@ pub struct Sample {
 
 /// How a candidate's output relates to that of the one it is checked against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sameness {
+pub enum OutputMatch {
     Unchecked,
     Same,
     Differs,
@@ -50,23 +47,16 @@ pub enum Sameness {
     OtherCommand,
 }
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct Failure {
-    pub reason: String,
-    pub exit_code: Option<i32>,
-    pub last_output: Vec<String>,
-}
-
 impl Candidate {
     pub fn new(name: String, task: Task, allocator: Allocator) -> Result<Self> {
         Ok(Self {
             title: name.clone(),
             name,
-            readied: allocator.ready(&task.subject().main_program())?,
+            prepared: allocator.prepare(&task.subject().main_program())?,
             task,
             allocator,
             proof: Proof { active: false, remark: None },
-            output: Sameness::Unchecked,
+            output: OutputMatch::Unchecked,
             tree_memory: None,
             samples: Vec::new(),
             failure: None,
@@ -100,12 +90,12 @@ impl Candidate {
     }
 
     /// The command line that a user would type to get this candidate.
-    pub fn usage(&self) -> String {
+    pub fn command_line(&self) -> String {
         self.task.subject().behind(&self.allocator.prefix())
     }
 }
 
-impl Sameness {
+impl OutputMatch {
     pub fn matches(self) -> Option<bool> {
         match self {
             Self::Same => Some(true),
@@ -122,31 +112,4 @@ impl Sameness {
             Self::Varies => "varies",
         }
     }
-}
-
-impl Failure {
-    pub fn new(reason: String, last_output: Vec<String>) -> Self {
-        Self { reason, exit_code: None, last_output }
-    }
-
-    pub fn ended(what: &str, status: ExitStatus, last_output: Vec<String>) -> Self {
-        let reason = match status.code() {
-            Some(code) => format!("{what} exited with status {code}"),
-            None => format!("{what} was killed by {status}").replacen("signal:", "signal", 1),
-        };
-        Self { reason, exit_code: Some(exit_code(status)), last_output }
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.reason)
-    }
-}
-
-impl std::error::Error for Failure {}
-
-/// As a shell would report it.
-pub fn exit_code(status: ExitStatus) -> i32 {
-    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }

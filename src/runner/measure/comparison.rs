@@ -1,6 +1,6 @@
 //! From samples to verdicts.
 
-use super::candidate::{Candidate, Sameness};
+use super::candidate::{Candidate, OutputMatch};
 use super::metric::Metric;
 use super::statistics::Ratio;
 
@@ -121,7 +121,7 @@ impl<'a> Comparison<'a> {
     /// Those other than the reference that have a verdict and did not change the output.
     pub fn contenders(&self) -> impl Iterator<Item = usize> {
         self.indices().skip(1).filter(|&index| {
-            self.verdict(index).is_some() && self.candidates[index].output != Sameness::Differs
+            self.verdict(index).is_some() && self.candidates[index].output != OutputMatch::Differs
         })
     }
 }

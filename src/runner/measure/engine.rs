@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::candidate::{Candidate, Failure, Sameness};
+use super::candidate::{Candidate, OutputMatch};
+use super::failure::Failure;
 use super::progress::Progress;
 use super::trial::{Digest, Trials};
 use super::workload::Workload;
@@ -45,7 +46,7 @@ pub struct Engine<'a> {
 
 impl<'a> Engine<'a> {
     pub fn new(workload: &'a Workload, progress: Progress) -> Result<Self> {
-        interrupt::listen();
+        interrupt::listen()?;
         let seed = workload.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let random = fastrand::Rng::with_seed(seed);
         Ok(Self { trials: Trials::new(workload)?, random, seed, progress })
@@ -75,14 +76,14 @@ impl<'a> Engine<'a> {
             let plain =
                 earlier.iter().find(|one| one.allocator.is_plain() && one.task == candidate.task);
             candidate.failure = plain.and_then(|plain| plain.failure.clone());
-            let probe = self.attempt(candidate, Trials::probe)?;
-            digests.push(probe.as_ref().map(|probe| probe.digest));
-            trees.push(probe.as_ref().map(|probe| (probe.tree_memory, probe.is_tree)));
-            if let Some(probe) = probe {
-                candidate.proof = probe.proof;
+            let check = self.attempt(candidate, Trials::check)?;
+            digests.push(check.as_ref().map(|check| check.digest));
+            trees.push(check.as_ref().map(|check| (check.tree_memory, check.is_tree)));
+            if let Some(check) = check {
+                candidate.proof = check.proof;
                 // Boosts now plan for the libraries that they met in this run.
-                candidate.readied =
-                    candidate.allocator.ready(&candidate.task.subject().main_program())?;
+                candidate.prepared =
+                    candidate.allocator.prepare(&candidate.task.subject().main_program())?;
             }
             self.progress.step();
         }
@@ -112,15 +113,15 @@ impl<'a> Engine<'a> {
                 false => usize::from(group.len() == 1),
             };
             let is_steady = self.is_steady(&mut candidates[first], digests[first], repeats)?;
-            let reference_varies = candidates[reference].output == Sameness::Varies;
+            let reference_varies = candidates[reference].output == OutputMatch::Varies;
             for index in group {
                 candidates[index].output = match digests[index] {
-                    _ if !is_steady => Sameness::Varies,
-                    digest if digest != digests[first] => Sameness::Differs,
-                    _ if index != first => Sameness::Same,
-                    digest if digest == digests[reference] => Sameness::Same,
-                    _ if reference_varies => Sameness::Varies,
-                    _ => Sameness::OtherCommand,
+                    _ if !is_steady => OutputMatch::Varies,
+                    digest if digest != digests[first] => OutputMatch::Differs,
+                    _ if index != first => OutputMatch::Same,
+                    digest if digest == digests[reference] => OutputMatch::Same,
+                    _ if reference_varies => OutputMatch::Varies,
+                    _ => OutputMatch::OtherCommand,
                 };
             }
         }
@@ -136,7 +137,7 @@ impl<'a> Engine<'a> {
     ) -> Result<bool> {
         self.progress.begin("Checking output", runs);
         for _ in 0..runs {
-            if self.attempt(candidate, Trials::probe)?.map(|probe| probe.digest) != digest {
+            if self.attempt(candidate, Trials::check)?.map(|check| check.digest) != digest {
                 return Ok(false);
             }
             self.progress.step();

@@ -5,6 +5,7 @@ pub mod candidate;
 mod capture;
 pub mod comparison;
 pub mod engine;
+pub mod failure;
 #[cfg(target_os = "linux")]
 mod instruments;
 mod job;

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::job::Job;
 use super::launchers::is_launcher;
-use super::proof::Witness;
+use super::proof::MallocProbe;
 
 pub struct Observer {
-    pub witness: Option<Witness>,
+    pub probe: Option<MallocProbe>,
     /// The most memory that the processes held together.
     pub peak_memory: u64,
     /// Whether several processes other than shells were seen at once.
@@ -19,8 +19,8 @@ pub struct Observer {
 
 impl Observer {
     /// For a run that is not timed.
-    pub fn close(witness: Option<Witness>) -> Self {
-        Self { witness, peak_memory: 0, saw_tree: false, rest: 2, next_look: Instant::now() }
+    pub fn close(probe: Option<MallocProbe>) -> Self {
+        Self { probe, peak_memory: 0, saw_tree: false, rest: 2, next_look: Instant::now() }
     }
 
     /// For a timed run: it takes at most 0.5% of one processor.
@@ -38,12 +38,13 @@ impl Observer {
 
     pub fn look(&mut self, job: &Job) {
         let started = processor_time();
-        let members = job.members();
-        if let Some(witness) = &mut self.witness {
-            witness.observe(&members);
+        let processes = job.processes();
+        if let Some(probe) = &mut self.probe {
+            probe.observe(&processes);
         }
-        let sizes: Vec<_> = members.iter().map(|member| (member, member.memory())).collect();
-        let workers = sizes.iter().filter(|(member, size)| *size > 0 && !is_launcher(&member.name));
+        let sizes: Vec<_> = processes.iter().map(|process| (process, process.memory())).collect();
+        let workers =
+            sizes.iter().filter(|(process, size)| *size > 0 && !is_launcher(&process.name));
         self.saw_tree |= workers.count() > 1;
         self.peak_memory = self.peak_memory.max(sizes.iter().map(|(_, size)| size).sum());
         self.next_look = Instant::now() + (processor_time() - started) * self.rest;

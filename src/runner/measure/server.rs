@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::candidate::Failure;
 use super::capture::Log;
+use super::failure::Failure;
 use super::job::Job;
 use super::observer::Observer;
 use super::script::Script;
@@ -57,7 +57,7 @@ pub struct Server {
     port: Option<u16>,
     warmup: Option<Script>,
     stop: Option<Script>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl ServerArgs {
@@ -70,7 +70,7 @@ impl ServerArgs {
             port: self.ready_port,
             warmup: optional(&self.server_warmup)?,
             stop: optional(&self.server_stop)?,
-            patience: self.server_timeout,
+            timeout: self.server_timeout,
         }))
     }
 }
@@ -92,7 +92,7 @@ impl Server {
         cpus: Option<CpuList>,
         observer: &mut Observer,
     ) -> Result<Running<'_>> {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.timeout;
         if self.is_ready(supervisor, deadline, &mut supervisor::idle)? {
             let reason =
                 "the readiness check passed before the server was started; is another one running?";
@@ -105,8 +105,8 @@ impl Server {
         while !self.is_ready(supervisor, deadline, &mut |_| observer.tick(&running.job))? {
             running.check_alive()?;
             if Instant::now() >= deadline {
-                let patience = duration(self.patience.as_secs_f64());
-                return Err(running.failure(format!("the server was not ready within {patience}")));
+                let timeout = duration(self.timeout.as_secs_f64());
+                return Err(running.failure(format!("the server was not ready within {timeout}")));
             }
             observer.tick(&running.job);
             sleep(PAUSE);
@@ -159,7 +159,7 @@ impl Running<'_> {
     }
 
     pub fn stop(mut self, supervisor: &mut Supervisor) -> Result<()> {
-        let deadline = Instant::now() + self.server.patience;
+        let deadline = Instant::now() + self.server.timeout;
         let stop = self.server.stop.as_ref();
         supervisor.hook_with("--server-stop", stop, Some(deadline), &mut supervisor::idle)?;
         if !self.await_end(deadline, stop.is_none()) {
@@ -191,6 +191,6 @@ impl Running<'_> {
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        self.await_end(Instant::now() + SHORT_GRACE.min(self.server.patience), true);
+        self.await_end(Instant::now() + SHORT_GRACE.min(self.server.timeout), true);
     }
 }

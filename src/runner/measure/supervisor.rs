@@ -7,8 +7,8 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::allocator::unshimmed;
-use super::candidate::Failure;
 use super::capture::{Capture, Log};
+use super::failure::Failure;
 use super::job::{Ending, Job, Stopwatch};
 use super::script::Script;
 use crate::runner::os::interrupt;

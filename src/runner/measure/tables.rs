@@ -1,4 +1,4 @@
-//! The figures as rows of text, for the terminal and for the page.
+//! The figures as rows of text, for the terminal and for HTML.
 
 use super::candidate::{Candidate, Sample};
 use super::comparison::Comparison;
@@ -76,13 +76,14 @@ impl Builder<'_> {
     }
 
     fn resources(&self) -> Vec<Column> {
-        let faults = |sample: &Sample| (sample.work.minor_faults + sample.work.major_faults) as f64;
+        let faults =
+            |sample: &Sample| (sample.usage.minor_faults + sample.usage.major_faults) as f64;
         let size = |bytes| Bytes(bytes).to_string();
         let is_server = self.comparison.candidates[0].task.server.is_some();
         let output = self.of_each("Output", |one| Some(one.output.word().into()));
         vec![
-            self.of_each("User", |one| Some(self.time(one.mean(|sample| sample.work.user)?))),
-            self.of_each("System", |one| Some(self.time(one.mean(|sample| sample.work.system)?))),
+            self.of_each("User", |one| Some(self.time(one.mean(|sample| sample.usage.user)?))),
+            self.of_each("System", |one| Some(self.time(one.mean(|sample| sample.usage.system)?))),
             self.of_each("Faults", |one| Some(Count(one.median(faults)? as u64).to_string())),
             self.of_each("Peak RSS", |one| one.own_memory().filter(|_| !is_server).map(size)),
             match is_server {

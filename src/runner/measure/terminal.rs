@@ -2,13 +2,14 @@
 
 use std::io::IsTerminal;
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use console::{Alignment, pad_str};
+use unicode_width::UnicodeWidthStr;
 
 use super::comparison::Comparison;
 use super::tables::{self, Column, TimeUnit};
 use super::wording::{self, Conclusion};
 use crate::protocol::settings::ZONE_MODEL_LABEL;
-use crate::runner::base::output::{clipped, printable};
+use crate::runner::base::output::{self, clipped, printable};
 
 const WIDTH: usize = 80;
 const GAP: &str = "  ";
@@ -102,9 +103,9 @@ fn draw(names: &Column, table: &[Column], style: Style) -> String {
     let line = |row: Option<usize>| {
         let cell = |&(column, width): &(&Column, usize)| {
             let text = row.map_or(&column.heading, |row| &column.cells[row]);
-            let padding = " ".repeat(width - text.width());
             let text = style.paint(text, row.map_or(Some(BOLD), |_| colour(text)));
-            if column.is_text { text + &padding } else { padding + &text }
+            let alignment = if column.is_text { Alignment::Left } else { Alignment::Right };
+            pad_str(&text, width, alignment, None).into_owned()
         };
         columns.iter().map(cell).collect::<Vec<_>>().join(GAP).trim_end().to_owned() + "\n"
     };
@@ -122,27 +123,11 @@ fn colour(cell: &str) -> Option<u8> {
 
 /// Breaks at spaces, and inside a word only if it is longer than a line.
 pub fn wrapped(text: &str, indent: &str) -> String {
-    let (mut done, mut line) = (String::new(), String::new());
-    let mut break_line = |line: &mut String| {
-        done.extend([line.trim_end(), "\n"]);
-        *line = indent.into();
-    };
-    // Tabs, which printable text has none of, hold the label together on one line.
-    let text = printable(text).replace(ZONE_MODEL_LABEL, &ZONE_MODEL_LABEL.replace(' ', "\t"));
-    for word in text.split_inclusive(' ').map(|word| word.replace('\t', " ")) {
-        let length = word.trim_end().width();
-        if line.width() + length > WIDTH && indent.len() + length <= WIDTH {
-            break_line(&mut line);
-        }
-        for character in word.chars() {
-            if character != ' ' && line.width() + character.width().unwrap_or(0) > WIDTH {
-                break_line(&mut line);
-            }
-            line.push(character);
-        }
-    }
-    break_line(&mut line);
-    done
+    // Spaces that cannot break hold the label together on one line.
+    let unbroken = ZONE_MODEL_LABEL.replace(' ', "\u{a0}");
+    let text = printable(text).replace(ZONE_MODEL_LABEL, &unbroken);
+    let options = output::wrapping(WIDTH).subsequent_indent(indent);
+    textwrap::fill(&text, options).replace(&unbroken, ZONE_MODEL_LABEL) + "\n"
 }
 
 #[cfg(test)]

@@ -9,12 +9,13 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::allocator::unshimmed;
-use super::candidate::{Candidate, Failure, Sample, exit_code};
+use super::candidate::{Candidate, Sample};
 use super::capture::Capture;
+use super::failure::{Failure, exit_code};
 use super::job::{Ending, Job};
 use super::metric::Metric;
 use super::observer::Observer;
-use super::proof::{Proof, Witness};
+use super::proof::{MallocProbe, Proof};
 use super::server::Server;
 use super::supervisor::{self, Supervisor, Tick};
 use super::workload::{Output, Stage, Task, Workload};
@@ -26,7 +27,7 @@ use crate::runner::preload::Environment;
 pub type Digest = blake3::Hash;
 
 /// What an untimed run finds out.
-pub struct Probe {
+pub struct Check {
     pub digest: Digest,
     pub proof: Proof,
     pub tree_memory: u64,
@@ -36,7 +37,7 @@ pub struct Probe {
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Timing,
-    Probing,
+    Checking,
 }
 
 struct Run {
@@ -59,27 +60,27 @@ impl<'a> Trials<'a> {
     }
 
     pub fn time(&mut self, candidate: &Candidate) -> Result<Sample> {
-        let (task, environment) = (&candidate.task, &candidate.readied.environment);
+        let (task, environment) = (&candidate.task, &candidate.prepared.environment);
         Ok(self.run(task, environment, Purpose::Timing, &mut Observer::distant())?.sample)
     }
 
     /// Makes the checks that would disturb a timed run.
-    pub fn probe(&mut self, candidate: &Candidate) -> Result<Probe> {
-        let mut environment = candidate.readied.environment.clone();
-        let claim = candidate.readied.claim.as_ref();
-        let witness = claim.map(|_| Witness::attach(&mut environment)).transpose()?;
-        let mut observer = Observer::close(witness);
-        let run = self.run(&candidate.task, &environment, Purpose::Probing, &mut observer)?;
-        let proof = match observer.witness.zip(claim) {
-            Some((witness, claim)) => {
+    pub fn check(&mut self, candidate: &Candidate) -> Result<Check> {
+        let mut environment = candidate.prepared.environment.clone();
+        let claim = candidate.prepared.claim.as_ref();
+        let probe = claim.map(|_| MallocProbe::attach(&mut environment)).transpose()?;
+        let mut observer = Observer::close(probe);
+        let run = self.run(&candidate.task, &environment, Purpose::Checking, &mut observer)?;
+        let proof = match observer.probe.zip(claim) {
+            Some((probe, claim)) => {
                 let own_malloc_counts = candidate.allocator.tunes_builtin_allocators();
-                witness.judge(claim, run.ending.as_ref(), own_malloc_counts)
+                probe.judge(claim, run.ending.as_ref(), own_malloc_counts)
             }
             None => Proof { active: true, remark: None },
         };
         // The kernel leaves hugetlb pages out of a process's peak.
         let peak_falls_short = observer.peak_memory > run.sample.memory * 5 / 4 + (2 << 20);
-        Ok(Probe {
+        Ok(Check {
             digest: run.digest.context("the output was not hashed")?,
             proof,
             tree_memory: observer.peak_memory,
@@ -128,7 +129,7 @@ impl<'a> Trials<'a> {
             (None, Purpose::Timing) => {
                 self.execute(task, environment, purpose, &mut supervisor::idle)
             }
-            (None, Purpose::Probing) => {
+            (None, Purpose::Checking) => {
                 self.execute(task, environment, purpose, &mut |job| observer.tick(job))
             }
         };
@@ -148,18 +149,18 @@ impl<'a> Trials<'a> {
     ) -> Result<Run> {
         let cpus = self.workload.server.server_cpus.or(self.workload.cpus);
         let mut running = server.start(&mut self.supervisor, environment, cpus, observer)?;
-        let before = running.job.work();
+        let before = running.job.usage();
         let tick = &mut |_: &Job| observer.tick(&running.job);
         let load = self.execute(task, &unshimmed(), purpose, tick);
         observer.look(&running.job);
-        let work = running.job.work().since(before);
+        let usage = running.job.usage().since(before);
         // A server that crashed explains a failed load better than the load's own status does.
         running.check_alive()?;
         let load = load?;
-        // The witness's socket is not read while the server stops, and must not fill up.
-        observer.witness.iter_mut().for_each(Witness::stop_listening);
+        // The probe's socket is not read while the server stops, and must not fill up.
+        observer.probe.iter_mut().for_each(MallocProbe::stop_listening);
         running.stop(&mut self.supervisor)?;
-        let sample = Sample { work, memory: observer.peak_memory, ..load.sample };
+        let sample = Sample { usage, memory: observer.peak_memory, ..load.sample };
         Ok(Run { sample, ending: None, ..load })
     }
 
@@ -187,7 +188,7 @@ impl<'a> Trials<'a> {
         }
         let sample = Sample {
             seconds: ending.seconds,
-            work: ending.work,
+            usage: ending.usage,
             memory: ending.peak_memory,
             exit_code: exit_code(ending.status),
             metrics: self.read_metrics(&mut captures)?,
@@ -224,7 +225,7 @@ impl<'a> Trials<'a> {
             }
             _ => {}
         }
-        out.hasher = (purpose == Purpose::Probing).then(blake3::Hasher::new);
+        out.hasher = (purpose == Purpose::Checking).then(blake3::Hasher::new);
         if out.hasher.is_some() || !self.workload.metrics.is_empty() || task.output == Output::Pipe
         {
             return Ok([stdin, out.open()?, err.open()?]);

@@ -1,6 +1,6 @@
 //! What a comparison found, in sentences that every output shares.
 
-use super::candidate::{Candidate, Sameness};
+use super::candidate::{Candidate, OutputMatch};
 use super::comparison::{Comparison, Verdict};
 use super::statistics::{Ratio, rounds_for_ranks};
 use crate::runner::base::units::{Bytes, Count};
@@ -40,13 +40,13 @@ pub fn remarks(candidate: &Candidate) -> Vec<String> {
         true => format!("in use, but {remark}"),
         false => format!("no proof that it was in use: {remark}"),
     });
-    let output = (candidate.output == Sameness::Differs)
+    let output = (candidate.output == OutputMatch::Differs)
         .then(|| "it changed the output or the exit status, so it cannot win".to_owned());
     let failed_runs = candidate.samples.iter().filter(|sample| sample.exit_code != 0).count();
     let ignored =
         (failed_runs > 0).then(|| format!("{failed_runs} of its timed runs failed (ignored)"));
     let caveat = candidate.allocator.caveat().map(str::to_owned);
-    let warnings = candidate.readied.warnings.iter().cloned();
+    let warnings = candidate.prepared.warnings.iter().cloned();
     [caveat, proof, output, ignored].into_iter().flatten().chain(warnings).collect()
 }
 
@@ -73,7 +73,8 @@ pub fn notes(comparison: &Comparison) -> Vec<Note> {
 }
 
 fn general_notes(comparison: &Comparison) -> impl Iterator<Item = String> {
-    let varies = comparison.candidates.iter().any(|candidate| candidate.output == Sameness::Varies);
+    let varies =
+        comparison.candidates.iter().any(|candidate| candidate.output == OutputMatch::Varies);
     let varies = (varies && comparison.metrics.is_empty())
         .then(|| "The output varies from run to run anyway, so it could not be compared.".into());
     let needed = rounds_for_ranks(comparison.comparisons());
@@ -93,7 +94,10 @@ pub fn conclusion(comparison: &Comparison) -> Conclusion {
             close.iter().map(|&other| &*comparison.candidates[other].name).collect();
         text += &format!(" It is not clearly ahead of {}.", names.join(", "));
     }
-    Conclusion { text: text + " To use it:", command: Some(comparison.candidates[winner].usage()) }
+    Conclusion {
+        text: text + " To use it:",
+        command: Some(comparison.candidates[winner].command_line()),
+    }
 }
 
 /// By how much `winner` beat the reference, and what that costs in memory.
@@ -112,7 +116,7 @@ pub fn advantage(comparison: &Comparison, winner: usize) -> String {
         interval(speedup),
         memory_cost(candidate.peak_memory().unwrap_or(0), reference.peak_memory().unwrap_or(0)),
     );
-    if candidate.output == Sameness::OtherCommand {
+    if candidate.output == OutputMatch::OtherCommand {
         text += " Its output differs.";
     }
     text.extend(candidate.allocator.caveat().map(|caveat| format!(" {caveat}.")));

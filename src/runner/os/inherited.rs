@@ -64,3 +64,12 @@ pub fn pass_on(command: &mut Command) {
     // SAFETY: the closure neither allocates nor takes a lock.
     unsafe { command.pre_exec(restore) };
 }
+
+pub fn is_ignored(signal: libc::c_int) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action this only reads the present one, and zeros are a valid `sigaction`.
+    unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}

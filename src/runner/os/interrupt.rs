@@ -1,10 +1,16 @@
 //! Noticing Ctrl-C and its like, so that the work can end in good order.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
-static SIGNAL: AtomicI32 = AtomicI32::new(0);
-static PENDING: AtomicBool = AtomicBool::new(false);
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::flag;
+
+use super::inherited;
+
+static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+static PENDING: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 #[derive(Debug)]
 pub struct Interrupted;
@@ -17,20 +23,15 @@ impl fmt::Display for Interrupted {
 
 impl std::error::Error for Interrupted {}
 
-pub fn listen() {
-    extern "C" fn note(signal: libc::c_int) {
-        SIGNAL.store(signal, Relaxed);
-        PENDING.store(true, Relaxed);
-    }
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
-        // SAFETY: the handler only stores to atomics.
-        unsafe {
-            // What nohup and the like have set to be ignored stays so.
-            if libc::signal(signal, note as *const () as libc::sighandler_t) == libc::SIG_IGN {
-                libc::signal(signal, libc::SIG_IGN);
-            }
+/// What nohup and the like have set to be ignored stays so.
+pub fn listen() -> std::io::Result<()> {
+    for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
+        if !inherited::is_ignored(signal) {
+            flag::register_usize(signal, SIGNAL.clone(), signal as usize)?;
+            flag::register(signal, PENDING.clone())?;
         }
     }
+    Ok(())
 }
 
 pub fn check() -> Result<(), Interrupted> {
@@ -44,5 +45,5 @@ pub fn acknowledge() {
 
 /// The exit status that tells of the interruption, if there was one.
 pub fn exit_status() -> Option<i32> {
-    Some(SIGNAL.load(Relaxed)).filter(|&signal| signal != 0).map(|signal| 128 + signal)
+    Some(SIGNAL.load(Relaxed)).filter(|&signal| signal != 0).map(|signal| 128 + signal as i32)
 }

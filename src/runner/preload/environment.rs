@@ -38,6 +38,10 @@ impl Environment {
         self.changes.insert(name.into(), None);
     }
 
+    pub fn override_with(&mut self, stronger: Self) {
+        self.changes.extend(stronger.changes);
+    }
+
     /// The value that the program will see.
     pub fn get(&self, name: impl AsRef<OsStr>) -> Option<OsString> {
         self.changes.get(name.as_ref()).cloned().unwrap_or_else(|| std::env::var_os(name))

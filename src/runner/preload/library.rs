@@ -1,7 +1,7 @@
 //! The library that the runner carries inside it, as a file that the loader can open.
 
 use std::fs;
-use std::io::Read;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -48,23 +48,9 @@ pub fn is_shim(library: &Path) -> bool {
 
 fn unpack(library: &Embedded, folder: &Path) -> Result<PathBuf> {
     let path = folder.join(library.file_name);
-    let well_kept = fs::symlink_metadata(&path)
-        .is_ok_and(|found| found.is_file() && found.mode() & 0o777 == 0o755);
-    if !well_kept || !holds(&path, library.content) {
+    if !files::is_installed(&path, library.content, 0o755) {
         files::install(&folder.join(NOTICE_FILE), NOTICE.as_bytes(), 0o644)?;
         files::install(&path, library.content, 0o755)?;
     }
     Ok(path)
-}
-
-/// Reads in pieces, since faulting in a buffer for the whole file takes longer than the rest.
-fn holds(path: &Path, content: &[u8]) -> bool {
-    const PIECE_BYTES: usize = 16 << 10;
-    let Ok(mut file) = fs::File::open(path) else { return false };
-    let mut buffer = [0; PIECE_BYTES];
-    file.metadata().is_ok_and(|found| found.len() == content.len() as u64)
-        && content.chunks(PIECE_BYTES).all(|piece| {
-            let found = &mut buffer[..piece.len()];
-            file.read_exact(found).is_ok() && found == piece
-        })
 }

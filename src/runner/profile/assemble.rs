@@ -24,14 +24,14 @@ pub fn complete(
 ) -> Profile {
     let mut code = CodeBuilder::default();
     let mut reader = Reader::new(view, profile.sample_bytes, &mut code);
-    let mut troubles = Vec::new();
+    let mut problems = Vec::new();
     for (process, ending) in snapshot.processes.iter().zip(endings(snapshot, any_running)) {
         let Some(heap) = reader.heap(process.index, &process.counters, profile.duration_ns) else {
-            troubles.push((NEVER_STARTED, process));
+            problems.push((NEVER_STARTED, process));
             continue;
         };
-        troubles.extend(heap.is_partial.then_some((STOPPED, process)));
-        troubles.extend(process.bypasses_shim().then_some((BYPASSED, process)));
+        problems.extend(heap.is_partial.then_some((STOPPED, process)));
+        problems.extend(process.bypasses_shim().then_some((BYPASSED, process)));
         profile.processes.push(Process {
             pid: process.pid.unwrap_or(0),
             parent: process.parent.unwrap_or(0),
@@ -47,10 +47,10 @@ pub fn complete(
     profile.notes.extend(
         [NEVER_STARTED, STOPPED, BYPASSED]
             .into_iter()
-            .filter_map(|trouble| note_of(trouble, &troubles)),
+            .filter_map(|problem| note_of(problem, &problems)),
     );
     profile.notes.extend(notes_on_tables(&profile, view, &reader));
-    profile.code = code.symbolize(&mut Symbolizer::default());
+    profile.code = Symbolizer::default().symbolize(code);
     profile
 }
 
@@ -78,12 +78,12 @@ fn endings(snapshot: &Snapshot, any_running: bool) -> Vec<Ending> {
     endings
 }
 
-fn note_of(trouble: &str, troubles: &[(&str, &ProcessStats)]) -> Option<String> {
-    let mut affected = troubles.iter().filter(|(kind, _)| *kind == trouble);
+fn note_of(problem: &str, problems: &[(&str, &ProcessStats)]) -> Option<String> {
+    let mut affected = problems.iter().filter(|(kind, _)| *kind == problem);
     let first = clipped(&affected.next()?.1.command, 40);
     Some(match affected.count() as u64 {
-        0 => format!("in `{first}` {trouble}."),
-        more => format!("in `{first}` and {} more processes {trouble}.", Count(more)),
+        0 => format!("in `{first}` {problem}."),
+        more => format!("in `{first}` and {} more processes {problem}.", Count(more)),
     })
 }
 

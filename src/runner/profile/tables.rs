@@ -1,4 +1,4 @@
-//! Readying the shared tables for a run.
+//! Preparing the shared tables for a run.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};

@@ -5,11 +5,13 @@ use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use anyhow::{Context, Result};
+use procfs_core::process::MemoryMaps;
 use rustix::fs::{MemfdFlags, SealFlags};
 
 use super::{Session, session_file};
 use crate::protocol::residency::kib_field;
 use crate::protocol::session::{Capacity, Header, NAME_PREFIX};
+use crate::runner::os::proc;
 
 /// Tells the sessions of one machine apart.
 pub type SessionId = u64;
@@ -34,11 +36,10 @@ pub struct Description {
 
 /// Covers the processes that we may inspect: our own, or for root all.
 pub fn by_session() -> Result<BTreeMap<SessionId, Vec<Member>>> {
-    let entries = fs::read_dir("/proc").context("cannot list the processes in /proc")?.flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    fs::read_dir("/proc").context("cannot list the processes in /proc")?;
     let name = format!("/memfd:{NAME_PREFIX}");
     let mut sessions = BTreeMap::<_, Vec<_>>::new();
-    for pid in pids {
+    for pid in proc::pids() {
         let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
         let maps = String::from_utf8_lossy(&maps);
         let mappings = maps.lines().filter(|line| line.contains(&name));
@@ -51,12 +52,9 @@ pub fn by_session() -> Result<BTreeMap<SessionId, Vec<Member>>> {
 
 /// Only a mapping from the start of the file holds the counters.
 fn parse_mapping(pid: u32, line: &str) -> Option<(SessionId, Member)> {
-    let fields: Vec<_> = line.split_ascii_whitespace().collect();
-    let [range, _, offset, _, inode, ..] = fields[..] else { return None };
-    let number = |hexadecimal| u64::from_str_radix(hexadecimal, 16).ok();
-    let (start, end) = range.split_once('-')?;
-    let member = Member { pid, start: number(start)?, end: number(end)? };
-    (number(offset)? == 0).then_some((inode.parse().ok()?, member))
+    let map = proc::parse::<MemoryMaps>(line.as_bytes())?.0.pop()?;
+    let (start, end) = map.address;
+    (map.offset == 0).then_some((map.inode, Member { pid, start, end }))
 }
 
 /// The session's file. If no runner holds it and we are not root, a copy of its counters.

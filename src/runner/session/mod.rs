@@ -1,6 +1,9 @@
 //! Collecting counters from a tree of processes, and presenting them.
 
 mod advice;
+mod counted_run;
+#[cfg(test)]
+mod fuzz;
 mod json;
 mod mapping;
 #[cfg(target_os = "linux")]
@@ -10,9 +13,7 @@ mod snapshot;
 mod summary;
 mod watch;
 
-pub use advice::warnings;
+pub use counted_run::CountedRun;
 pub use json::render as render_json;
 pub use mapping::Session;
 pub use snapshot::{Counters, ProcessStats, Snapshot};
-pub use summary::render as render_summary;
-pub use watch::MemoryWatch;

@@ -6,7 +6,7 @@ use super::{Counters, ProcessStats, Snapshot};
 use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::session::{HeapState, SIZE_CLASSES, class_limit};
 use crate::protocol::settings::{Settings, ZONE_MODEL_LABEL, ZoneModel};
-use crate::runner::base::output::{clipped, printable};
+use crate::runner::base::output::{clipped, printable, wrapping};
 use crate::runner::base::units::{Bytes, Count};
 use crate::runner::boost::Note;
 
@@ -22,10 +22,7 @@ pub fn render(
     notes: &[Note],
 ) -> String {
     let Some(first) = snapshot.processes.first() else {
-        return notes
-            .iter()
-            .map(|note| format!("mishim: {}: {}\n", note.boost.name(), note.text))
-            .collect();
+        return notes.iter().map(|note| format!("mishim: {note}\n")).collect();
     };
     let (processes, total) = (snapshot.processes.as_slice(), snapshot.total());
     let largest = if processes.len() > 1 { " in the largest process" } else { "" };
@@ -63,20 +60,10 @@ pub fn render(
     let mut previous = "";
     for (label, value) in rows {
         let shown = if std::mem::replace(&mut previous, label) == label { "" } else { label };
-        text += &format!("  {shown:<17}{}\n", wrapped(&value, 61).join(&format!("\n{:19}", "")));
+        let lines = textwrap::wrap(&value, wrapping(61).break_words(false));
+        text += &format!("  {shown:<17}{}\n", lines.join(&format!("\n{:19}", "")));
     }
     text + &histogram(&total) + &busiest(processes)
-}
-
-fn wrapped(text: &str, columns: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.len() + word.len() < columns => *line += &format!(" {word}"),
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
 }
 
 /// Each distinct description, the commonest first, with how many processes it fits.
@@ -152,7 +139,7 @@ fn boost_results(boost: Boost, processes: &[ProcessStats]) -> Vec<String> {
     tallied(processes, |process| {
         result_in(process).map(|result| match result.outcome {
             Outcome::Applied => achievement.clone(),
-            outcome => format!("stood aside: {}", outcome.reason()),
+            outcome => format!("skipped: {}", outcome.reason()),
         })
     })
 }

@@ -1,4 +1,4 @@
-//! Looking at the memory of a session's processes while they run, since the kernel keeps no record
+//! Sampling the memory of a session's processes while they run, since the kernel keeps no record
 //! of how much was on huge pages.
 
 use std::collections::HashMap;
@@ -9,7 +9,7 @@ use super::{Session, Snapshot};
 use crate::protocol::residency::Residency;
 use crate::runner::os::memory;
 
-/// Looking takes at most about this fraction of one core.
+/// Sampling takes at most about this fraction of one core.
 const DUTY: u32 = 50;
 
 #[derive(Clone, Copy, Default)]
@@ -24,12 +24,12 @@ pub struct MemoryWatch {
     seen: Vec<Seen>,
     /// The latest record of each PID that has not been seen to end.
     running: HashMap<u32, usize>,
-    looks: u32,
+    samples: u32,
 }
 
 impl MemoryWatch {
-    /// Returns how long to wait before looking again.
-    pub fn look(&mut self, session: &Session) -> Duration {
+    /// Returns how long to wait before sampling again.
+    pub fn sample(&mut self, session: &Session) -> Duration {
         let began = Instant::now();
         for record in session.view().claimed_processes().iter().skip(self.seen.len()) {
             // A record that is still being filled is left to its own reading at exit.
@@ -42,11 +42,11 @@ impl MemoryWatch {
             seen.residency = seen.residency.max(memory::residency(pid));
             peak.is_some()
         });
-        self.looks = (self.looks + 1).min(50);
-        (Duration::from_millis(4) * self.looks).max(began.elapsed() * DUTY)
+        self.samples = (self.samples + 1).min(50);
+        (Duration::from_millis(4) * self.samples).max(began.elapsed() * DUTY)
     }
 
-    /// Adds what was seen to what the processes reported themselves.
+    /// Adds what was seen to what the processes recorded themselves.
     pub fn complete(&self, snapshot: &mut Snapshot) {
         for process in &mut snapshot.processes {
             let seen = self.seen.get(process.index).copied().unwrap_or_default();

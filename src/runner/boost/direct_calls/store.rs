@@ -49,8 +49,8 @@ impl Store<'_> {
 
 fn is_sound(path: &Path, build_id: &[u8]) -> bool {
     let owners = [0, rustix::process::geteuid().as_raw()];
-    let well_kept = fs::symlink_metadata(path)
+    let is_trusted = fs::symlink_metadata(path)
         .is_ok_and(|found| found.mode() & 0o777 == MODE && owners.contains(&found.uid()));
     let content = || Source::open(path).ok()?.read_up_to(0, u64::MAX).ok();
-    well_kept && content().is_some_and(|file| Plan::read(&file, build_id).is_some())
+    is_trusted && content().is_some_and(|file| Plan::read(&file, build_id).is_some())
 }

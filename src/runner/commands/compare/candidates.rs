@@ -13,7 +13,7 @@ use crate::runner::measure::workload::{Task, Workload};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Candidates")]
-pub struct Lineup {
+pub struct CandidateArgs {
     /// An allocator to compare; the first is the reference
     ///
     /// BASE is system, glibc-huge, mishim, mimalloc, jemalloc, tcmalloc or a library's path. Each
@@ -34,7 +34,7 @@ pub struct Lineup {
     parameters: ParameterArgs,
 }
 
-impl Lineup {
+impl CandidateArgs {
     pub fn candidates(&self, workload: &Workload) -> Result<Vec<Candidate>> {
         let tasks = workload.tasks(&self.parameters.combinations()?)?;
         let pairs = self.pairs(&tasks, workload.command_count())?;

@@ -24,7 +24,7 @@ use crate::runner::os::interrupt;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    lineup: candidates::Lineup,
+    candidates: candidates::CandidateArgs,
     #[command(flatten)]
     rounds: RoundArgs,
     #[command(flatten)]
@@ -75,7 +75,7 @@ impl RoundArgs {
 
 pub fn execute(args: Args) -> Result<i32> {
     let Args { workload, style, .. } = &args;
-    let mut candidates = args.lineup.candidates(workload)?;
+    let mut candidates = args.candidates.candidates(workload)?;
     let schedule = args.rounds.schedule(candidates.len())?;
     let exports = args.exports.check()?;
 

@@ -7,12 +7,12 @@ use anyhow::Result;
 use rustix::fs::Access;
 use serde_json::json;
 
-use super::diagnosis::Checkup;
+use super::diagnosis::Diagnosis;
 use crate::protocol::settings::Settings;
 use crate::runner::inspect::{self, Depth, Finding, Severity};
 use crate::runner::preload::Environment;
 
-pub fn check(command: &[OsString], settings: &Settings) -> Result<Checkup> {
+pub fn check(command: &[OsString], settings: &Settings) -> Result<Diagnosis> {
     let environment = Environment::default();
     let named = inspect::locate(&command[0], &environment)?;
     let (mut route, executable, mut findings) = match inspect::resolve(command, &environment) {
@@ -41,7 +41,7 @@ pub fn check(command: &[OsString], settings: &Settings) -> Result<Checkup> {
         true => "Preloadable: its malloc calls would reach the shim.",
         false => "Not preloadable.",
     };
-    Ok(Checkup {
+    Ok(Diagnosis {
         summary: vec![route.join(" -> "), verdict.into()],
         facts: json!({
             "executable": executable.as_deref().map(Path::to_string_lossy),

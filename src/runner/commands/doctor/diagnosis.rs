@@ -7,7 +7,7 @@ use crate::runner::inspect::{Finding, Severity};
 
 const FORMAT: u32 = 1;
 
-pub struct Checkup {
+pub struct Diagnosis {
     /// The lines that the text starts with.
     pub summary: Vec<String>,
     /// An object that holds the same for JSON.
@@ -15,7 +15,7 @@ pub struct Checkup {
     pub findings: Vec<Finding>,
 }
 
-impl Checkup {
+impl Diagnosis {
     pub fn json(mut self) -> String {
         self.facts["format"] = json!(FORMAT);
         self.facts["findings"] = json!(self.findings);

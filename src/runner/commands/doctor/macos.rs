@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::diagnosis::Checkup;
+use super::diagnosis::Diagnosis;
 use crate::protocol::settings::Settings;
 use crate::runner::base::failure::usage;
 use crate::runner::inspect::Severity::{Error, Info, Warning};
 use crate::runner::os::unsupported::refusal;
 use crate::runner::preload::library;
 
-pub fn machine(settings: &Settings) -> Checkup {
+pub fn machine(settings: &Settings) -> Diagnosis {
     let mut findings = vec![
         Warning.finding(
             "macos-untested",
@@ -35,9 +35,9 @@ pub fn machine(settings: &Settings) -> Checkup {
     );
     let paths = library.iter().map(|path| format!("Library: {path}"));
     let summary = [system].into_iter().chain(paths).collect();
-    Checkup { summary, facts: json!({ "library": library.ok() }), findings }
+    Diagnosis { summary, facts: json!({ "library": library.ok() }), findings }
 }
 
-pub fn process(_pid: u32) -> Result<Checkup> {
+pub fn process(_pid: u32) -> Result<Diagnosis> {
     Err(usage(refusal("--pid")))
 }

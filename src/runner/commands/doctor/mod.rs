@@ -38,14 +38,14 @@ pub fn execute(args: Args) -> Result<i32> {
         Ok(choices) => (choices, None),
         Err(error) => (Choices::default(), Some(error)),
     };
-    let mut checkup = match args.pid {
+    let mut diagnosis = match args.pid {
         Some(pid) => system::process(pid)?,
         None if args.command.is_empty() => system::machine(&choices.settings()),
         None => command::check(&args.command, &choices.settings())?,
     };
-    checkup.findings.extend(mistake.map(|error| {
+    diagnosis.findings.extend(mistake.map(|error| {
         Severity::Warning.finding("bad-variable", format!("{error:#}"), "correct or unset it")
     }));
-    output::print(if args.json { checkup.json() } else { checkup.text() })?;
+    output::print(if args.json { diagnosis.json() } else { diagnosis.text() })?;
     Ok(0)
 }

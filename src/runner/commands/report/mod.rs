@@ -50,7 +50,7 @@ enum Format {
     Text,
     /// Every site with all its figures
     Json,
-    /// One page with a flame graph and charts
+    /// One HTML file with a flame graph and charts
     Html,
     /// For pprof, Pyroscope and Parca
     Pprof,

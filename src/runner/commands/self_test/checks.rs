@@ -105,7 +105,7 @@ fn fork_and_allocate(inherited: Vec<Vec<u8>>) -> Result<()> {
         match libc::fork() {
             -1 => return Err(std::io::Error::last_os_error().into()),
             0 => {
-                libc::alarm(super::PATIENCE_SECONDS);
+                libc::alarm(super::TIMEOUT_SECONDS);
                 let passed = is_intact(&patterned(500)) && is_intact(&inherited);
                 drop(inherited);
                 libc::_exit((!passed).into())

@@ -26,7 +26,7 @@ use system::{CHECKS, VARIANTS};
 pub type Check = (&'static str, fn() -> Result<()>);
 
 /// A check that takes longer has hung.
-const PATIENCE_SECONDS: u32 = 60;
+const TIMEOUT_SECONDS: u32 = 60;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,7 +67,7 @@ fn run_inside(name: &str) -> Result<()> {
         .find(|(known, _)| *known == name)
         .ok_or_else(|| usage(format!("there is no check '{}'", printable(name))))?;
     // SAFETY: alarm has no preconditions.
-    unsafe { libc::alarm(PATIENCE_SECONDS) };
+    unsafe { libc::alarm(TIMEOUT_SECONDS) };
     checks::malloc_is_ours()?;
     check()
 }

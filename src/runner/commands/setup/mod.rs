@@ -75,7 +75,7 @@ trait Setup: clap::Args {
 
     fn usual_file(&self) -> Result<PathBuf>;
 
-    /// Readies what the text refers to, and returns the text.
+    /// Prepares what the text refers to, and returns the text.
     fn text(&self, request: Request) -> Result<String>;
 
     /// What is left for the user to do once `file` has been written.

@@ -111,7 +111,7 @@ impl Args {
             }
             None => return,
         };
-        tell(&format!("{obstacle}; {} has no such trouble", places::SHARED_LIBRARY_FOLDER));
+        tell(&format!("{obstacle}; {} has no such problem", places::SHARED_LIBRARY_FOLDER));
     }
 }
 

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail};
 use super::{as_text, tell};
 use crate::protocol::boost::{Boost, Boosts};
 use crate::protocol::plan::FOLDER_VARIABLE;
-use crate::protocol::settings::Settings;
+
 use crate::runner::base::failure::usage;
-use crate::runner::boost::{self, builtin_pages, direct_calls};
+use crate::runner::boost::{Note, builtin_pages, direct_calls};
 use crate::runner::config::Choices;
-use crate::runner::inspect::preflight;
+use crate::runner::launch::prepare::{Prepared, Request};
 use crate::runner::preload::{
     Environment, PRELOAD_VARIABLE, cache, embedded_library, library, preload_obstacle,
 };
@@ -59,23 +59,29 @@ pub fn install(choices: &Choices, command: &[OsString], folder: &Path) -> Result
 
 const NO_ROOM: &str = "the library needs a lasting folder, which --lib-dir can name";
 
-/// Readies the boosts, and warns of whatever will not work as asked.
+/// Prepares the boosts, and warns of whatever will not work as asked.
 pub fn prepare(choices: &Choices, command: &[OsString], site: &Site) -> Result<Vec<Variable>> {
     let settings = choices.settings();
     if let Some(obstacle) = preload_obstacle(site.seen_as) {
         return Err(usage(format!("{NO_ROOM}: cannot use {}: {obstacle}", site.seen_as.display())));
     }
-    let mut environment = Environment::for_shim(choices, site.seen_as);
-    environment.set(PRELOAD_VARIABLE, site.seen_as.join(embedded_library(&settings).file_name));
-    forget_this_shell(&mut environment);
-    check_program(command, &settings, &mut environment)?;
+    let library = site.seen_as.join(embedded_library(&settings).file_name);
+    let mut overrides = without_this_shell();
+    overrides.set(PRELOAD_VARIABLE, &library);
+    // Plans go to the site, not to the cache.
     let others = settings.boosts.iter().filter(|&boost| boost != Boost::DirectCalls);
-    let notes = boost::prepare(others.fold(Boosts::NONE, Boosts::with), command, &mut environment);
-    for note in
-        notes.iter().filter(|note| note.urgent || note.text.starts_with(builtin_pages::STOOD_ASIDE))
-    {
-        tell(&format!("{}: {}", note.boost.name(), note.text));
+    let boosts = others.fold(Boosts::NONE, Boosts::with);
+    let Prepared { mut environment, verdict, boost_notes } =
+        Request { overrides, boosts, ..Request::new(choices, &library, command) }.prepare();
+    if let Some(warning) = verdict.warning {
+        // That boost is the only thing that works without the library.
+        if verdict.omit_preload && !boosts.contains(Boost::BuiltinPages) {
+            bail!("there is nothing to set up, since it would be {warning}");
+        }
+        tell(&warning);
     }
+    let matters = |note: &&Note| note.urgent || note.text.starts_with(builtin_pages::SKIPPED);
+    boost_notes.iter().filter(matters).for_each(|note| tell(&note.to_string()));
     if settings.boosts.contains(Boost::DirectCalls) {
         plan_direct_calls(command, site, &mut environment)?;
     }
@@ -87,7 +93,8 @@ pub fn prepare(choices: &Choices, command: &[OsString], site: &Site) -> Result<V
 }
 
 /// What this shell happens to have set is merged when the program starts, not copied now.
-fn forget_this_shell(environment: &mut Environment) {
+fn without_this_shell() -> Environment {
+    let mut environment = Environment::default();
     for (name, _) in std::env::vars_os() {
         if builtin_pages::is_jemalloc_variable(&name)
             || name.as_encoded_bytes().starts_with(b"MIMALLOC_")
@@ -95,27 +102,7 @@ fn forget_this_shell(environment: &mut Environment) {
             environment.remove(name);
         }
     }
-}
-
-fn check_program(
-    command: &[OsString],
-    settings: &Settings,
-    environment: &mut Environment,
-) -> Result<()> {
-    if command.is_empty() {
-        return Ok(());
-    }
-    let verdict = preflight::check(command, settings, environment);
-    let Some(warning) = verdict.warning else { return Ok(()) };
-    if verdict.omit_preload {
-        // That boost is the only thing that works without the library.
-        if !settings.boosts.contains(Boost::BuiltinPages) {
-            bail!("there is nothing to set up, since it would be {warning}");
-        }
-        environment.unload_shim();
-    }
-    tell(&warning);
-    Ok(())
+    environment
 }
 
 fn plan_direct_calls(

@@ -12,7 +12,7 @@ use super::monitor::Monitor;
 use super::screen::Screen;
 use crate::runner::os::signals::Blocked;
 
-/// Looking walks page tables. However large the processes, it gets this fraction of the time.
+/// Sampling walks page tables. However large the processes, it gets this fraction of the time.
 const DUTY: u32 = 10;
 /// How soon a resized window is redrawn.
 const REDRAW: Duration = Duration::from_millis(250);
@@ -49,19 +49,19 @@ fn exit_on_signal() {
 
 fn show(terminal: &mut DefaultTerminal, interval: Duration) -> Result<()> {
     let (mut monitor, mut screen) = (Monitor::default(), Screen::new());
-    let mut next_look = Instant::now();
+    let mut next_sample = Instant::now();
     loop {
         let now = Instant::now();
-        if now >= next_look {
-            screen.show(monitor.look()?);
+        if now >= next_sample {
+            screen.show(monitor.sample()?);
             screen.problem = monitor.problems.first().cloned();
-            next_look = now + interval.max(now.elapsed() * DUTY);
+            next_sample = now + interval.max(now.elapsed() * DUTY);
         }
         if let Some(row) = screen.selected().filter(|row| row.sites.is_none()) {
             row.sites = monitor.top_sites(row.pid);
         }
         terminal.draw(|frame| screen.draw(frame))?;
-        if event::poll(next_look.saturating_duration_since(Instant::now()).min(REDRAW))?
+        if event::poll(next_sample.saturating_duration_since(Instant::now()).min(REDRAW))?
             && let Event::Key(key) = event::read()?
             && !screen.press(key)
         {

@@ -30,7 +30,7 @@ pub struct Args {
     /// What to print [default: text]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// The time between looks, over which rates are measured
+    /// The time between samples, over which rates are measured
     #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = parse_interval)]
     interval: Duration,
     /// Replace this file in one step, in place of printing
@@ -67,11 +67,11 @@ pub fn execute(args: Args) -> Result<i32> {
 
 fn once(format: Format, interval: Duration) -> Result<String> {
     let mut monitor = Monitor::default();
-    let mut rows = monitor.look()?;
+    let mut rows = monitor.sample()?;
     // Prometheus works out rates for itself.
     if format != Format::Prometheus && !rows.is_empty() {
         std::thread::sleep(interval);
-        rows = monitor.look()?;
+        rows = monitor.sample()?;
     }
     monitor.problems.iter().for_each(output::warn);
     Column::Bytes.sort(&mut rows);

@@ -1,4 +1,4 @@
-//! Looking at every session, and working out rates from one look to the next.
+//! Sampling every session, and working out rates from one sample to the next.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -15,7 +15,7 @@ use crate::runner::session::members::{self, Description, Member, SessionId};
 use crate::runner::session::{Counters, ProcessStats, Session};
 
 /// Where a process's counters were, and what they said.
-struct Sighting {
+struct Reading {
     session: SessionId,
     record: usize,
     counters: Counters,
@@ -25,15 +25,15 @@ struct Sighting {
 #[derive(Default)]
 pub struct Monitor {
     sessions: HashMap<SessionId, Session>,
-    sightings: HashMap<u32, Sighting>,
+    readings: HashMap<u32, Reading>,
     symbolizer: Symbolizer,
-    /// Why the last look had to leave processes out.
+    /// Why the last sample had to leave processes out.
     pub problems: Vec<String>,
 }
 
 impl Monitor {
-    pub fn look(&mut self) -> Result<Vec<Row>> {
-        let earlier = std::mem::take(&mut self.sightings);
+    pub fn sample(&mut self) -> Result<Vec<Row>> {
+        let earlier = std::mem::take(&mut self.readings);
         self.sessions.clear();
         self.problems.clear();
         let mut rows = Vec::new();
@@ -56,7 +56,7 @@ impl Monitor {
         id: SessionId,
         session: Session,
         members: &[Member],
-        earlier: &HashMap<u32, Sighting>,
+        earlier: &HashMap<u32, Reading>,
     ) -> Vec<Row> {
         let (snapshot, time) = (session.snapshot(), Instant::now());
         // After an exec or the reuse of a PID, the last record is the running one.
@@ -65,7 +65,7 @@ impl Monitor {
         for &Member { pid, .. } in members {
             let Some(description) = members::describe(pid) else { continue };
             let Some(stats) = latest.get(&Some(description.own_pid)) else { continue };
-            let now = Sighting { session: id, record: stats.index, counters: stats.counters, time };
+            let now = Reading { session: id, record: stats.index, counters: stats.counters, time };
             let before = earlier.get(&pid).filter(|it| (it.session, it.record) == (id, now.record));
             let rate = |counter| before.map(|before| now.rate_since(before, counter));
             let row = Row {
@@ -73,7 +73,7 @@ impl Monitor {
                 bytes_per_second: rate(|counters| counters.bytes_requested),
                 ..row(pid, description, stats)
             };
-            if self.sightings.insert(pid, now).is_none() {
+            if self.readings.insert(pid, now).is_none() {
                 rows.push(row);
             }
         }
@@ -91,10 +91,10 @@ impl Monitor {
 
     /// Those that have allocated the most and those that hold the most, by bytes allocated.
     pub fn top_sites(&mut self, pid: u32) -> Option<Vec<TopSite>> {
-        let Sighting { session, record, .. } = self.sightings.get(&pid)?;
+        let Reading { session, record, .. } = self.readings.get(&pid)?;
         let mut builder = CodeBuilder::default();
         let sites = live_sites(self.sessions.get(session)?, *record, &mut builder)?;
-        let code = builder.symbolize(&mut self.symbolizer);
+        let code = self.symbolizer.symbolize(builder);
         let mut callers = callers::gather(&code, sites.iter());
         let holders = heaviest(&callers, TOP_SITES, |caller| caller.figures.live.bytes);
         let holders: Vec<_> = holders.iter().map(|caller| caller.identity).collect();
@@ -106,7 +106,7 @@ impl Monitor {
     }
 }
 
-impl Sighting {
+impl Reading {
     fn rate_since(&self, before: &Self, counter: fn(&Counters) -> u64) -> u64 {
         let gained = counter(&self.counters).saturating_sub(counter(&before.counters));
         (gained as f64 / (self.time - before.time).as_secs_f64()).round() as u64

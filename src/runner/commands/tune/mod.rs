@@ -79,7 +79,7 @@ pub fn execute(args: Args) -> Result<i32> {
     let findings = search.findings;
     let comparison = Comparison::new(&findings.finals, &workload.metrics);
     let outcome = decide(&comparison, findings.has_finalist, args.max_memory);
-    output::print(account(&findings) + &terminal::figures(&comparison, None, Style::Auto))?;
+    output::print(search_summary(&findings) + &terminal::figures(&comparison, None, Style::Auto))?;
     let conclusion = args.conclude(&outcome, &comparison, &file)?;
     output::print(terminal::conclusion(&conclusion, Style::Auto))?;
     let failed = !cleaned || matches!(outcome, Outcome::Nothing(_));
@@ -87,10 +87,11 @@ pub fn execute(args: Args) -> Result<i32> {
 }
 
 fn decide(comparison: &Comparison, has_finalist: bool, limit: Option<u64>) -> Outcome {
-    let is_sound =
-        |one: &&Candidate| search::objection(one).or(search::excess(one, limit)).is_none();
+    let is_eligible = |one: &&Candidate| {
+        search::disqualification(one).or(search::over_limit(one, limit)).is_none()
+    };
     let baseline = &comparison.candidates[0];
-    let finalist = comparison.candidates.get(1).filter(|_| has_finalist).filter(is_sound);
+    let finalist = comparison.candidates.get(1).filter(|_| has_finalist).filter(is_eligible);
     match (finalist, limit) {
         _ if interrupt::exit_status().is_some() => {
             Outcome::Nothing("The search was interrupted".into())
@@ -99,16 +100,16 @@ fn decide(comparison: &Comparison, has_finalist: bool, limit: Option<u64>) -> Ou
         (Some(_), _) if comparison.verdict(1) == Some(Verdict::Faster) => {
             Outcome::Tuned(wording::advantage(comparison, 1))
         }
-        _ if is_sound(&baseline) && (has_finalist || !baseline.allocator.is_plain()) => {
+        _ if is_eligible(&baseline) && (has_finalist || !baseline.allocator.is_plain()) => {
             Outcome::Default
         }
-        (Some(finalist), Some(limit)) if !is_sound(&baseline) => Outcome::Tuned(format!(
+        (Some(finalist), Some(limit)) if !is_eligible(&baseline) => Outcome::Tuned(format!(
             "{} is the fastest found within {}, which {} exceeds.",
             finalist.name,
             Bytes(limit),
             baseline.name
         )),
-        (_, Some(limit)) if search::excess(baseline, Some(limit)).is_some() => {
+        (_, Some(limit)) if search::over_limit(baseline, Some(limit)).is_some() => {
             Outcome::Nothing(format!("No setting kept the command within {}", Bytes(limit)))
         }
         _ => Outcome::Nothing("No setting of mishim passed the checks".into()),
@@ -116,7 +117,7 @@ fn decide(comparison: &Comparison, has_finalist: bool, limit: Option<u64>) -> Ou
 }
 
 /// What was tried, and what was thrown out.
-fn account(findings: &Findings) -> String {
+fn search_summary(findings: &Findings) -> String {
     let mut text = String::new();
     if findings.tried > 0 {
         text += &format!("Tried {} settings", findings.tried);

@@ -1,7 +1,7 @@
 //! The search: single changes, then the best of them together, then one test on fresh runs.
 //!
 //! The best of many noisy results looks better than it is, so no figure from the search is
-//! reported. Only the last step, which has one finalist, can call it a winner.
+//! shown. Only the last step, which has one finalist, can call it a winner.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use super::changes::{self, Change};
 use crate::runner::base::failure::usage;
 use crate::runner::base::units::{Bytes, duration};
 use crate::runner::measure::allocator::Allocator;
-use crate::runner::measure::candidate::{Candidate, Sameness};
+use crate::runner::measure::candidate::{Candidate, OutputMatch};
 use crate::runner::measure::comparison::Comparison;
 use crate::runner::measure::engine::{Engine, Schedule};
 use crate::runner::measure::statistics::rounds_for_ranks;
@@ -62,7 +62,7 @@ impl Search<'_> {
             return Ok(());
         }
         // A boost may still reach a program that the default does not.
-        let baseline = match objection(&self.findings.finals[1]) {
+        let baseline = match disqualification(&self.findings.finals[1]) {
             Some(reason) => {
                 self.findings.discarded.push((self.findings.finals[1].name.clone(), reason));
                 Allocator::system()
@@ -78,11 +78,11 @@ impl Search<'_> {
 
     fn search(&mut self, baseline: &Allocator, run_time: Duration) -> Result<Option<Vec<Change>>> {
         let singles = self.affordable_singles(run_time)?;
-        let mut ranked = self.race("Trying settings", baseline, singles, SINGLES_SHARE)?;
+        let mut ranked = self.rank("Trying settings", baseline, singles, SINGLES_SHARE)?;
         let mut sets = self.combinations(&ranked);
         sets.truncate(self.room(run_time, COMBINATIONS_SHARE));
         if sets.iter().any(|set| set.len() > 1) {
-            let combined = self.race("Combining", baseline, sets, COMBINATIONS_SHARE)?;
+            let combined = self.rank("Combining", baseline, sets, COMBINATIONS_SHARE)?;
             ranked.splice(..0, combined);
         }
         Ok(ranked.into_iter().next().map(|best| best.changes))
@@ -125,7 +125,7 @@ impl Search<'_> {
     }
 
     /// Times the sets that pass every check, and returns them best first.
-    fn race(
+    fn rank(
         &mut self,
         title: &str,
         baseline: &Allocator,
@@ -133,15 +133,15 @@ impl Search<'_> {
         share: f64,
     ) -> Result<Vec<Ranked>> {
         let end = Instant::now() + self.time_left().mul_f64(share);
-        let mut field = vec![self.candidate(Allocator::system())?];
+        let mut candidates = vec![self.candidate(Allocator::system())?];
         for set in &sets {
-            field.push(self.shim(set)?);
+            candidates.push(self.shim(set)?);
         }
-        self.engine.check(&mut field)?;
+        self.engine.check(&mut candidates)?;
         self.findings.tried +=
             sets.iter().filter(|set| set.len() > 1 || self.findings.tried == 0).count();
-        field[0] = self.candidate(baseline.clone())?;
-        let mut sets = self.sift(&mut field, sets);
+        candidates[0] = self.candidate(baseline.clone())?;
+        let mut sets = self.discard_unfit(&mut candidates, sets);
         if !sets.is_empty() {
             let budget = end.saturating_duration_since(Instant::now());
             let schedule = Schedule {
@@ -149,10 +149,10 @@ impl Search<'_> {
                 max_rounds: MOST_SEARCH_ROUNDS.min(self.max_rounds),
                 budget,
             };
-            self.engine.rounds(title, &mut field, schedule)?;
-            sets = self.sift(&mut field, sets);
+            self.engine.rounds(title, &mut candidates, schedule)?;
+            sets = self.discard_unfit(&mut candidates, sets);
         }
-        let speedups = Comparison::new(&field, &self.workload.metrics).speedups;
+        let speedups = Comparison::new(&candidates, &self.workload.metrics).speedups;
         let estimates =
             speedups.into_iter().skip(1).map(|ratio| ratio.map_or(0.0, |one| one.estimate));
         let mut ranked: Vec<_> = sets
@@ -165,13 +165,17 @@ impl Search<'_> {
     }
 
     /// Discards from the candidates after the first, and from their sets.
-    fn sift(&mut self, field: &mut Vec<Candidate>, sets: Vec<Vec<Change>>) -> Vec<Vec<Change>> {
+    fn discard_unfit(
+        &mut self,
+        candidates: &mut Vec<Candidate>,
+        sets: Vec<Vec<Change>>,
+    ) -> Vec<Vec<Change>> {
         let mut kept = Vec::new();
-        for (candidate, set) in field.split_off(1).into_iter().zip(sets) {
-            match objection(&candidate).or_else(|| excess(&candidate, self.max_memory)) {
+        for (candidate, set) in candidates.split_off(1).into_iter().zip(sets) {
+            match disqualification(&candidate).or_else(|| over_limit(&candidate, self.max_memory)) {
                 Some(reason) => self.findings.discarded.push((candidate.name, reason)),
                 None => {
-                    field.push(candidate);
+                    candidates.push(candidate);
                     kept.push(set);
                 }
             }
@@ -221,7 +225,7 @@ fn final_runs() -> usize {
 }
 
 /// Why a candidate may not be chosen, however fast it is.
-pub fn objection(candidate: &Candidate) -> Option<String> {
+pub fn disqualification(candidate: &Candidate) -> Option<String> {
     if let Some(failure) = &candidate.failure {
         Some(failure.reason.clone())
     } else if !candidate.proof.active {
@@ -230,12 +234,12 @@ pub fn objection(candidate: &Candidate) -> Option<String> {
             candidate.proof.remark.as_deref().unwrap_or_default()
         ))
     } else {
-        (candidate.output == Sameness::Differs).then(|| "it changed the output".into())
+        (candidate.output == OutputMatch::Differs).then(|| "it changed the output".into())
     }
 }
 
 /// A limit must hold for every run, so this goes by the worst.
-pub fn excess(candidate: &Candidate, limit: Option<u64>) -> Option<String> {
+pub fn over_limit(candidate: &Candidate, limit: Option<u64>) -> Option<String> {
     let worst =
         candidate.samples.iter().map(|sample| sample.memory).chain(candidate.tree_memory).max()?;
     limit

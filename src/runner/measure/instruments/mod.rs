@@ -8,7 +8,6 @@ mod probe;
 #[allow(dead_code, unused_attributes, clashing_extern_declarations)]
 mod stopwatch;
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -27,7 +26,7 @@ pub fn probe() -> Result<PathBuf> {
 fn unpack(name: &str, content: &[u8]) -> Result<PathBuf> {
     cache::with_folder(&blake3::hash(content).to_hex()[..16], |folder| {
         let path = folder.join(name);
-        if !fs::read(&path).is_ok_and(|found| found == content) {
+        if !files::is_installed(&path, content, 0o755) {
             files::install(&path, content, 0o755)?;
         }
         Ok(path)

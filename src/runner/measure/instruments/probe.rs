@@ -57,9 +57,9 @@ unsafe extern "C" {
 
 #[used]
 #[cfg_attr(not(clippy), unsafe(link_section = ".init_array"))]
-static AT_LOAD: extern "C" fn() = testify;
+static AT_LOAD: extern "C" fn() = announce;
 
-extern "C" fn testify() {
+extern "C" fn announce() {
     // SAFETY: libc is initialised before constructors run, and `getenv` returns a C string or null.
     unsafe {
         let name = getenv(c"MISHIM_WITNESS".as_ptr());

@@ -1,10 +1,10 @@
-//! `mishim-stopwatch DESCRIPTOR PROGRAM ARGUMENT...` runs a program and reports what it used.
+//! `mishim-stopwatch DESCRIPTOR PROGRAM ARGUMENT...` runs a program and records what it used.
 //!
 //! The kernel counts the memory that a child had before `exec` towards its peak, so the parent
 //! must be smaller than anything it measures. It also adopts the program's orphans and stays until
 //! the last has gone, which makes "all that this command started" the same as "its descendants".
 //!
-//! It writes one [`Report`] to the descriptor, after a negated `errno` if the program did not start.
+//! It writes one [`Record`] to the descriptor, after a negated `errno` if the program did not start.
 #![cfg_attr(not(clippy), no_std, no_main)]
 
 use core::ffi::{CStr, c_char, c_int, c_void};
@@ -28,13 +28,13 @@ const WNOWAIT: c_int = 0x0100_0000;
 
 /// Read by `job.rs`.
 #[repr(C)]
-struct Report {
+struct Record {
     nanoseconds: i64,
     status: c_int,
     left_children: c_int,
     usage: [i64; 18],
-    /// The start of the program's last /proc/PID/stat.
-    stat: [u8; 256],
+    /// The program's last /proc/PID/stat, and then zeros.
+    stat: [u8; 1024],
 }
 
 /// A `siginfo_t` about a child.
@@ -125,21 +125,21 @@ unsafe fn release_deferred(mut variables: *mut *const c_char) {
     }
 }
 
-fn watch(child: c_int, started: &AtomicI64) -> Report {
+fn watch(child: c_int, started: &AtomicI64) -> Record {
     let mut event = ChildEvent::default();
     while waitid(P_ALL, 0, &mut event, WEXITED | WNOWAIT) == 0 && event.pid != child {
         wait4(event.pid, &mut 0, 0, &mut [0; 18]);
     }
     let nanoseconds = now() - started.load(Relaxed);
-    let mut report =
-        Report { nanoseconds, status: 0, left_children: 0, usage: [0; 18], stat: stat_of(child) };
-    wait4(child, &mut report.status, 0, &mut report.usage);
-    report.left_children = (waitid(P_ALL, 0, &mut event, WEXITED | WNOHANG | WNOWAIT) == 0).into();
-    report
+    let mut record =
+        Record { nanoseconds, status: 0, left_children: 0, usage: [0; 18], stat: stat_of(child) };
+    wait4(child, &mut record.status, 0, &mut record.usage);
+    record.left_children = (waitid(P_ALL, 0, &mut event, WEXITED | WNOHANG | WNOWAIT) == 0).into();
+    record
 }
 
-fn stat_of(pid: c_int) -> [u8; 256] {
-    let (mut path, mut stat) = ([0; 32], [0u8; 256]);
+fn stat_of(pid: c_int) -> [u8; 1024] {
+    let (mut path, mut stat) = ([0; 32], [0u8; 1024]);
     // SAFETY: each buffer is passed with its length, and the format takes one int.
     unsafe {
         snprintf(path.as_mut_ptr(), path.len(), c"/proc/%d/stat".as_ptr(), pid);

@@ -18,14 +18,14 @@ use crate::runner::measure::instruments;
 use crate::runner::os::Usage;
 use crate::runner::os::cpu_list::CpuList;
 use crate::runner::os::inherited;
-use crate::runner::os::process_tree::{self, Member};
+use crate::runner::os::process_tree::{self, Process};
 use crate::runner::preload::{Environment, PRELOAD_VARIABLE};
 
-/// The size of `Report` in the stopwatch, and where its last field starts.
-const REPORT_BYTES: usize = 416;
+/// The size of `Record` in the stopwatch, and where its last field starts.
+const RECORD_BYTES: usize = STAT_OFFSET + 1024;
 const STAT_OFFSET: usize = 160;
 /// How long to keep trying to kill processes that may be out of our reach, as under sudo.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Stopwatch(PathBuf);
 
@@ -33,16 +33,16 @@ pub struct Stopwatch(PathBuf);
 pub struct Ending {
     pub status: ExitStatus,
     pub seconds: f64,
-    pub work: Usage,
+    pub usage: Usage,
     /// The peak resident size of the largest process.
     pub peak_memory: u64,
-    pub first_process: Option<Member>,
+    pub first_process: Option<Process>,
 }
 
 /// Dropping a job kills whatever is left of it.
 pub struct Job {
     stopwatch: Child,
-    report: PipeReader,
+    record: PipeReader,
     program: OsString,
 }
 
@@ -58,7 +58,7 @@ impl Stopwatch {
         cpus: Option<CpuList>,
         [stdin, stdout, stderr]: [Stdio; 3],
     ) -> Result<Job> {
-        let (report, writer) = io::pipe()?;
+        let (record, writer) = io::pipe()?;
         let mut command = Command::new(&self.0);
         command.arg(writer.as_raw_fd().to_string()).args(arguments);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
@@ -77,30 +77,30 @@ impl Stopwatch {
         // SAFETY: the closure makes only system calls.
         let stopwatch = unsafe { command.pre_exec(prepare) }.spawn();
         let stopwatch = stopwatch.with_context(|| format!("cannot start {}", self.0.display()))?;
-        Ok(Job { stopwatch, report, program: arguments[0].clone() })
+        Ok(Job { stopwatch, record, program: arguments[0].clone() })
     }
 }
 
 impl Job {
     /// Becomes readable when the first process has ended.
     pub fn ended(&self) -> BorrowedFd<'_> {
-        self.report.as_fd()
+        self.record.as_fd()
     }
 
     /// Waits for the first process. Call it once.
     pub fn ending(&mut self) -> Result<Ending> {
-        let mut report = [0; REPORT_BYTES];
+        let mut record = [0; RECORD_BYTES];
         let mut receive = |part: &mut [u8]| {
-            self.report.read_exact(part).context("the process that times the command was killed")
+            self.record.read_exact(part).context("the process that times the command was killed")
         };
-        receive(&mut report[..8])?;
-        if let code @ ..0 = i64::from_ne_bytes(report.as_chunks().0[0]) {
+        receive(&mut record[..8])?;
+        if let code @ ..0 = i64::from_ne_bytes(record.as_chunks().0[0]) {
             let error = io::Error::from_raw_os_error(-code as i32);
             return Err(failure::cannot_run(&self.program, &error));
         }
-        receive(&mut report[8..])?;
-        let long = |index: usize| i64::from_ne_bytes(report.as_chunks().0[index]);
-        let int = |index: usize| i32::from_ne_bytes(report.as_chunks().0[index]);
+        receive(&mut record[8..])?;
+        let long = |index: usize| i64::from_ne_bytes(record.as_chunks().0[index]);
+        let int = |index: usize| i32::from_ne_bytes(record.as_chunks().0[index]);
         // The fields of a `struct rusage`.
         let usage = |index: usize| long(2 + index) as u64;
         let seconds = |index| usage(index) as f64 + usage(index + 1) as f64 / 1e6;
@@ -111,14 +111,17 @@ impl Job {
         Ok(Ending {
             status: ExitStatus::from_raw(status),
             seconds: long(0) as f64 / 1e9,
-            work: Usage {
+            usage: Usage {
                 user: seconds(0),
                 system: seconds(2),
                 minor_faults: usage(8),
                 major_faults: usage(9),
             },
             peak_memory: usage(4) << 10,
-            first_process: Member::parse(&report[STAT_OFFSET..]),
+            first_process: record[STAT_OFFSET..]
+                .split(|&byte| byte == 0)
+                .next()
+                .and_then(Process::parse),
         })
     }
 
@@ -127,22 +130,24 @@ impl Job {
         !matches!(self.stopwatch.try_wait(), Ok(None))
     }
 
-    pub fn members(&self) -> Vec<Member> {
+    pub fn processes(&self) -> Vec<Process> {
         process_tree::descendants(self.stopwatch.id())
     }
 
     /// What all its processes have done so far, those that have ended included.
-    pub fn work(&self) -> Usage {
-        let ended = Member::read(self.stopwatch.id()).map(|root| root.reaped).unwrap_or_default();
-        self.members().iter().fold(ended, |sum, member| sum.plus(member.own).plus(member.reaped))
+    pub fn usage(&self) -> Usage {
+        let ended = Process::read(self.stopwatch.id()).map(|root| root.reaped).unwrap_or_default();
+        self.processes()
+            .iter()
+            .fold(ended, |sum, process| sum.plus(process.own).plus(process.reaped))
     }
 
     /// Sends SIGTERM, once each, to the processes that have no parent in the job. A server then
     /// stops its own workers, and one that a shell started gets its turn when the shell has gone.
     pub fn ask_to_stop(&self, asked: &mut BTreeSet<u32>) {
-        for member in self.members() {
-            if member.parent == self.stopwatch.id() && asked.insert(member.pid) {
-                send(&member, Signal::TERM);
+        for process in self.processes() {
+            if process.parent == self.stopwatch.id() && asked.insert(process.pid) {
+                send(&process, Signal::TERM);
             }
         }
     }
@@ -157,15 +162,15 @@ impl Job {
 impl Drop for Job {
     fn drop(&mut self) {
         let started = Instant::now();
-        while !self.is_over() && started.elapsed() < KILL_PATIENCE {
-            self.members().iter().for_each(|member| send(member, Signal::KILL));
+        while !self.is_over() && started.elapsed() < KILL_TIMEOUT {
+            self.processes().iter().for_each(|process| send(process, Signal::KILL));
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 }
 
-fn send(member: &Member, signal: Signal) {
-    if let Some(pid) = Pid::from_raw(member.pid as i32) {
+fn send(process: &Process, signal: Signal) {
+    if let Some(pid) = Pid::from_raw(process.pid as i32) {
         let _ = rustix::process::kill_process(pid, signal);
     }
 }

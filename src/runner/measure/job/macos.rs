@@ -20,11 +20,12 @@ use crate::runner::base::failure;
 use crate::runner::os::Usage;
 use crate::runner::os::cpu_list::CpuList;
 use crate::runner::os::inherited;
-use crate::runner::os::process_tree::{self, Member};
+use crate::runner::os::memory;
+use crate::runner::os::process_tree::{self, Process};
 use crate::runner::preload::{Environment, PRELOAD_VARIABLE};
 
 /// How long to keep trying to kill processes that may be out of our reach, as under sudo.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A thread of the runner's does the timing.
 pub struct Stopwatch;
@@ -33,7 +34,7 @@ pub struct Stopwatch;
 pub struct Ending {
     pub status: ExitStatus,
     pub seconds: f64,
-    pub work: Usage,
+    pub usage: Usage,
     /// The peak resident size of the largest process.
     pub peak_memory: u64,
 }
@@ -96,13 +97,13 @@ fn wait_for(pid: u32, started: Instant) -> io::Result<Ending> {
     Ok(Ending {
         status: ExitStatus::from_raw(status),
         seconds: elapsed.as_secs_f64(),
-        work: Usage {
+        usage: Usage {
             user: seconds(usage.ru_utime),
             system: seconds(usage.ru_stime),
             minor_faults: usage.ru_minflt as u64,
             major_faults: usage.ru_majflt as u64,
         },
-        peak_memory: usage.ru_maxrss as u64 * super::footprint::MAXRSS_BYTES,
+        peak_memory: usage.ru_maxrss as u64 * memory::MAXRSS_BYTES,
     })
 }
 
@@ -120,28 +121,30 @@ impl Job {
 
     /// Whether every process has ended.
     pub fn is_over(&mut self) -> bool {
-        if self.waiter.as_ref().is_none_or(JoinHandle::is_finished) && self.members().is_empty() {
+        if self.waiter.as_ref().is_none_or(JoinHandle::is_finished) && self.processes().is_empty() {
             self.group = None;
         }
         self.group.is_none()
     }
 
-    pub fn members(&self) -> Vec<Member> {
+    pub fn processes(&self) -> Vec<Process> {
         self.group.map(process_tree::of_group).unwrap_or_default()
     }
 
     /// What its living processes, and the children that they have waited for, have done so far.
-    pub fn work(&self) -> Usage {
-        let add = |sum: Usage, member: &Member| sum.plus(member.own).plus(member.reaped);
-        self.members().iter().fold(Usage::default(), add)
+    pub fn usage(&self) -> Usage {
+        let add = |sum: Usage, process: &Process| sum.plus(process.own).plus(process.reaped);
+        self.processes().iter().fold(Usage::default(), add)
     }
 
     /// Sends SIGTERM, once each, to the processes that have no parent in the job.
     pub fn ask_to_stop(&self, asked: &mut BTreeSet<u32>) {
-        let members = self.members();
-        for member in &members {
-            if members.iter().all(|other| other.pid != member.parent) && asked.insert(member.pid) {
-                send(member, libc::SIGTERM);
+        let processes = self.processes();
+        for process in &processes {
+            if processes.iter().all(|other| other.pid != process.parent)
+                && asked.insert(process.pid)
+            {
+                send(process, libc::SIGTERM);
             }
         }
     }
@@ -155,14 +158,14 @@ impl Job {
 impl Drop for Job {
     fn drop(&mut self) {
         let started = Instant::now();
-        while self.group.is_some() && !self.is_over() && started.elapsed() < KILL_PATIENCE {
-            self.members().iter().for_each(|member| send(member, libc::SIGKILL));
+        while self.group.is_some() && !self.is_over() && started.elapsed() < KILL_TIMEOUT {
+            self.processes().iter().for_each(|process| send(process, libc::SIGKILL));
             thread::sleep(Duration::from_millis(1));
         }
     }
 }
 
-fn send(member: &Member, signal: libc::c_int) {
+fn send(process: &Process, signal: libc::c_int) {
     // SAFETY: kill touches no memory.
-    unsafe { libc::kill(member.pid as libc::pid_t, signal) };
+    unsafe { libc::kill(process.pid as libc::pid_t, signal) };
 }

@@ -1,7 +1,7 @@
 //! Proof that a command's `malloc` was the one that a candidate names.
 //!
-//! In an untimed run, the witness library reports what the loader bound `malloc` to in each
-//! program. Looking at the process tree finds the programs that never loaded the witness.
+//! In an untimed run, the probe library tells what the loader bound `malloc` to in each
+//! program. Looking at the process tree finds the programs that never loaded the probe.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -19,7 +19,7 @@ use crate::runner::measure::instruments;
 use crate::runner::measure::job::Ending;
 use crate::runner::measure::launchers::is_launcher;
 use crate::runner::os::huge_pages;
-use crate::runner::os::process_tree::Member;
+use crate::runner::os::process_tree::Process;
 use crate::runner::preload::{Environment, PRELOAD_VARIABLE};
 
 const TUNABLES: &str = "GLIBC_TUNABLES";
@@ -63,7 +63,7 @@ impl Claim {
 }
 
 /// Gathers the evidence from one run.
-pub struct Witness {
+pub struct MallocProbe {
     socket: UnixDatagram,
     /// Where each executable's `malloc` came from. An empty path is the program itself.
     providers: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
@@ -71,8 +71,8 @@ pub struct Witness {
     seen: BTreeMap<u32, (PathBuf, f64)>,
 }
 
-impl Witness {
-    /// Starts listening, and adds the witness to `environment`.
+impl MallocProbe {
+    /// Starts listening, and adds the probe to `environment`.
     pub fn attach(environment: &mut Environment) -> Result<Self> {
         let name = format!("mishim-{:032x}", fastrand::u128(..));
         let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)
@@ -87,7 +87,7 @@ impl Witness {
     }
 
     /// Call this often: programs wait while the socket is full.
-    pub fn observe(&mut self, members: &[Member]) {
+    pub fn observe(&mut self, processes: &[Process]) {
         let mut message = [0; 8192];
         while let Ok(length) = self.socket.recv(&mut message) {
             let parts = message[..length].splitn(2, |&byte| byte == 0);
@@ -96,14 +96,14 @@ impl Witness {
                 self.providers.entry(executable).or_default().insert(provider);
             }
         }
-        for member in members {
-            if let Some(executable) = member.executable() {
-                self.seen.insert(member.pid, (executable, member.own.seconds()));
+        for process in processes {
+            if let Some(executable) = process.executable() {
+                self.seen.insert(process.pid, (executable, process.own.seconds()));
             }
         }
     }
 
-    /// Later programs then fail to send their report, instead of waiting for room.
+    /// Later programs then fail to send their message, instead of waiting for room.
     pub fn stop_listening(&mut self) {
         let _ = self.socket.shutdown(std::net::Shutdown::Read);
     }
@@ -124,7 +124,7 @@ impl Witness {
         let counted = |program: &&Program| !(own_malloc_counts && program.has_own_malloc);
         let missed: f64 = others.iter().copied().filter(counted).map(|other| other.seconds).sum();
         let seen: f64 = programs.iter().map(|program| program.seconds).sum();
-        let total = ending.map_or(0.0, |ending| ending.work.seconds()).max(seen);
+        let total = ending.map_or(0.0, |ending| ending.usage.seconds()).max(seen);
         // A shell is proof only if it did the work itself.
         let first = ending.and_then(|ending| ending.first_process.as_ref());
         let ran_alone = |name: &str| {

@@ -1,6 +1,6 @@
 //! Proof that a command's `malloc` was the one that a candidate names.
 //!
-//! In an untimed run the library joins a session, and reports there whether calls reached it.
+//! In an untimed run the library joins a session, and records there whether calls reached it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::Proof;
 use crate::runner::measure::job::Ending;
 use crate::runner::measure::launchers::is_launcher;
-use crate::runner::os::process_tree::Member;
+use crate::runner::os::process_tree::Process;
 use crate::runner::preload::{Environment, library};
 use crate::runner::session::{ProcessStats, Session};
 
@@ -27,24 +27,25 @@ impl Claim {
 }
 
 /// Gathers the evidence from one run.
-pub struct Witness {
+pub struct MallocProbe {
     session: Session,
     /// The name and processor time of each process, when last seen.
     seen: BTreeMap<u32, (String, f64)>,
 }
 
-impl Witness {
+impl MallocProbe {
     pub fn attach(environment: &mut Environment) -> Result<Self> {
         Ok(Self { session: Session::create(0, environment)?, seen: BTreeMap::new() })
     }
 
-    pub fn observe(&mut self, members: &[Member]) {
-        let known = members.iter().filter(|member| !member.name.is_empty());
-        self.seen
-            .extend(known.map(|member| (member.pid, (member.name.clone(), member.own.seconds()))));
+    pub fn observe(&mut self, processes: &[Process]) {
+        let known = processes.iter().filter(|process| !process.name.is_empty());
+        self.seen.extend(
+            known.map(|process| (process.pid, (process.name.clone(), process.own.seconds()))),
+        );
     }
 
-    /// No program ever waits for this witness.
+    /// No program ever waits for this probe.
     pub fn stop_listening(&mut self) {}
 
     pub fn judge(self, claim: &Claim, ending: Option<&Ending>, _own_malloc_counts: bool) -> Proof {
@@ -62,7 +63,7 @@ impl Witness {
         others.sort_by(|(_, (_, a)), (_, (_, b))| b.total_cmp(a));
         let missed: f64 = others.iter().map(|(_, (_, seconds))| seconds).sum();
         let seen: f64 = self.seen.values().map(|(_, seconds)| seconds).sum();
-        let total = ending.map_or(0.0, |ending| ending.work.seconds()).max(seen);
+        let total = ending.map_or(0.0, |ending| ending.usage.seconds()).max(seen);
         let active = processes.iter().any(is_user) && missed <= total / 2.0;
 
         let worth_naming = others.iter().filter(|(_, (name, _))| !active || !is_launcher(name));

@@ -1,10 +1,12 @@
 //! The runner's descendants, orphans included.
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use procfs_core::process::Stat;
 use rustix::process::{Signal, getpid, set_child_subreaper, set_parent_process_death_signal};
+
+use super::proc;
 
 /// Makes orphaned descendants our children, so that daemons can be waited for.
 pub fn adopt_orphans() {
@@ -19,10 +21,7 @@ pub fn kill_with_runner(command: &mut Command) {
 }
 
 fn parent_of(pid: u32) -> Option<u32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name before these fields can hold anything, parentheses too.
-    let fields = stat.rsplit(|&byte| byte == b')').next()?;
-    std::str::from_utf8(fields).ok()?.split_whitespace().nth(1)?.parse().ok()
+    proc::read(pid, "stat").map(|stat: Stat| stat.ppid as u32)
 }
 
 pub fn is_descendant(pid: u32) -> bool {
@@ -32,7 +31,5 @@ pub fn is_descendant(pid: u32) -> bool {
 }
 
 pub fn children() -> Vec<u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter(|&pid| parent_of(pid) == Some(std::process::id())).collect()
+    proc::pids().filter(|&pid| parent_of(pid) == Some(std::process::id())).collect()
 }

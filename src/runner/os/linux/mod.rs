@@ -4,6 +4,7 @@ pub mod cpu_list;
 pub mod descendants;
 pub mod huge_pages;
 pub mod memory;
+pub mod proc;
 pub mod process_tree;
 pub mod signals;
 

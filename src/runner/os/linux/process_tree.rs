@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
+use procfs_core::process::Stat;
+
+use super::proc;
 use crate::protocol::residency::kib_field;
 use crate::runner::os::Usage;
 use crate::runner::os::tree::with_descendants;
 
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct Process {
     pub pid: u32,
     pub parent: u32,
     /// The first 15 bytes of the program's name.
@@ -18,42 +21,37 @@ pub struct Member {
     /// Of the children that it has waited for.
     pub reaped: Usage,
     /// Its virtual and resident sizes.
-    sizes: [Option<u64>; 2],
+    sizes: [u64; 2],
     /// Between `vfork` and `exec`, a child shows all its parent's memory as its own.
     borrows_memory: bool,
 }
 
-impl Member {
+impl Process {
     pub fn read(pid: u32) -> Option<Self> {
-        Self::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)
+        proc::read(pid, "stat").map(Self::of)
     }
 
     pub fn parse(stat: &[u8]) -> Option<Self> {
-        let stat = String::from_utf8_lossy(stat);
-        let (pid, rest) = stat.split_once(" (")?;
-        let (name, rest) = rest.rsplit_once(") ")?;
-        let fields: Vec<_> = rest.split(' ').collect();
-        // Numbered as in proc(5).
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        let seconds =
-            |number| Some(field(number)? as f64 / rustix::param::clock_ticks_per_second() as f64);
-        let work = |minor, major, user, system| {
-            Some(Usage {
-                user: seconds(user)?,
-                system: seconds(system)?,
-                minor_faults: field(minor)?,
-                major_faults: field(major)?,
-            })
+        proc::parse(stat).map(Self::of)
+    }
+
+    fn of(stat: Stat) -> Self {
+        let seconds = |ticks| ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
+        let usage = |user, system, minor_faults, major_faults| Usage {
+            user: seconds(user),
+            system: seconds(system),
+            minor_faults,
+            major_faults,
         };
-        Some(Self {
-            pid: pid.parse().ok()?,
-            parent: field(4)? as u32,
-            name: name.to_owned(),
-            own: work(10, 12, 14, 15)?,
-            reaped: work(11, 13, 16, 17)?,
-            sizes: [23, 24].map(field),
+        Self {
+            pid: stat.pid as u32,
+            parent: stat.ppid as u32,
+            own: usage(stat.utime, stat.stime, stat.minflt, stat.majflt),
+            reaped: usage(stat.cutime as u64, stat.cstime as u64, stat.cminflt, stat.cmajflt),
+            sizes: [stat.vsize, stat.rss],
+            name: stat.comm,
             borrows_memory: false,
-        })
+        }
     }
 
     pub fn executable(&self) -> Option<PathBuf> {
@@ -77,16 +75,17 @@ impl Member {
 }
 
 /// Parents come before their children.
-pub fn descendants(root: u32) -> Vec<Member> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let all = pids.filter_map(Member::read).collect();
-    let mut tree =
-        with_descendants(all, |member| member.parent == root, |member| (member.pid, member.parent));
-    let sizes: BTreeMap<_, _> = tree.iter().map(|member| (member.pid, member.sizes)).collect();
-    for member in &mut tree {
+pub fn descendants(root: u32) -> Vec<Process> {
+    let all = proc::pids().filter_map(Process::read).collect();
+    let mut tree = with_descendants(
+        all,
+        |process| process.parent == root,
+        |process| (process.pid, process.parent),
+    );
+    let sizes: BTreeMap<_, _> = tree.iter().map(|process| (process.pid, process.sizes)).collect();
+    for process in &mut tree {
         // After a real fork the sizes differ, since pages of files are not copied.
-        member.borrows_memory = sizes.get(&member.parent) == Some(&member.sizes);
+        process.borrows_memory = sizes.get(&process.parent) == Some(&process.sizes);
     }
     tree
 }
@@ -97,9 +96,10 @@ mod tests {
 
     #[test]
     fn a_name_may_hold_brackets_and_spaces() {
-        let member = Member::parse(b"7 (a) (b c) R 3 7 7 0 -1 0 101 5 2 1 0 0 0 0 20").unwrap();
-        assert_eq!((member.pid, member.parent, &*member.name), (7, 3, "a) (b c"));
-        assert_eq!((member.own.minor_faults, member.own.major_faults), (101, 2));
-        assert_eq!((member.reaped.minor_faults, member.reaped.major_faults), (5, 1));
+        let stat = "7 (a) (b c) R 3 7 7 0 -1 0 101 5 2 1".to_owned() + &" 0".repeat(39);
+        let process = Process::parse(stat.as_bytes()).unwrap();
+        assert_eq!((process.pid, process.parent, &*process.name), (7, 3, "a) (b c"));
+        assert_eq!((process.own.minor_faults, process.own.major_faults), (101, 2));
+        assert_eq!((process.reaped.minor_faults, process.reaped.major_faults), (5, 1));
     }
 }

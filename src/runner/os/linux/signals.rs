@@ -26,15 +26,15 @@ impl Blocked {
         }
     }
 
-    pub fn next(&self, patience: Duration) -> Option<Received> {
-        let timeout = libc::timespec {
-            tv_sec: patience.as_secs() as _,
-            tv_nsec: patience.subsec_nanos().into(),
+    pub fn next(&self, timeout: Duration) -> Option<Received> {
+        let limit = libc::timespec {
+            tv_sec: timeout.as_secs() as _,
+            tv_nsec: timeout.subsec_nanos().into(),
         };
         let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         // SAFETY: zeros are a valid `siginfo_t`, whose sender is set for a signal from a process.
         unsafe {
-            let signal = libc::sigtimedwait(&self.all, info.as_mut_ptr(), &timeout);
+            let signal = libc::sigtimedwait(&self.all, info.as_mut_ptr(), &limit);
             let info = info.assume_init();
             (signal > 0).then(|| Received {
                 signal,

@@ -12,7 +12,7 @@ pub fn peak_resident_bytes(pid: u32) -> Option<u64> {
     usage_of(pid).map(|usage| usage.ri_resident_size)
 }
 
-/// This serves only to report huge pages, and there are none.
+/// This serves only to show huge pages, and there are none.
 pub fn residency(_pid: u32) -> Option<Residency> {
     None
 }

@@ -16,7 +16,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct Process {
     pub pid: u32,
     pub parent: u32,
     /// The program's file name.
@@ -27,7 +27,7 @@ pub struct Member {
     footprint: u64,
 }
 
-impl Member {
+impl Process {
     /// A process that we may not inspect gets zeros.
     fn of(&Entry { pid, parent, .. }: &Entry) -> Self {
         // SAFETY: zeros are valid for this C structure.
@@ -63,10 +63,10 @@ impl Member {
 }
 
 /// The living members of a process group, and their descendants in other groups.
-pub fn of_group(group: u32) -> Vec<Member> {
+pub fn of_group(group: u32) -> Vec<Process> {
     let is_in_group = |entry: &Entry| entry.group == group;
     let tree = with_descendants(everyone(), is_in_group, |entry| (entry.pid, entry.parent));
-    tree.iter().map(Member::of).collect()
+    tree.iter().map(Process::of).collect()
 }
 
 /// Every living process.

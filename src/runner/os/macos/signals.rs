@@ -38,21 +38,21 @@ impl Blocked {
     }
 
     /// Start the program before the first call, so that it inherits no change made here.
-    pub fn next(&self, patience: Duration) -> Option<Received> {
+    pub fn next(&self, timeout: Duration) -> Option<Received> {
         take_pending().or_else(|| {
-            let timeout = libc::timespec {
-                tv_sec: patience.as_secs() as _,
-                tv_nsec: patience.subsec_nanos().into(),
+            let limit = libc::timespec {
+                tv_sec: timeout.as_secs() as _,
+                tv_nsec: timeout.subsec_nanos().into(),
             };
             install_handlers();
             // SAFETY: with no descriptors, this only waits with every signal let through.
-            unsafe { libc::pselect(0, null_mut(), null_mut(), null_mut(), &timeout, &0) };
+            unsafe { libc::pselect(0, null_mut(), null_mut(), null_mut(), &limit, &0) };
             take_pending()
         })
     }
 }
 
-/// Done before each wait, since the runner resets a signal in order to suffer it.
+/// Done before each wait, since the runner resets a signal in order to re-raise it.
 fn install_handlers() {
     extern "C" fn note(signal: c_int, info: &libc::siginfo_t, _context: usize) {
         if let Some(pending) = PENDING.get(signal as usize) {

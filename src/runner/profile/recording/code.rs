@@ -5,8 +5,6 @@ use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
-use super::Symbolizer;
-
 pub type ModuleId = u32;
 pub type FunctionId = u32;
 pub type FrameId = u32;
@@ -135,17 +133,16 @@ impl CodeBuilder {
         self.stacks.intern(stack)
     }
 
-    pub fn symbolize(self, symbolizer: &mut Symbolizer) -> Code {
-        let mut code = Code {
+    /// Its frames have no names yet.
+    pub(super) fn finish(self) -> Code {
+        Code {
             modules: self.modules.into_values(),
             functions: Vec::new(),
             frames: (self.frames.into_values().into_iter())
                 .map(|(module, address)| Frame { module, address, places: Vec::new() })
                 .collect(),
             stacks: self.stacks.into_values(),
-        };
-        symbolizer.name_frames(&mut code);
-        code
+        }
     }
 }
 

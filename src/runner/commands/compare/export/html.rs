@@ -1,4 +1,4 @@
-//! One page that needs no script and no other file.
+//! One HTML file that needs no script and no other file.
 
 use super::plots;
 use crate::runner::base::html::escape;
@@ -11,38 +11,39 @@ const HEAD: &str = concat!(
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
     "<title>mishim compare</title>\n<style>\n",
-    include_str!("page.css"),
+    include_str!("style.css"),
     "</style>\n<h1>mishim compare</h1>\n",
 );
 
 pub fn render(comparison: &Comparison, unit: Option<TimeUnit>) -> String {
     let conclusion = wording::conclusion(comparison);
-    let mut page = HEAD.to_owned() + &commands(comparison);
-    page += &format!("<p class=\"conclusion\">{}</p>\n", escape(&conclusion.text));
-    page.extend(conclusion.command.as_deref().map(preformatted));
-    page += &heading("Results", &wording::method(comparison));
-    page.extend(tables::tables(comparison, unit).iter().map(|columns| table(comparison, columns)));
+    let mut document = HEAD.to_owned() + &commands(comparison);
+    document += &format!("<p class=\"conclusion\">{}</p>\n", escape(&conclusion.text));
+    document.extend(conclusion.command.as_deref().map(preformatted));
+    document += &heading("Results", &wording::method(comparison));
+    document
+        .extend(tables::tables(comparison, unit).iter().map(|columns| table(comparison, columns)));
     for note in wording::notes(comparison) {
-        page += &format!("<p>{}</p>\n", escape(&note.text));
+        document += &format!("<p>{}</p>\n", escape(&note.text));
         if !note.quoted.is_empty() {
-            page += &preformatted(&note.quoted.join("\n"));
+            document += &preformatted(&note.quoted.join("\n"));
         }
     }
     if let Some(plot) = plots::distributions(comparison) {
-        page += &heading(
+        document += &heading(
             "Runs",
             "Each dot is a run. The box holds the middle half, and the bar is the median.",
         );
-        page += &scrolling(&plot);
+        document += &scrolling(&plot);
     }
     if let Some(plot) = plots::speed_against_memory(comparison) {
-        page += &heading(
+        document += &heading(
             "Speed against memory",
             "Higher and further left is better. Bars are 95% intervals.",
         );
-        page += &scrolling(&plot);
+        document += &scrolling(&plot);
     }
-    page + "</html>\n"
+    document + "</html>\n"
 }
 
 fn commands(comparison: &Comparison) -> String {

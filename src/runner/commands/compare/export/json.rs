@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::runner::measure::candidate::{Failure, Sample};
+use crate::runner::measure::candidate::Sample;
 use crate::runner::measure::comparison::{Comparison, Verdict};
+use crate::runner::measure::failure::Failure;
 use crate::runner::measure::parameters::Parameters;
 use crate::runner::measure::statistics::{self, Ratio};
 use crate::runner::measure::wording;
@@ -102,8 +103,8 @@ pub fn entry<'a>(comparison: &Comparison<'a>, index: usize) -> Entry<'a> {
         mean: statistics::mean(&times),
         stddev: statistics::deviation(&times),
         median: statistics::median(&times),
-        user: candidate.mean(|sample| sample.work.user),
-        system: candidate.mean(|sample| sample.work.system),
+        user: candidate.mean(|sample| sample.usage.user),
+        system: candidate.mean(|sample| sample.usage.system),
         min,
         max,
         times,
@@ -119,10 +120,10 @@ pub fn entry<'a>(comparison: &Comparison<'a>, index: usize) -> Entry<'a> {
         speedup: comparison.speedups[index],
         verdict: comparison.verdict(index),
         speedup_over: Vec::new(),
-        user_times: candidate.series(|sample| sample.work.user),
-        system_times: candidate.series(|sample| sample.work.system),
-        minor_faults: counts(|sample| sample.work.minor_faults),
-        major_faults: counts(|sample| sample.work.major_faults),
+        user_times: candidate.series(|sample| sample.usage.user),
+        system_times: candidate.series(|sample| sample.usage.system),
+        minor_faults: counts(|sample| sample.usage.minor_faults),
+        major_faults: counts(|sample| sample.usage.major_faults),
         peak_memory_byte: candidate.peak_memory(),
         tree_memory_byte: candidate.tree_memory,
         metrics: metrics.collect(),

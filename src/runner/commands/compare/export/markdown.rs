@@ -18,7 +18,7 @@ pub fn render(comparison: &Comparison, unit: Option<TimeUnit>) -> String {
     let symbol = unit.symbol();
     let metrics: String =
         comparison.metrics.iter().map(|one| format!(" {} |", prose(&one.name))).collect();
-    let mut page = format!(
+    let mut document = format!(
         "| Command | Mean [{symbol}] | Min [{symbol}] | Max [{symbol}] | Relative \
          | Speed-up | 95% interval | Memory | Output | Verdict |{metrics}\n\
          |:---|---:|---:|---:|---:|---:|---:|---:|:---|:---|{}\n",
@@ -26,13 +26,14 @@ pub fn render(comparison: &Comparison, unit: Option<TimeUnit>) -> String {
     );
     for (index, entry) in entries.iter().enumerate() {
         let cells = [hyperfine_cells(entry, fastest, unit), our_cells(comparison, index)].concat();
-        page += &format!("| {} |\n", cells.join(" | "));
+        document += &format!("| {} |\n", cells.join(" | "));
     }
-    page += &format!("\n{}\n", prose(&wording::method(comparison)));
-    page.extend(wording::notes(comparison).iter().map(|note| format!("\n{}\n", prose(&note.text))));
+    document += &format!("\n{}\n", prose(&wording::method(comparison)));
+    document
+        .extend(wording::notes(comparison).iter().map(|note| format!("\n{}\n", prose(&note.text))));
     let conclusion = wording::conclusion(comparison);
     let command = conclusion.command.map(|command| format!(" {}", code(&command)));
-    page + &format!("\n{}{}\n", prose(&conclusion.text), command.unwrap_or_default())
+    document + &format!("\n{}{}\n", prose(&conclusion.text), command.unwrap_or_default())
 }
 
 fn hyperfine_cells(entry: &Entry, fastest: Option<&Entry>, unit: TimeUnit) -> Vec<String> {

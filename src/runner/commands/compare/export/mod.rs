@@ -27,7 +27,7 @@ pub struct ExportArgs {
     /// Write a summary as Markdown
     #[arg(long, value_name = "FILE")]
     export_markdown: Option<PathBuf>,
-    /// Write one self-contained page with plots
+    /// Write one self-contained HTML file with plots
     #[arg(long, value_name = "FILE")]
     export_html: Option<PathBuf>,
 }

@@ -6,13 +6,13 @@ use super::huge_pages::{self, Transparent};
 use super::limits::Limits;
 use super::text_of;
 use crate::protocol::settings::Settings;
-use crate::runner::commands::doctor::diagnosis::Checkup;
+use crate::runner::commands::doctor::diagnosis::Diagnosis;
 use crate::runner::inspect::Severity::{Error, Info, Warning};
 use crate::runner::inspect::allocators::{self, Installed, Known};
 use crate::runner::inspect::{self, Finding};
 use crate::runner::preload::library;
 
-pub fn machine(settings: &Settings) -> Checkup {
+pub fn machine(settings: &Settings) -> Diagnosis {
     let transparent = Transparent::read();
     let (pools, pool_findings) = huge_pages::pools();
     let limits = Limits::parse(&text_of("/proc/self/limits"));
@@ -43,7 +43,7 @@ pub fn machine(settings: &Settings) -> Checkup {
     );
     let as_json =
         |found: &Installed| json!({ "name": found.name, "path": found.path.to_string_lossy() });
-    Checkup {
+    Diagnosis {
         summary: [system]
             .into_iter()
             .chain(library.iter().map(|path| format!("Library: {path}")))

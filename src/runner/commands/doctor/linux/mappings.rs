@@ -1,12 +1,10 @@
 //! What /proc/PID/smaps shows of the shim and the heaps.
 
-use std::ops::Range;
-use std::path::Path;
-
+use procfs_core::process::{MMapPath, MemoryMap, MemoryMaps};
 use serde::Serialize;
 
-use crate::protocol::residency::kib_field;
 use crate::protocol::window;
+use crate::runner::os::proc;
 use crate::runner::preload::library;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -25,64 +23,37 @@ pub struct Mappings {
     pub other: Memory,
 }
 
-#[derive(Default)]
-struct Mapping<'a> {
-    addresses: Range<usize>,
-    name: &'a str,
-    memory: Memory,
-}
-
 impl Mappings {
-    pub fn parse(smaps: &str) -> Self {
-        let all = split(smaps);
-        let mut names = all.iter().map(|mapping| mapping.name.trim_end_matches(" (deleted)"));
-        let library = names.find(|name| library::is_shim(Path::new(name)));
-        let stack = all.iter().find(|mapping| mapping.name == "[stack]");
-        let window = library.and(stack).map_or(0..0, |stack| window::bounds(stack.addresses.start));
+    pub fn parse(smaps: &[u8]) -> Option<Self> {
+        let MemoryMaps { 0: all, .. } = proc::parse(smaps)?;
+        let mut files = all.iter().filter_map(file_name);
+        let library = files.find(|name| library::is_shim(name.as_ref()));
+        let stack = all.iter().find(|map| map.pathname == MMapPath::Stack);
+        let window =
+            library.and(stack).map_or(0..0, |stack| window::bounds(stack.address.0 as usize));
         let mut found = Self { library: library.map(Into::into), ..Self::default() };
         let mut end_of_ours = None;
-        for Mapping { addresses, name, memory } in &all {
+        for map in &all {
+            let (start, end) = (map.address.0 as usize, map.address.1 as usize);
             // V8 scatters pages over the window too. Ours start on a boundary, or continue one that did.
-            let is_ours = window.contains(&addresses.start)
-                && (!name.starts_with('/') || name.starts_with("/anon_hugepage"))
-                && (addresses.start.is_multiple_of(window::ALIGNMENT)
-                    || end_of_ours == Some(addresses.start));
-            end_of_ours = is_ours.then_some(addresses.end);
+            let is_ours = window.contains(&start)
+                && file_name(map).is_none_or(|name| name == "/anon_hugepage")
+                && (start.is_multiple_of(window::ALIGNMENT) || end_of_ours == Some(start));
+            end_of_ours = is_ours.then_some(end);
             let total =
                 if is_ours { found.mimalloc.get_or_insert_default() } else { &mut found.other };
-            total.resident_bytes += memory.resident_bytes;
-            total.huge_bytes += memory.huge_bytes;
-        }
-        found
-    }
-}
-
-fn split(smaps: &str) -> Vec<Mapping<'_>> {
-    let mut mappings = Vec::new();
-    for line in smaps.lines() {
-        if let Some(mapping) = heading(line) {
-            mappings.push(mapping);
-        } else if let Some(Mapping { memory, .. }) = mappings.last_mut() {
-            let bytes = |label: &str| kib_field(line.as_bytes(), label.as_bytes()).unwrap_or(0);
+            let bytes = |label: &str| map.extension.map.get(label).copied().unwrap_or(0);
             // The kernel counts hugetlb pages apart from all other figures.
-            let hugetlb = bytes("Private_Hugetlb:");
-            memory.resident_bytes += bytes("Anonymous:") + hugetlb;
-            memory.huge_bytes += bytes("AnonHugePages:") + hugetlb;
+            total.resident_bytes += bytes("Anonymous") + bytes("Private_Hugetlb");
+            total.huge_bytes += bytes("AnonHugePages") + bytes("Private_Hugetlb");
         }
+        Some(found)
     }
-    mappings
 }
 
-/// Reads `START-END MODE OFFSET DEVICE INODE NAME`.
-fn heading(line: &str) -> Option<Mapping<'_>> {
-    let mut fields = line.splitn(6, ' ');
-    let (start, end) = fields.next()?.split_once('-')?;
-    let addresses = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-    Some(Mapping {
-        addresses,
-        name: fields.nth(4).unwrap_or_default().trim_start(),
-        ..Mapping::default()
-    })
+fn file_name(map: &MemoryMap) -> Option<&str> {
+    let MMapPath::Path(path) = &map.pathname else { return None };
+    Some(path.to_str()?.trim_end_matches(" (deleted)"))
 }
 
 #[cfg(test)]
@@ -98,13 +69,16 @@ mod tests {
 2345678c0000-234567900000 rw-p 00000000 00:00 0 \nAnonymous: 256 kB
 7f0000000000-7f0000001000 r-xp 00000000 fe:00 7   /a b/libmishim.so (deleted)\nAnonymous: 4 kB
 7ffc00000000-7ffc00021000 rw-p 00000000 00:00 0   [stack]\nAnonymous: 8 kB";
-        let found = Mappings::parse(smaps);
+        let found = Mappings::parse(smaps.as_bytes()).unwrap();
         assert_eq!(found.library.as_deref(), Some("/a b/libmishim.so"));
         assert_eq!(
             found.mimalloc,
             Some(Memory { resident_bytes: 6244 << 10, huge_bytes: 6144 << 10 })
         );
         assert_eq!(found.other, Memory { resident_bytes: 268 << 10, huge_bytes: 0 });
-        assert_eq!(Mappings::parse(&smaps.replace("libmishim", "libother")).mimalloc, None);
+        assert_eq!(
+            Mappings::parse(smaps.replace("libmishim", "libother").as_bytes()).unwrap().mimalloc,
+            None
+        );
     }
 }

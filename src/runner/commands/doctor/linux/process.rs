@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::huge_pages::Transparent;
@@ -13,7 +13,7 @@ use super::{field, refuses_huge_pages, text_of};
 use crate::protocol::settings::{Heap, HugePages, Key, Settings};
 use crate::runner::base::output;
 use crate::runner::base::units::Bytes;
-use crate::runner::commands::doctor::diagnosis::Checkup;
+use crate::runner::commands::doctor::diagnosis::Diagnosis;
 use crate::runner::inspect::Severity::{Info, NoEffect, Warning};
 use crate::runner::inspect::{self, Depth, Finding, Subject};
 use crate::runner::preload::{Environment, library, preload_entries};
@@ -26,7 +26,7 @@ struct Process {
     variables: String,
 }
 
-pub fn process(pid: u32) -> Result<Checkup> {
+pub fn process(pid: u32) -> Result<Diagnosis> {
     let process = Process::open(pid)?;
     let Mappings { library, mimalloc, other } = &process.mappings;
     let mut findings = match (library, mimalloc) {
@@ -59,7 +59,7 @@ pub fn process(pid: u32) -> Result<Checkup> {
         "heap": mimalloc,
         "other_memory": other,
     });
-    Ok(Checkup { summary, facts, findings })
+    Ok(Diagnosis { summary, facts, findings })
 }
 
 fn memory_line(what: &str, Memory { resident_bytes, huge_bytes }: Memory) -> String {
@@ -80,7 +80,7 @@ impl Process {
         for folder in threads.flatten().map(|thread| thread.path()) {
             match fs::read(folder.join("smaps")) {
                 Ok(smaps) if !smaps.is_empty() => {
-                    let mappings = Mappings::parse(&String::from_utf8_lossy(&smaps));
+                    let mappings = Mappings::parse(&smaps).context("cannot read its memory map")?;
                     return Ok(Self {
                         variables: text_of(folder.join("environ")),
                         folder,

@@ -1,4 +1,4 @@
-//! The report as one page that needs nothing else.
+//! The report as one HTML file that needs nothing else.
 
 use anyhow::Result;
 use serde::Serialize;

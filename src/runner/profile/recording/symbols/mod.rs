@@ -14,7 +14,7 @@ use object::Object;
 
 use self::debug_files::Binary;
 use super::code::Interner;
-use super::{Code, Frame, Function, Module, Naming, Place};
+use super::{Code, CodeBuilder, Frame, Function, Module, Naming, Place};
 
 /// The name of a frame in no module, such as one in generated code.
 const UNKNOWN: &str = "[unknown]";
@@ -48,6 +48,12 @@ impl Symbolizer {
     pub fn with_debug_folders(mut debug_folders: Vec<PathBuf>) -> Self {
         debug_folders.push(SYSTEM_DEBUG_FOLDER.into());
         Self { debug_folders, known: HashMap::new() }
+    }
+
+    pub fn symbolize(&mut self, stacks: CodeBuilder) -> Code {
+        let mut code = stacks.finish();
+        self.name_frames(&mut code);
+        code
     }
 
     /// Names the frames that have no name yet, and those for which there is now a better source.
