@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Format, Report};
 use crate::runner::profile::recording::{Amount, Metric, Profile, file};
 
-const VERSION_1: &[u8] = include_bytes!("../../../../shim-tests/report/version-1.profile");
+const VERSION_1: &[u8] = include_bytes!("../../../../shim-tests/commands/report/version-1.profile");
 
 fn version_1() -> Profile {
     file::decode(VERSION_1).unwrap()
