@@ -30,6 +30,8 @@ fn main() {
     };
     if let Ok(variant) = env::var(inner::VARIANT) {
         println!("cargo:rustc-cfg=preload");
+        // Asked for its version, Zig's C compiler leaves an empty a.o in the current folder.
+        env::set_current_dir(out_dir()).expect("cannot enter the build folder");
         (system.configure)(&variant);
     } else if env::var_os("CARGO_FEATURE_RUNNER").is_some() {
         (system.build)();
