@@ -151,13 +151,17 @@ static int failures;
 
 static inline long number_in(const char *variable) { return atol(getenv(variable) ?: "0"); }
 
-static inline long promised(const char *label) {
+// Glibc's figure of that label times `percent`, plus `mib`. On glibc itself there is no limit.
+static inline long beyond_glibc(const char *label, long percent, long mib) {
     const char *line = getenv("CASE_ON_GLIBC");
     if (!line) return LONG_MAX;
     for (size_t length = strlen(label); line; line = strchr(line, '\n'), line += line != NULL)
-        if (!strncmp(line, label, length) && line[length] == ':') return atol(line + length + 1) * 5 / 4 + 64;
+        if (!strncmp(line, label, length) && line[length] == ':')
+            return atol(line + length + 1) * percent / 100 + mib;
     abort();
 }
+
+static inline long promised(const char *label) { return beyond_glibc(label, 125, 64); }
 
 static inline void report(const char *label, long mib, long most) {
     char limit[40] = "", line[200];
@@ -176,6 +180,13 @@ static inline void expect(const char *label, long (*measure)(void), long most) {
 }
 
 static inline void expect_promise(const char *label) { expect(label, resident_after_khugepaged, LONG_MAX); }
+
+// Stricter than the promise. The 4 MiB are for the library and mimalloc's own tables.
+static inline void expect_no_more_than_glibc(void) {
+    char label[64];
+    snprintf(label, sizeof label, "strictly, %s", getenv("CASE_SIZE") ?: "whole case");
+    report(label, resident_mib(), beyond_glibc(label, 100, 4));
+}
 
 // Allocates, so it comes after the last figure.
 static inline void expect_mimalloc(void) {
