@@ -3,5 +3,5 @@
 set -eu
 apt-get update
 DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-    clang jq sqlite3 lua5.4 libxml2-utils python3 postgresql heaptrack \
+    clang jq sqlite3 lua5.4 libxml2-utils python3 postgresql nginx-light heaptrack \
     libmimalloc2.0 libjemalloc2 libtcmalloc-minimal4

@@ -39,6 +39,9 @@ struct Args {
     /// Measure this mishim program, in place of the one that Cargo has just built
     #[arg(long, value_name = "FILE")]
     runner: Option<PathBuf>,
+    /// An older mishim program, for the jobs `regressions`, `bursts` and `pauses` to compare with
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     #[command(flatten)]
     instead: Instead,
     /// Passed by `cargo bench`, and not by `cargo test --all-targets`
@@ -102,7 +105,10 @@ fn describe(job: &Job) {
 /// A missed target is a result. Only a job that could not be measured makes the run fail.
 fn run(args: &Args, folder: &Path) -> Result<ExitCode> {
     let runner = args.runner.as_deref().unwrap_or(Path::new(RUNNER));
-    let work = WorkDir::open(folder, runner, args.rounds)?;
+    let mut work = WorkDir::open(folder, runner, args.rounds)?;
+    if let Some(older) = &args.baseline {
+        work.install_baseline(older)?;
+    }
     let chosen = |job: &&Job| match args.jobs.as_slice() {
         [] => !job.on_request,
         names => names.iter().any(|name| name == job.name),

@@ -20,18 +20,21 @@ pub const GLIBC: Candidate = candidate("glibc", "system");
 pub const GLIBC_HUGE: Candidate = candidate("glibc-huge", "glibc-huge");
 pub const PLAIN_MIMALLOC: Candidate = candidate("mimalloc 3.7.3", "./libmimalloc-3.7.3.so");
 pub const JEMALLOC: Candidate = candidate("jemalloc", "jemalloc");
+pub const TCMALLOC: Candidate = candidate("tcmalloc", "tcmalloc");
 pub const MISHIM: Candidate = candidate("mishim", "mishim");
 pub const BOOST: Candidate = candidate("mishim --boost", "mishim:boost");
 pub const COUNTERS: Candidate = candidate("mishim --stats", "mishim:stats");
 pub const EVERYTHING: Candidate = candidate("mishim --boost --stats", "mishim:boost,stats");
 pub const PG_JSON: Candidate = candidate("mishim --boost=pg-json", "mishim:boost=pg-json");
 pub const BARE_PRELOAD: Candidate = candidate("mishim (bare preload)", "./lib/libmishim.so");
+/// The library of the runner that `--baseline` names.
+pub const BASELINE: Candidate = candidate("mishim (baseline)", "./baseline/libmishim.so");
 
 /// Rivals that the distribution packages: the library's name up to `.so`, and Debian's package.
 const PACKAGED: [(Candidate, &str, &str); 3] = [
     (candidate("packaged mimalloc", "mimalloc"), "libmimalloc", "libmimalloc2.0"),
     (JEMALLOC, "libjemalloc", "libjemalloc2"),
-    (candidate("tcmalloc", "tcmalloc"), "libtcmalloc_minimal", "libtcmalloc-minimal4"),
+    (TCMALLOC, "libtcmalloc_minimal", "libtcmalloc-minimal4"),
 ];
 
 pub fn is_rival(name: &str) -> bool {

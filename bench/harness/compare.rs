@@ -6,12 +6,14 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::harness::candidates::Candidate;
+use crate::harness::candidates::{BASELINE, Candidate, MISHIM};
 use crate::harness::interrupt;
 use crate::harness::record::{Comparison, Measure, Measured, rounded};
 use crate::harness::work_dir::WorkDir;
 use crate::inputs::builds;
 
+/// Ends the name of a comparison that [`WorkDir::baseline_only`] has narrowed.
+pub const AGAINST_BASELINE: &str = ", against the baseline";
 const EXPORT: &str = "compare.json";
 
 pub struct Compare {
@@ -81,7 +83,11 @@ impl Compare {
     }
 
     /// Runs one command under each candidate.
-    pub fn run(self, work: &WorkDir, command: &str) -> Result<Comparison> {
+    pub fn run(mut self, work: &WorkDir, command: &str) -> Result<Comparison> {
+        if work.baseline_only {
+            self.name += AGAINST_BASELINE;
+            self.candidates = vec![BASELINE, MISHIM];
+        }
         let names = self.candidates.iter().map(|candidate| candidate.name).collect();
         let words = [vec!["--".into()], shell_words::split(command)?].concat();
         self.execute(work, names, words)
@@ -151,6 +157,7 @@ impl Compare {
             values: values.into_iter().map(rounded).collect(),
             memory_kib: result.memory_usage_byte.iter().map(|bytes| bytes / 1024).collect(),
             tree_kib: result.tree_memory_byte.filter(|_| !is_server).map(|bytes| bytes / 1024),
+            faults: if is_server { Vec::new() } else { result.minor_faults },
             user: rounded(result.user.unwrap_or_default()),
             system: rounded(result.system.unwrap_or_default()),
         }
@@ -160,7 +167,7 @@ impl Compare {
 fn metric(measure: Measure) -> Option<&'static str> {
     match measure {
         Measure::Wall => None,
-        Measure::Stopwatch => Some("seconds:lower=seconds ([0-9.]+)"),
+        Measure::Stopwatch | Measure::Pause => Some("seconds:lower=seconds ([0-9.]+)"),
         Measure::Transactions => Some("tps:higher=tps = ([0-9.]+)"),
         Measure::Growth => Some("growth:lower=growth ([0-9.]+)"),
     }
@@ -177,6 +184,7 @@ struct Exported {
     user: Option<f64>,
     system: Option<f64>,
     memory_usage_byte: Vec<u64>,
+    minor_faults: Vec<u64>,
     tree_memory_byte: Option<u64>,
     active: bool,
     output_matches: Option<bool>,

@@ -39,7 +39,8 @@ pub fn one_cpu() -> String {
 
 /// The first line of a program's version, up to the number, with the program's name.
 pub fn version(work: &WorkDir, program: &str) -> Result<String> {
-    let flag = if program.starts_with("lua") { "-v" } else { "--version" };
+    let flag =
+        if program.starts_with("lua") || program.ends_with("nginx") { "-v" } else { "--version" };
     let output = work.command(program).arg(flag).output();
     let output = output.with_context(|| format!("cannot run {program}"))?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

@@ -5,4 +5,5 @@ pub mod compare;
 pub mod interrupt;
 pub mod machine;
 pub mod record;
+pub mod trace;
 pub mod work_dir;

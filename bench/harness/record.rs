@@ -27,6 +27,19 @@ pub struct Measurements {
     pub comparisons: Vec<Comparison>,
     /// What was read off files and not timed.
     pub figures: BTreeMap<String, f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traces: Vec<Trace>,
+}
+
+/// The resident memory of one workload on one allocator.
+#[derive(Serialize, Deserialize)]
+pub struct Trace {
+    pub workload: String,
+    pub candidate: String,
+    /// At the end of the idle time, in each round.
+    pub after_mib: Vec<f64>,
+    /// Seconds from the end of the load, and MiB, in the median round.
+    pub points: Vec<[f64; 2]>,
 }
 
 /// One run of `mishim compare`.
@@ -50,6 +63,8 @@ pub enum Measure {
     Transactions,
     /// soak.c's late memory over its early memory.
     Growth,
+    /// Seconds that the longest call of pauses.c took.
+    Pause,
 }
 
 /// What was measured of one candidate.
@@ -66,6 +81,9 @@ pub struct Measured {
     /// The peak of several processes together, by PSS, in one untimed run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tree_kib: Option<u64>,
+    /// Minor page faults in each round.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<u64>,
     /// Mean seconds of CPU time.
     pub user: f64,
     pub system: f64,
@@ -97,13 +115,20 @@ impl Record {
     }
 }
 
+impl Measure {
+    /// Whether a ratio of two values is a ratio of speeds.
+    pub fn is_speed(self) -> bool {
+        !matches!(self, Self::Growth | Self::Pause)
+    }
+}
+
 impl Measurements {
     pub fn of(
         software: impl IntoIterator<Item = String>,
         comparisons: impl IntoIterator<Item = Comparison>,
     ) -> Self {
         let (software, comparisons) = (Vec::from_iter(software), Vec::from_iter(comparisons));
-        Self { software, comparisons, figures: BTreeMap::new() }
+        Self { software, comparisons, ..Self::default() }
     }
 
     pub fn note(&mut self, name: String, value: f64) {

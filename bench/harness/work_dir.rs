@@ -32,7 +32,7 @@ pub struct Tool {
     pub package: &'static str,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct WorkDir {
     pub folder: PathBuf,
     /// Replaces every job's own number of rounds.
@@ -40,18 +40,28 @@ pub struct WorkDir {
     /// The user and group of a job that refuses to run as root.
     pub user: Option<(u32, u32)>,
     pub variables: Vec<(&'static str, PathBuf)>,
+    /// Whether `--baseline` named an older runner, whose library is then in `baseline/`.
+    pub has_baseline: bool,
+    /// Replaces every job's own candidates with the baseline and mishim.
+    pub baseline_only: bool,
 }
 
 impl WorkDir {
     pub fn open(folder: &Path, runner: &Path, rounds: Option<u32>) -> Result<Self> {
         let bin = folder.join("bin");
         fs::create_dir_all(&bin).with_context(|| format!("cannot create {}", bin.display()))?;
-        let work = Self { folder: folder.canonicalize()?, rounds, user: None, variables: vec![] };
+        let work = Self { folder: folder.canonicalize()?, rounds, ..Self::default() };
         // A copy, so that a rebuild cannot change the runner in the middle of a job.
         let _ = fs::remove_file(work.runner());
         fs::copy(runner, work.runner())
             .with_context(|| format!("cannot copy the runner from {}", runner.display()))?;
         Ok(work)
+    }
+
+    pub fn install_baseline(&mut self, runner: &Path) -> Result<()> {
+        self.has_baseline = true;
+        output_of(Command::new(runner).args(["lib", "--install"]).arg(self.path("baseline")))
+            .map(drop)
     }
 
     pub fn runner(&self) -> PathBuf {

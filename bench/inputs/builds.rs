@@ -1,8 +1,9 @@
 //! The C programs and the rivals that are built from source.
 
 use std::fs;
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::crates;
 use crate::harness::work_dir::WorkDir;
@@ -33,6 +34,21 @@ pub fn plain_mimalloc(work: &WorkDir) -> Result<()> {
     crates::unpack(work, crates::MIMALLOC)?;
     let shared = "-shared -fPIC -fvisibility=hidden -DMI_SHARED_LIB -DMI_SHARED_LIB_EXPORT";
     compile(work, PLAIN_MIMALLOC, &format!("cc {shared} {MIMALLOC}"))
+}
+
+pub fn jemalloc(work: &WorkDir) -> Result<PathBuf> {
+    installed(work, "libjemalloc.so.2", "libjemalloc2")
+}
+
+pub fn tcmalloc(work: &WorkDir) -> Result<PathBuf> {
+    installed(work, "libtcmalloc_minimal.so.4", "libtcmalloc-minimal4")
+}
+
+fn installed(work: &WorkDir, file: &str, package: &str) -> Result<PathBuf> {
+    // The compiler knows which of several architectures' libraries is ours.
+    let path = work.run(&format!("cc -print-file-name={file}"))?;
+    fs::canonicalize(path.trim())
+        .with_context(|| format!("{file} is missing; Debian has it in {package}"))
 }
 
 /// Returns the command for an ordinary jq: the installed one, or else one built here.

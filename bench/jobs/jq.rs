@@ -90,11 +90,14 @@ fn demo(work: &WorkDir) -> Result<Measurements> {
 fn parcels(work: &WorkDir) -> Result<Measurements> {
     let jq = Stock::find(work)?;
     let stock = jq.query(work, 50)?;
-    let rebuilt = stock.replacen(jq.program, builds::rebuilt_jq(work)?, 1);
     let allocators = Compare::new("jq", 16)
         .warming(HEAP_MIB)
         .candidates(candidates::all(work)?)
         .run(work, &stock)?;
+    if work.baseline_only {
+        return Ok(Measurements::of([jq.software], [allocators]));
+    }
+    let rebuilt = stock.replacen(jq.program, builds::rebuilt_jq(work)?, 1);
     let builds = Compare::new("jq, rebuilt", 16)
         .warming(HEAP_MIB)
         .candidates([GLIBC, BOOST])

@@ -2,9 +2,12 @@
 
 mod jq;
 mod loops;
+mod memory;
 mod postgres;
 mod profiler;
 mod programs;
+mod regressions;
+mod services;
 mod zones;
 
 use std::panic::catch_unwind;
@@ -44,10 +47,15 @@ pub const ALL: &[Job] = &[
     loops::LOOPS,
     loops::SOAK,
     loops::LONG_SOAK,
+    memory::CASES,
+    services::SERVICES,
+    memory::BURSTS,
+    memory::PAUSES,
     profiler::COST,
     profiler::ACCURACY,
     profiler::LENGTH,
     zones::ROUTES,
+    regressions::REAL_PROGRAMS,
 ];
 
 const CC: Tool = Tool { program: "cc", package: "gcc" };

@@ -5,12 +5,11 @@ use std::fs;
 use anyhow::Result;
 
 use super::{CC, Job};
-use crate::harness::candidates::{self, Candidate, GLIBC, MISHIM, PG_JSON};
+use crate::harness::candidates::{self, BASELINE, Candidate, GLIBC, MISHIM, PG_JSON};
 use crate::harness::compare::Compare;
 use crate::harness::machine;
 use crate::harness::record::{Measure, Measurements};
 use crate::harness::work_dir::{Tool, WorkDir};
-use crate::inputs::builds::PLAIN_MIMALLOC;
 use crate::support::postgres::Cluster;
 
 const TOOLS: &[Tool] = &[CC, Tool { program: "initdb", package: "postgresql" }];
@@ -112,8 +111,11 @@ pub fn cluster(outer: &WorkDir) -> Result<(Cluster, WorkDir)> {
     work.user = cluster.owner;
     work.variables = cluster.variables();
     work.variables.push(("MISHIM_CACHE_DIR", work.path("cache")));
-    if outer.path(PLAIN_MIMALLOC).exists() {
-        fs::copy(outer.path(PLAIN_MIMALLOC), work.path(PLAIN_MIMALLOC))?;
+    work.baseline_only = outer.baseline_only;
+    for library in [candidates::PLAIN_MIMALLOC, BASELINE].map(|it| it.allocator) {
+        if outer.path(library).exists() {
+            work.write(library, fs::read(outer.path(library))?)?;
+        }
     }
     work.hand_over()?;
     Ok((cluster, work))

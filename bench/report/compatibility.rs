@@ -1,10 +1,9 @@
 //! The table of every case in shim-tests/compat/ on each allocator.
 
-use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::harness::machine;
 use crate::harness::work_dir::WorkDir;
@@ -70,17 +69,9 @@ fn kind_of_failure(outcome: &Outcome) -> &'static str {
     }
 }
 
-fn installed(work: &WorkDir, file: &str, package: &str) -> Result<PathBuf> {
-    // The compiler knows which of several architectures' libraries is ours.
-    let path = work.run(&format!("cc -print-file-name={file}"))?;
-    fs::canonicalize(path.trim())
-        .with_context(|| format!("{file} is missing; Debian has it in {package}"))
-}
-
 fn columns(work: &WorkDir) -> Result<Vec<Column>> {
     builds::plain_mimalloc(work)?;
-    let jemalloc = installed(work, "libjemalloc.so.2", "libjemalloc2")?;
-    let tcmalloc = installed(work, "libtcmalloc_minimal.so.4", "libtcmalloc-minimal4")?;
+    let (jemalloc, tcmalloc) = (builds::jemalloc(work)?, builds::tcmalloc(work)?);
     let through_runner = [RUNNER, "run", "--"].map(String::from).into();
     Ok(vec![
         Column { title: "glibc", prefix: vec![], library: None },

@@ -2,6 +2,7 @@
 
 pub mod compatibility;
 mod estimate;
+mod memory;
 mod page;
 mod plot;
 mod results;
@@ -25,7 +26,10 @@ use results::Gap;
 pub use results::Results;
 
 pub fn targets_as_text(results: &Results, with_unmeasured: bool) -> String {
-    let mut text = String::new();
+    let traced = results.records.iter().map(|record| &record.measurements.traces);
+    let tables = traced.filter(|traces| !traces.is_empty()).map(|traces| memory::table(traces));
+    let mut text: String =
+        tables.chain(memory::summary(results)).map(|table| format!("\n{}", table.text())).collect();
     for (title, mut targets) in targets::groups(results) {
         targets.retain(|target| with_unmeasured || !matches!(target.figure, Err(Gap::NotRun)));
         if !targets.is_empty() {
@@ -46,12 +50,17 @@ pub fn publish(saved: Results) -> Result<()> {
     let results = Results::new(records);
     let old =
         fs::read_to_string(&manual).with_context(|| format!("cannot read {}", manual.display()))?;
-    let files = [
+    let mut files = vec![
         (manual, page::with_summary(&old, &results)?),
         (published("benchmarks.md"), page::in_full(&results)),
         (data, results.records.iter().map(Record::line).collect::<Result<_>>()?),
         (published("benchmarks.svg"), plot::speed_ups(&results)),
     ];
+    for Record { job, measurements, .. } in &results.records {
+        if !measurements.traces.is_empty() {
+            files.push((published(&format!("{job}.svg")), memory::plot(&measurements.traces)));
+        }
+    }
     files.iter().try_for_each(|(path, content)| write(path, content))
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use super::results::Results;
-use super::{tables, targets};
+use super::{memory, tables, targets};
 use crate::harness::record::Record;
 use crate::jobs::{self, Job};
 
@@ -20,6 +20,7 @@ pub fn with_summary(page: &str, results: &Results) -> Result<String> {
     let summary = joined(&[
         machines(results),
         tables::overview(results).markdown(),
+        memory::summary(results).map(|table| table.markdown()).unwrap_or_default(),
         "### Missed targets".into(),
         tables::missed_targets(&groups).markdown(),
         "### Slower than glibc".into(),
@@ -51,7 +52,8 @@ pub fn in_full(results: &Results) -> String {
 }
 
 fn joined(blocks: &[String]) -> String {
-    blocks.iter().map(|block| block.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n"
+    let blocks = blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty());
+    blocks.collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
 /// One line, unless jobs were run on different days or machines.
@@ -82,6 +84,10 @@ fn section(job: &Job, record: Option<&Record>) -> Vec<String> {
         }
         blocks.push(format!("```sh\n{}\n```", comparison.command));
         blocks.push(tables::comparison(comparison).markdown());
+    }
+    if !measurements.traces.is_empty() {
+        blocks.push(format!("![Resident memory over time]({}.svg)", job.name));
+        blocks.push(memory::table(&measurements.traces).markdown());
     }
     if !measurements.figures.is_empty() {
         blocks.push(tables::figures(measurements.figures.iter()).markdown());

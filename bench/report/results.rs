@@ -85,6 +85,11 @@ impl Comparison {
         ratio(&self.valid(name)?.memory(), &self.valid(other)?.memory())
     }
 
+    /// How many times the page faults of `other` are those of `name`.
+    pub fn faults(&self, name: &str, other: &str) -> Figure {
+        ratio(&self.valid(name)?.faults(), &self.valid(other)?.faults())
+    }
+
     pub fn extra_kib(&self, name: &str, other: &str) -> Figure {
         let usual = median(&self.valid(other)?.memory()).ok_or(Gap::NotRun)?;
         Ok(self.memory(name, other)?.map(|ratio| (ratio - 1.0) * usual))
@@ -113,6 +118,10 @@ impl Comparison {
 }
 
 impl Measured {
+    pub fn faults(&self) -> Vec<f64> {
+        self.faults.iter().map(|&count| count as f64).collect()
+    }
+
     pub fn memory(&self) -> Vec<f64> {
         self.memory_kib.iter().map(|&kib| kib as f64).collect()
     }

@@ -13,7 +13,7 @@ use crate::harness::record::{Comparison, Measure, Measured};
 pub struct Table(Vec<Vec<String>>);
 
 impl Table {
-    fn new(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Self {
+    pub fn new(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Self {
         Self([heading.iter().map(|&cell| cell.into()).collect()].into_iter().chain(rows).collect())
     }
 
@@ -71,7 +71,7 @@ pub fn slower_than_glibc(results: &Results) -> Table {
             slower.map(|(name, speed)| format!("`{name}` {}", shown(speed, TIMES))).collect();
         (!cells.is_empty()).then(|| vec![run.name.clone(), cells.join("; ")])
     };
-    let timed = results.comparisons().filter(|run| run.measure != Measure::Growth);
+    let timed = results.comparisons().filter(|run| run.measure.is_speed());
     Table::new(&["Workload", "Speed against glibc"], timed.filter_map(row))
 }
 
@@ -101,6 +101,7 @@ pub fn overview(results: &Results) -> Table {
 pub fn comparison(run: &Comparison) -> Table {
     let (heading, show): (_, fn(f64) -> String) = match run.measure {
         Measure::Wall | Measure::Stopwatch => ("Time", milliseconds),
+        Measure::Pause => ("Longest call", |seconds| format!("{:.2} ms", seconds * 1e3)),
         Measure::Transactions => ("Transactions a second", |rate| format!("{rate:.1}")),
         Measure::Growth => ("Growth", |growth| format!("{growth:.3}x")),
     };
@@ -119,15 +120,19 @@ pub fn comparison(run: &Comparison) -> Table {
             milliseconds(candidate.system),
             median(&candidate.memory()).map(mebibytes).unwrap_or_default(),
             candidate.tree_kib.map(|kib| mebibytes(kib as f64)).unwrap_or_default(),
+            median(&candidate.faults()).map(|count| format!("{count:.0}")).unwrap_or_default(),
         ]
     };
-    let heading = ["Candidate", heading, "Speed", "User", "System", "Memory", "Whole tree"];
+    let heading =
+        ["Candidate", heading, "Speed", "User", "System", "Memory", "Whole tree", "Page faults"];
     let mut table = Table::new(&heading, run.candidates.iter().map(row));
+    if run.candidates.iter().all(|candidate| candidate.faults.is_empty()) {
+        table.remove_columns(7..8);
+    }
     if run.candidates.iter().all(|candidate| candidate.tree_kib.is_none()) {
         table.remove_columns(6..7);
     }
-    if run.measure == Measure::Growth {
-        // A ratio of growths would read as a speed.
+    if !run.measure.is_speed() {
         table.remove_columns(2..3);
     }
     table

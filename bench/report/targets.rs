@@ -2,10 +2,12 @@
 
 use super::estimate::Bound::{self, AtLeast, AtMost};
 use super::estimate::Estimate;
+use super::memory;
 use super::results::{Figure, Gap, REAL_PROGRAMS, Results};
 use crate::harness::candidates::{
-    BARE_PRELOAD, BOOST, COUNTERS, GLIBC, MISHIM, PG_JSON, PLAIN_MIMALLOC,
+    BARE_PRELOAD, BASELINE, BOOST, COUNTERS, GLIBC, MISHIM, PG_JSON, PLAIN_MIMALLOC,
 };
+use crate::harness::compare::AGAINST_BASELINE;
 use crate::harness::record::Comparison;
 
 pub struct Target {
@@ -18,9 +20,11 @@ pub struct Target {
 
 pub const TIMES: &str = "x";
 
-pub fn groups(results: &Results) -> [(&'static str, Vec<Target>); 4] {
+pub fn groups(results: &Results) -> [(&'static str, Vec<Target>); 6] {
     [
         ("The shim, with its default settings", shim(results)),
+        ("Memory", after_the_load(results)),
+        ("Against the baseline", regressions(results)),
         ("With `--boost`", boosts(results)),
         ("With `--boost=pg-json`", pg_json(results)),
         ("The profiler", profiler(results)),
@@ -71,6 +75,25 @@ fn shim(results: &Results) -> Vec<Target> {
         Target { unit: " KiB", ..times("ls: extra memory", AtMost(512.0), ls_memory) },
         times("soak: growth of memory, worst setting", AtMost(1.05), growth),
     ]
+}
+
+fn after_the_load(results: &Results) -> Vec<Target> {
+    let target = |rival| {
+        let measure = format!("after the load: memory against {rival}, mean");
+        times(&measure, AtMost(1.0), memory::against(results, rival))
+    };
+    memory::RIVALS.map(target).into()
+}
+
+fn regressions(results: &Results) -> Vec<Target> {
+    let speed = |run: &Comparison| {
+        let measure = format!("{}: speed", run.name.strip_suffix(AGAINST_BASELINE)?);
+        Some(times(&measure, AtLeast(0.97), run.speed(MISHIM.name, BASELINE.name)))
+    };
+    let jq = results.comparison(&format!("jq{AGAINST_BASELINE}"));
+    let faults = jq.and_then(|jq| jq.faults(MISHIM.name, BASELINE.name));
+    let faults = times("jq: page faults", AtMost(1.0), faults);
+    results.comparisons().filter_map(speed).chain([faults]).collect()
 }
 
 fn boosts(results: &Results) -> Vec<Target> {

@@ -30,7 +30,7 @@ pub fn is_sanitized(case: &str) -> bool {
 }
 
 pub struct Case {
-    program: PathBuf,
+    pub program: PathBuf,
     companion: Option<PathBuf>,
 }
 

@@ -5,6 +5,7 @@
 //                  glibc's plus 64 MiB: the promise.
 //   CASE_GRACE     seconds for which memory may stay above a limit, for --boost.
 //   CASE_WINDOW    the bounds of mimalloc's addresses, in which a new block must lie at the end.
+//   CASE_HOLD      for the memory benchmark: print `held` and sleep, in place of the first figure.
 #pragma once
 #include <errno.h>
 #include <fcntl.h>
@@ -164,6 +165,8 @@ static inline long beyond_glibc(const char *label, long percent, long mib) {
 static inline long promised(const char *label) { return beyond_glibc(label, 125, 64); }
 
 static inline void report(const char *label, long mib, long most) {
+    if (getenv("CASE_HOLD"))
+        for ((void)!write(1, "held\n", 5);;) pause();
     char limit[40] = "", line[200];
     if (most != LONG_MAX) snprintf(limit, sizeof limit, ", %s %ld", mib > most ? "OVER" : "at most", most);
     (void)!write(2, line, snprintf(line, sizeof line, "%s: %ld MiB%s\n", label, mib, limit));
