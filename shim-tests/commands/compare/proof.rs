@@ -44,7 +44,7 @@ fn installed_rivals_take_part_with_huge_pages() {
     assert!(names.ends_with(r#""mimalloc","jemalloc","tcmalloc"]"#), "{names}");
     assert!(!fixture.column("active").to_string().contains("false"));
     assert!(
-        ["thp:always", "1"]
+        ["thp:always,metadata_thp:auto", "1"]
             .iter()
             .all(|value| fixture.read("seen").lines().any(|line| line == *value))
     );
@@ -106,4 +106,19 @@ fn timed_runs_and_hooks_carry_nothing_extra() {
     fixture.compare("-r 1 -a mishim -a mishim -p", &[&log("hooks"), &log("runs")]);
     assert_eq!(fixture.read("hooks").trim(), "");
     assert_eq!(fixture.read("runs").lines().last(), Some(text(crate::support::library())));
+}
+
+#[test]
+#[ignore = "needs glibc 2.35 and transparent huge pages"]
+fn glibc_huge_reuses_a_big_block_as_plain_glibc_does() {
+    let fixture = Fixture::new();
+    let frozen = "system:GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432";
+    fixture.compare(
+        &format!("-r 1 -a glibc-huge -a {frozen}"),
+        &[&built("big_block_after_small", &[])],
+    );
+    assert_eq!(fixture.column("active"), serde_json::json!([true, true]));
+    let faults = [0, 1].map(|one| fixture.column("minor_faults")[one][0].as_u64().unwrap());
+    // Mapping the block afresh each time takes 245 faults.
+    assert!(faults[0] < 20_000 && faults[1] > 200_000, "{faults:?}");
 }

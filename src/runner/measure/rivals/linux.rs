@@ -8,8 +8,10 @@ pub const NAMES: &[&str] = &["glibc-huge", "mimalloc", "jemalloc", "tcmalloc"];
 /// Another name for `system`.
 pub const SYSTEM_ALIAS: &str = "glibc";
 
-/// The padding makes the heap grow in steps that huge pages can fill.
-const HUGE_TUNABLES: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432";
+/// The padding makes the heap grow in steps that huge pages can fill. Setting it also stops glibc
+/// from raising its two thresholds above 128 KiB, so they are set to the most that it would reach.
+const HUGE_TUNABLES: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432:\
+    glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864";
 
 /// The candidates for a comparison without `-a`, as `-a` would name them.
 pub fn default_candidates() -> Vec<&'static str> {
@@ -24,7 +26,8 @@ pub fn find(name: &str) -> Result<Rival, String> {
         "glibc-huge" => &[("GLIBC_TUNABLES", HUGE_TUNABLES)],
         // Every version of mimalloc reads this, its oldest name for the option.
         "mimalloc" => &[("MIMALLOC_LARGE_OS_PAGES", "1")],
-        "jemalloc" => &[("MALLOC_CONF", "thp:always")],
+        // `thp` leaves out the metadata, for which jemalloc's TUNING.md suggests this.
+        "jemalloc" => &[("MALLOC_CONF", "thp:always,metadata_thp:auto")],
         // gperftools' tcmalloc has no setting for transparent huge pages.
         _ => &[],
     };
