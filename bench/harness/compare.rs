@@ -10,7 +10,6 @@ use crate::harness::candidates::{BASELINE, Candidate, MISHIM};
 use crate::harness::interrupt;
 use crate::harness::record::{Comparison, Measure, Measured, rounded};
 use crate::harness::work_dir::WorkDir;
-use crate::inputs::builds;
 
 /// Ends the name of a comparison that [`WorkDir::baseline_only`] has narrowed.
 pub const AGAINST_BASELINE: &str = ", against the baseline";
@@ -62,9 +61,8 @@ impl Compare {
         Self { own_allocator: true, ..self }
     }
 
-    /// Has this much memory touched and released before each run. A virtual machine's host takes
-    /// back huge pages that have been free for a moment, so a run would otherwise be fast or slow
-    /// according to which candidate came before it.
+    /// Passes `--warm-memory`, without which a run on a virtual machine is fast or slow according to
+    /// which candidate came before it.
     pub fn warming(self, mebibytes: usize) -> Self {
         Self { warmed_mib: Some(mebibytes), ..self }
     }
@@ -103,11 +101,10 @@ impl Compare {
 
     fn arguments(&self, work: &WorkDir) -> Vec<String> {
         let rounds = work.rounds.filter(|_| self.rounds > 1).unwrap_or(self.rounds).to_string();
-        let warming = self.warmed_mib.map(|mebibytes| format!("./warm {mebibytes}"));
-        let prepare =
-            self.preparation.iter().cloned().chain(warming).collect::<Vec<_>>().join(" && ");
+        let warming = self.warmed_mib.map(|mebibytes| format!("--warm-memory={mebibytes}M"));
         let mut words = vec!["compare", "--runs", &rounds];
-        words.extend(["--prepare", &prepare].into_iter().filter(|_| !prepare.is_empty()));
+        words.extend(self.preparation.iter().flat_map(|command| ["--prepare", command]));
+        words.extend(warming.as_deref());
         words.extend(self.options.iter().map(String::as_str));
         words.extend(metric(self.measure).into_iter().flat_map(|metric| ["--metric", metric]));
         words.extend(self.candidates.iter().flat_map(|candidate| ["-a", candidate.allocator]));
@@ -117,7 +114,7 @@ impl Compare {
     fn execute(self, work: &WorkDir, names: Vec<&str>, end: Vec<String>) -> Result<Comparison> {
         ensure!(!interrupt::happened(), "interrupted");
         println!("\n-- {} --", self.name);
-        builds::program(work, "warm", include_str!("../inputs/programs/warm.c"), "-O2")?;
+
         let start = self.arguments(work);
         let export = work.path(EXPORT);
         let _ = fs::remove_file(&export);

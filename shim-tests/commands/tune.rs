@@ -77,8 +77,29 @@ fn refusals_come_before_the_search() {
     let folder = scratch();
     let tune =
         |arguments: &[&str]| mishim(["tune"]).args(arguments).current_dir(&folder).exits_with(2);
+    tune(&["--goal", "settled-memory", "true"]).says("--server-idle");
     tune(&["true", "ls"]).says("one command");
     tune(&["--time-budget", "1", "sleep 0.1"]).says("at least --time-budget");
     fs::write(folder.path().join("mishim.toml"), "stats = true\n").unwrap();
     tune(&["true"]).says("tune did not write it");
+}
+
+#[test]
+fn the_goal_can_be_memory() {
+    let folder = scratch();
+    let script = format!(
+        "size=16; test \"$MISHIM_HUGE_PAGES\" = never && size=4 score=50
+        test \"$MISHIM_START_AFTER\" = 0 && size=$((size + 8)) score=900
+        {} $size",
+        program("holds_memory").display()
+    );
+    tune(folder.path(), &["--goal", "memory"], &script)
+        .succeeds()
+        .prints("less memory")
+        .prints("0.50x");
+    let settings = settings(&folder.path().join("mishim.toml")).join("\n");
+    assert!(
+        settings.contains("huge-pages = \"never\"") && !settings.contains("start-after"),
+        "{settings}"
+    );
 }

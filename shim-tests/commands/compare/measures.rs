@@ -1,11 +1,7 @@
 use serde_json::json;
 
-use super::{Fixture, text};
+use super::{Fixture, mebibytes, text};
 use crate::support::{Run, compile, program, source};
-
-fn mebibytes(value: &serde_json::Value) -> f64 {
-    value.as_f64().unwrap() / f64::from(1 << 20)
-}
 
 #[test]
 fn peak_memory_is_each_commands_own() {

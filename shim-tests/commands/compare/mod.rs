@@ -3,7 +3,11 @@
 mod exports;
 mod failures;
 mod hyperfine_options;
+mod killed;
 mod measures;
+mod memory;
+mod metrics;
+mod programs;
 mod proof;
 mod servers;
 
@@ -83,4 +87,8 @@ impl Fixture {
 
 fn text(path: &Path) -> &str {
     path.to_str().unwrap()
+}
+
+fn mebibytes(value: &serde_json::Value) -> f64 {
+    value.as_f64().unwrap() / f64::from(1 << 20)
 }

@@ -41,6 +41,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a time above zero, such as 30, 200ms or 5m")
 }
 
+/// Any number, to about four digits.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size @ 0.001..1000.0 => format!("{value:.*}", (3.0 - size.log10().floor()) as usize),
+        1000.0..1e9 => format!("{value:.0}"),
+        _ => format!("{value:.2e}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

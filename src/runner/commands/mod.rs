@@ -23,6 +23,7 @@ use clap::{CommandFactory, Parser};
 use unsupported::{profile, setup, top, tune};
 
 use crate::runner::base::output;
+use crate::runner::measure::warming;
 
 /// Speeds up programs without rebuilding them, shows how they allocate, and proves whether it helped
 #[derive(Parser)]
@@ -32,7 +33,7 @@ enum Command {
     Run(run::Args),
     /// Find out which allocator or command is faster, and whether the difference is real
     Compare(Box<compare::Args>),
-    /// Search for the settings that make a command fastest
+    /// Search for the settings that make a command fastest, or smallest in memory
     Tune(Box<tune::Args>),
     /// Record where a program allocates
     Profile(profile::Args),
@@ -56,7 +57,11 @@ enum Command {
 
 /// Runs the command that the arguments name and returns the exit status.
 pub fn execute() -> Result<i32> {
-    match Command::parse() {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.get(1).is_some_and(|command| command == "compare" || command == "tune") {
+        warming::join_size(&mut arguments);
+    }
+    match Command::parse_from(arguments) {
         Command::Run(args) => run::execute(args),
         Command::Compare(args) => compare::execute(*args),
         Command::Tune(args) => tune::execute(*args),

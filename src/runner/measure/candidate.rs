@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::allocator::{Allocator, Prepared};
 use super::failure::Failure;
 use super::proof::Proof;
+use super::sample::Sample;
 use super::statistics;
 use super::workload::Task;
-use crate::runner::os::Usage;
 
 pub struct Candidate {
     pub name: String,
@@ -18,21 +18,10 @@ pub struct Candidate {
     pub prepared: Prepared,
     pub proof: Proof,
     pub output: OutputMatch,
-    /// The peak of all its processes together, if there were several or it is a server.
-    pub tree_memory: Option<u64>,
+
     /// One for each round.
     pub samples: Vec<Sample>,
     pub failure: Option<Failure>,
-}
-
-/// One timed run. For a server, the work and the memory are the server's.
-#[derive(Clone, Debug, Default)]
-pub struct Sample {
-    pub seconds: f64,
-    pub usage: Usage,
-    pub memory: u64,
-    pub exit_code: i32,
-    pub metrics: Vec<f64>,
 }
 
 /// How a candidate's output relates to that of the one it is checked against.
@@ -57,7 +46,7 @@ impl Candidate {
             allocator,
             proof: Proof { active: false, remark: None },
             output: OutputMatch::Unchecked,
-            tree_memory: None,
+
             samples: Vec::new(),
             failure: None,
         })
@@ -84,9 +73,16 @@ impl Candidate {
         self.median(|sample| sample.memory as f64).map(|bytes| bytes as u64)
     }
 
+    /// The typical peak of all its processes together, if they were sampled.
+    pub fn tree_memory(&self) -> Option<u64> {
+        let peaks: Vec<_> =
+            self.samples.iter().filter_map(|one| Some(one.tree_memory? as f64)).collect();
+        statistics::median(&peaks).map(|bytes| bytes as u64).filter(|&bytes| bytes > 0)
+    }
+
     /// The one figure for its memory.
     pub fn peak_memory(&self) -> Option<u64> {
-        self.own_memory().map(|own| own.max(self.tree_memory.unwrap_or(0)))
+        self.median(|sample| sample.peak_memory() as f64).map(|bytes| bytes as u64)
     }
 
     /// The command line that a user would type to get this candidate.

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 
-use super::metric::Metric;
+use super::metric::{Metric, Reading};
 use crate::runner::base::output::clipped;
 
 const TAIL_BYTES: usize = 2048;
@@ -23,7 +23,7 @@ pub struct Capture<'a> {
     pub copy: Option<File>,
     metrics: &'a [Metric],
     /// The last value found for each metric.
-    found: Vec<Option<f64>>,
+    found: Vec<Option<Reading>>,
     line: Vec<u8>,
     tail: Vec<u8>,
 }
@@ -78,15 +78,15 @@ impl<'a> Capture<'a> {
     fn end_line(&mut self) {
         let line = String::from_utf8_lossy(&self.line);
         for (metric, found) in self.metrics.iter().zip(&mut self.found) {
-            *found = metric.find(line.trim_end_matches(['\n', '\r'])).or(*found);
+            *found = metric.find(line.trim_end_matches(['\n', '\r'])).or(found.take());
         }
         self.line.clear();
     }
 
     /// Call this when the stream has ended.
-    pub fn metric(&mut self, index: usize) -> Option<f64> {
+    pub fn metric(&mut self, index: usize) -> Option<Reading> {
         self.end_line();
-        self.found[index]
+        self.found[index].clone()
     }
 
     pub fn last_lines(&self) -> Vec<String> {
@@ -140,7 +140,7 @@ mod tests {
         for size in 1..output.len() {
             let mut capture = Capture::new(&metrics);
             output.chunks(size).for_each(|chunk| capture.take(chunk).unwrap());
-            assert_eq!(capture.metric(0), Some(333.0));
+            assert_eq!(metrics[0].value(capture.metric(0).unwrap()), Ok(333.0));
             assert_eq!(capture.last_lines(), ["rate 1", "rate 22.5", "other", "rate 333"]);
         }
     }

@@ -66,10 +66,10 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Runs each candidate untimed, for the proof, its output and the memory of its tree.
+    /// Runs each candidate untimed, for the proof and its output.
     pub fn check(&mut self, candidates: &mut [Candidate]) -> Result<()> {
         self.progress.begin("Checking", candidates.len());
-        let (mut digests, mut trees) = (Vec::new(), Vec::new());
+        let mut digests = Vec::new();
         for index in 0..candidates.len() {
             let (earlier, [candidate, ..]) = candidates.split_at_mut(index) else { break };
             // A command that fails when it is left alone is not tried again with each allocator.
@@ -78,7 +78,7 @@ impl<'a> Engine<'a> {
             candidate.failure = plain.and_then(|plain| plain.failure.clone());
             let check = self.attempt(candidate, Trials::check)?;
             digests.push(check.as_ref().map(|check| check.digest));
-            trees.push(check.as_ref().map(|check| (check.tree_memory, check.is_tree)));
+
             if let Some(check) = check {
                 candidate.proof = check.proof;
                 // Boosts now plan for the libraries that they met in this run.
@@ -86,11 +86,6 @@ impl<'a> Engine<'a> {
                     candidate.allocator.prepare(&candidate.task.subject().main_program())?;
             }
             self.progress.step();
-        }
-        if trees.iter().flatten().any(|&(_, is_tree)| is_tree) {
-            for (candidate, tree) in candidates.iter_mut().zip(trees) {
-                candidate.tree_memory = tree.map(|(memory, _)| memory).filter(|&memory| memory > 0);
-            }
         }
         self.compare_outputs(candidates, &digests)
     }

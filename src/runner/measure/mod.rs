@@ -4,14 +4,19 @@ pub mod allocator;
 pub mod candidate;
 mod capture;
 pub mod comparison;
+pub mod conclusion;
 pub mod engine;
 pub mod failure;
+pub mod figure;
 #[cfg(target_os = "linux")]
 mod instruments;
 mod job;
 mod launchers;
 pub mod metric;
-mod observer;
+pub mod sample;
+mod sampler;
+pub mod warming;
+
 pub mod parameters;
 pub mod progress;
 mod proof;

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::capture::Log;
 use super::failure::Failure;
 use super::job::Job;
-use super::observer::Observer;
+use super::sampler::Sampler;
 use super::script::Script;
 use super::supervisor::{self, Supervisor};
 use crate::runner::base::units::duration;
@@ -39,6 +39,10 @@ pub struct ServerArgs {
     /// Run CMD, untimed, each time the server has become ready
     #[arg(long, value_name = "CMD", requires = "server")]
     server_warmup: Option<String>,
+    /// Leave the server idle this long after each load, and measure the memory that it settles at
+    #[arg(long, value_name = "TIME", requires = "server", value_parser = parse_duration)]
+    server_idle: Option<Duration>,
+
     /// Stop the server with CMD instead of SIGTERM
     #[arg(long, value_name = "CMD", requires = "server")]
     server_stop: Option<String>,
@@ -56,6 +60,7 @@ pub struct Server {
     ready: Option<Script>,
     port: Option<u16>,
     warmup: Option<Script>,
+    pub idle: Option<Duration>,
     stop: Option<Script>,
     timeout: Duration,
 }
@@ -69,6 +74,7 @@ impl ServerArgs {
             ready: optional(&self.ready)?,
             port: self.ready_port,
             warmup: optional(&self.server_warmup)?,
+            idle: self.server_idle,
             stop: optional(&self.server_stop)?,
             timeout: self.server_timeout,
         }))
@@ -90,7 +96,7 @@ impl Server {
         supervisor: &mut Supervisor,
         environment: &Environment,
         cpus: Option<CpuList>,
-        observer: &mut Observer,
+        sampler: &mut Sampler,
     ) -> Result<Running<'_>> {
         let deadline = Instant::now() + self.timeout;
         if self.is_ready(supervisor, deadline, &mut supervisor::idle)? {
@@ -99,19 +105,20 @@ impl Server {
             return Err(Failure::new(reason.into(), Vec::new()).into());
         }
         let log = Log::new(supervisor.show_output)?;
+        sampler.restart_clock();
         let job =
             supervisor.stopwatch.start(&self.start.arguments, environment, cpus, log.streams()?)?;
         let mut running = Running { server: self, job, log, first_process_ended: false };
-        while !self.is_ready(supervisor, deadline, &mut |_| observer.tick(&running.job))? {
+        while !self.is_ready(supervisor, deadline, &mut |_| sampler.tick(&running.job))? {
             running.check_alive()?;
             if Instant::now() >= deadline {
                 let timeout = duration(self.timeout.as_secs_f64());
                 return Err(running.failure(format!("the server was not ready within {timeout}")));
             }
-            observer.tick(&running.job);
+            sampler.tick(&running.job);
             sleep(PAUSE);
         }
-        let tick = &mut |_: &Job| observer.tick(&running.job);
+        let tick = &mut |_: &Job| sampler.tick(&running.job);
         supervisor.hook_with("--server-warmup", self.warmup.as_ref(), None, tick)?;
         Ok(running)
     }
@@ -156,6 +163,18 @@ impl Running<'_> {
             }
         }
         if is_over { Err(self.failure("the server ended by itself".into())) } else { Ok(()) }
+    }
+
+    /// Waits out `--server-idle`, and returns whether there is such a period.
+    pub fn idle(&mut self, sampler: &mut Sampler) -> Result<bool> {
+        let Some(period) = self.server.idle else { return Ok(false) };
+        let end = Instant::now() + period;
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            sleep(sampler.tick(&self.job).min(left).min(10 * PAUSE));
+            self.check_alive()?;
+        }
+        sampler.sample_now(&self.job);
+        self.check_alive().map(|()| true)
     }
 
     pub fn stop(mut self, supervisor: &mut Supervisor) -> Result<()> {

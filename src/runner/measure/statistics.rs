@@ -37,6 +37,11 @@ impl Ratio {
         Some(Self { estimate: estimate.exp(), low, high })
     }
 
+    pub fn inverse(self) -> Self {
+        let [low, high] = [self.high, self.low].map(|bound| bound.map(f64::recip));
+        Self { estimate: self.estimate.recip(), low, high }
+    }
+
     pub fn is_above_one(self) -> bool {
         self.low.is_some_and(|low| low > 1.0)
     }

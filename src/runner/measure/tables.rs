@@ -1,7 +1,11 @@
 //! The figures as rows of text, for the terminal and for HTML.
 
-use super::candidate::{Candidate, Sample};
-use super::comparison::Comparison;
+use super::candidate::Candidate;
+use super::comparison::{Comparison, Verdict};
+use super::figure::{Figure, Level};
+use super::metric::Metric;
+use super::sample::{ProgramUsage, Sample};
+use super::statistics::Ratio;
 use super::{statistics, wording};
 use crate::runner::base::output::clipped;
 use crate::runner::base::units::{Bytes, Count, duration};
@@ -31,21 +35,31 @@ pub struct Column {
     pub is_text: bool,
 }
 
-/// Each table leaves out the candidates' names, and every column that is empty.
-pub fn tables(comparison: &Comparison, unit: Option<TimeUnit>) -> Vec<Vec<Column>> {
+/// It leaves out the candidates' names, and every column that is empty.
+pub struct Table {
+    /// The first two tables need none.
+    pub title: Option<String>,
+    pub columns: Vec<Column>,
+}
+
+pub fn tables(comparison: &Comparison, unit: Option<TimeUnit>) -> Vec<Table> {
     let builder = Builder { comparison, unit };
-    let mut tables = vec![builder.verdicts(), builder.resources()];
-    if !comparison.metrics.is_empty() {
-        let others = (1..comparison.metrics.len()).map(|index| builder.metric(index));
-        let mut figures = [builder.wall_time()].into_iter().chain(others).peekable();
-        while figures.peek().is_some() {
-            tables.push(figures.by_ref().take(4).collect());
-        }
+    let mut tables = Vec::from(
+        [builder.verdicts(), builder.resources()].map(|columns| Table { title: None, columns }),
+    );
+    tables.extend(
+        comparison.further_metrics().map(|(figure, metric)| builder.metric(figure, metric)),
+    );
+    if comparison.is_server() {
+        tables.extend(Level::ALL.map(|level| builder.server_memory(level)));
     }
+    let programs = comparison.busiest_programs();
+    tables.extend(programs.iter().map(|name| builder.program(name)));
+    tables.extend((!programs.is_empty()).then(|| builder.other_programs(&programs)));
     for table in &mut tables {
-        table.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
+        table.columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
     }
-    tables.retain(|table| !table.is_empty());
+    tables.retain(|table| !table.columns.is_empty());
     tables
 }
 
@@ -57,18 +71,14 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn verdicts(&self) -> Vec<Column> {
         let comparison = self.comparison;
-        let spread = |index| {
-            let scores = comparison.scores(index);
-            Some(format!(
-                "{:.0}%",
-                statistics::deviation(&scores)? / statistics::mean(&scores)? * 100.0
-            ))
-        };
         let speedup = |index| comparison.judged_speedup(index);
         let verdict = self.column("Verdict", |index| Some(comparison.verdict_text(index).into()));
         vec![
-            if comparison.metrics.is_empty() { self.wall_time() } else { self.metric(0) },
-            self.column("±", spread),
+            comparison
+                .metrics
+                .first()
+                .map_or_else(|| self.wall_time(), |first| self.values(comparison.speed(), first)),
+            self.spread(comparison.speed()),
             self.column("Speed-up", |index| Some(wording::times(speedup(index)))),
             self.column("95% interval", |index| Some(wording::interval(speedup(index)))),
             Column { is_text: true, ..verdict },
@@ -76,33 +86,118 @@ impl Builder<'_> {
     }
 
     fn resources(&self) -> Vec<Column> {
-        let faults =
-            |sample: &Sample| (sample.usage.minor_faults + sample.usage.major_faults) as f64;
-        let size = |bytes| Bytes(bytes).to_string();
-        let is_server = self.comparison.candidates[0].task.server.is_some();
+        let comparison = self.comparison;
+        let faults = |one: &Candidate| one.median(|sample| sample.faults() as f64).map(count);
         let output = self.of_each("Output", |one| Some(one.output.word().into()));
-        vec![
+        let mut columns =
+            Vec::from_iter((!comparison.metrics.is_empty()).then(|| self.wall_time()));
+        columns.extend([
             self.of_each("User", |one| Some(self.time(one.mean(|sample| sample.usage.user)?))),
             self.of_each("System", |one| Some(self.time(one.mean(|sample| sample.usage.system)?))),
-            self.of_each("Faults", |one| Some(Count(one.median(faults)? as u64).to_string())),
-            self.of_each("Peak RSS", |one| one.own_memory().filter(|_| !is_server).map(size)),
-            match is_server {
-                true => self.of_each("Server PSS", |one| one.peak_memory().map(size)),
-                false => self.of_each("Tree PSS", |one| one.tree_memory.map(size)),
-            },
-            Column { is_text: true, ..output },
+            self.of_each("Faults", faults),
+        ]);
+        if !comparison.is_server() {
+            columns.extend([
+                self.of_each("Peak RSS", |one| Some(Bytes(one.own_memory()?).to_string())),
+                self.of_each("Tree PSS", |one| Some(Bytes(one.tree_memory()?).to_string())),
+                self.verdict("Memory", Figure::Memory(Level::Peak)),
+            ]);
+        }
+        columns.push(Column { is_text: true, ..output });
+        columns
+    }
+
+    fn metric(&self, figure: Figure, metric: &Metric) -> Table {
+        let mut columns = vec![self.values(figure, metric), self.spread(figure)];
+        columns.extend(self.judgement("Speed-up", figure, |gain| gain));
+        Table {
+            title: Some(format!("{}, where {} is better", metric.name, metric.direction())),
+            columns,
+        }
+    }
+
+    fn server_memory(&self, level: Level) -> Table {
+        let (comparison, figure) = (self.comparison, Figure::Memory(level));
+        let server = comparison.candidates[0].task.server.as_ref();
+        let idle =
+            duration(server.and_then(|server| server.idle).unwrap_or_default().as_secs_f64());
+        let (heading, when) = match level {
+            Level::Peak => ("Peak", "at its highest".into()),
+            Level::Steady => ("Steady", "in the second half of the load".into()),
+            Level::Settled => ("Settled", format!("after {idle} idle")),
+        };
+        let mut columns = vec![
+            self.column(heading, |index| comparison.median(figure, index).map(size)),
+            self.column("95% interval", |index| comparison.bounds(figure, index).map(size_range)),
+        ];
+        columns.extend(self.judgement("Ratio", figure, Ratio::inverse));
+        Table { title: Some(format!("Server PSS {when}")), columns }
+    }
+
+    fn program(&self, name: &str) -> Table {
+        let median = |one: &Candidate, part: fn(&ProgramUsage) -> f64| {
+            one.median(|sample| sample.programs.get(name).map_or(0.0, part)).filter(|&it| it > 0.0)
+        };
+        let mut columns = vec![
+            self.of_each("CPU time", |one| Some(self.time(median(one, |used| used.cpu_seconds)?))),
+            self.of_each("Faults", |one| median(one, |used| used.faults as f64).map(count)),
+            self.of_each("Peak RSS", |one| median(one, |used| used.memory as f64).map(size)),
+        ];
+        columns.extend(self.judgement("Speed-up", Figure::Program(name), |gain| gain));
+        Table { title: Some(format!("Program {name}")), columns }
+    }
+
+    /// The kernel's totals, less the programs that are `shown`.
+    fn other_programs(&self, shown: &[&str]) -> Table {
+        let rest = |one: &Candidate, total: fn(&Sample) -> f64, part: fn(&ProgramUsage) -> f64| {
+            one.median(|sample| {
+                let parts = shown.iter().filter_map(|name| sample.programs.get(*name)).map(part);
+                (total(sample) - parts.sum::<f64>()).max(0.0)
+            })
+        };
+        let seconds = |one: &Candidate| rest(one, |all| all.usage.seconds(), |it| it.cpu_seconds);
+        let faults = |one: &Candidate| rest(one, |all| all.faults() as f64, |it| it.faults as f64);
+        let columns = vec![
+            self.of_each("CPU time", |one| Some(self.time(seconds(one)?))),
+            self.of_each("Faults", |one| faults(one).map(count)),
+        ];
+        Table { title: Some("Other programs, and what sampling missed".into()), columns }
+    }
+
+    /// A figure's ratio to the reference's, its interval and its verdict.
+    fn judgement(&self, heading: &str, figure: Figure, shown: fn(Ratio) -> Ratio) -> [Column; 3] {
+        let ratio = |index| self.comparison.judged_gain(figure, index).map(shown);
+        [
+            self.column(heading, |index| Some(wording::times(ratio(index)))),
+            self.column("95% interval", |index| Some(wording::interval(ratio(index)))),
+            self.verdict("Verdict", figure),
         ]
+    }
+
+    fn verdict(&self, heading: &str, figure: Figure) -> Column {
+        let word = |index| match self.comparison.verdict_on(figure, index)? {
+            Verdict::Reference => None,
+            Verdict::NoClearDifference => Some("unclear"),
+            _ => self.comparison.verdict_key(figure, index),
+        };
+        Column { is_text: true, ..self.column(heading, |index| word(index).map(Into::into)) }
+    }
+
+    fn spread(&self, figure: Figure) -> Column {
+        self.column("±", |index| {
+            let values = self.comparison.series(figure, index);
+            let mean = statistics::mean(&values).filter(|&mean| mean > 0.0)?;
+            Some(format!("{:.0}%", statistics::deviation(&values)? / mean * 100.0))
+        })
     }
 
     fn wall_time(&self) -> Column {
         self.of_each("Time", |one| Some(self.time(one.median(|sample| sample.seconds)?)))
     }
 
-    fn metric(&self, index: usize) -> Column {
-        let heading = clipped(&self.comparison.metrics[index].name, 10);
-        self.of_each(&heading, |one| {
-            one.median(|sample| sample.metrics[index]).map(wording::figure)
-        })
+    fn values(&self, figure: Figure, metric: &Metric) -> Column {
+        let cell = |index| Some(metric.show(self.comparison.median(figure, index)?));
+        self.column(&clipped(&metric.name, 10), cell)
     }
 
     fn time(&self, seconds: f64) -> String {
@@ -121,4 +216,21 @@ impl Builder<'_> {
         let cells = self.comparison.indices().map(|index| cell(index).unwrap_or_default());
         Column { heading: heading.into(), cells: cells.collect(), is_text: false }
     }
+}
+
+fn size(bytes: f64) -> String {
+    Bytes(bytes as u64).to_string()
+}
+
+/// `4.4-4.6 MiB`
+fn size_range((low, high): (f64, f64)) -> String {
+    let (low, high) = (size(low), size(high));
+    match low.split_once(' ') {
+        Some((number, unit)) if high.ends_with(&format!(" {unit}")) => format!("{number}-{high}"),
+        _ => format!("{low}-{high}"),
+    }
+}
+
+fn count(value: f64) -> String {
+    Count(value as u64).to_string()
 }

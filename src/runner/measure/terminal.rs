@@ -6,8 +6,9 @@ use console::{Alignment, pad_str};
 use unicode_width::UnicodeWidthStr;
 
 use super::comparison::Comparison;
-use super::tables::{self, Column, TimeUnit};
-use super::wording::{self, Conclusion};
+use super::conclusion::Conclusion;
+use super::tables::{self, Column, Table, TimeUnit};
+use super::wording;
 use crate::protocol::settings::ZONE_MODEL_LABEL;
 use crate::runner::base::output::{self, clipped, printable};
 
@@ -55,11 +56,15 @@ pub fn figures(comparison: &Comparison, unit: Option<TimeUnit>, style: Style) ->
     let mut text = String::new();
     if comparison.rounds() > 0 {
         let tables = tables::tables(comparison, unit);
-        let used = |table: &Vec<Column>| table.iter().map(|column| width(column) + GAP.len()).sum();
+        let used =
+            |table: &Table| table.columns.iter().map(|column| width(column) + GAP.len()).sum();
         let room = WIDTH.saturating_sub(tables.iter().map(used).max().unwrap_or(0));
         let (names, legend) = names(comparison, room.max("Candidate".len()));
         text += &(wrapped(&wording::method(comparison), "") + &legend + "\n");
-        text.extend(tables.iter().map(|table| draw(&names, table, style) + "\n"));
+        for table in &tables {
+            text.extend(table.title.as_ref().map(|title| wrapped(&format!("{title}:"), GAP)));
+            text += &(draw(&names, &table.columns, style) + "\n");
+        }
     }
     let notes = wording::notes(comparison);
     for note in &notes {
@@ -75,7 +80,8 @@ pub fn conclusion(conclusion: &Conclusion, style: Style) -> String {
     let command = lines.map(|line| style.paint(&printable(line), Some(BOLD))).collect::<Vec<_>>();
     let command =
         if command.is_empty() { String::new() } else { format!("{GAP}{}\n", command.join("\n")) };
-    wrapped(&conclusion.text, "") + &command
+    let others = conclusion.other_findings.iter().map(|finding| wrapped(finding, "") + "\n");
+    others.chain([wrapped(&conclusion.text, ""), command]).collect()
 }
 
 /// Names that do not fit are numbered, and spelt out in a legend.
@@ -114,8 +120,8 @@ fn draw(names: &Column, table: &[Column], style: Style) -> String {
 
 fn colour(cell: &str) -> Option<u8> {
     match cell {
-        "faster" | "better" => Some(GREEN),
-        "slower" | "worse" | "failed" => Some(RED),
+        "faster" | "better" | "less" => Some(GREEN),
+        "slower" | "worse" | "more" | "failed" => Some(RED),
         "differs" | "no proof of use" => Some(YELLOW),
         _ => None,
     }

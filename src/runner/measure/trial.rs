@@ -9,15 +9,18 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::allocator::unshimmed;
-use super::candidate::{Candidate, Sample};
+use super::candidate::Candidate;
 use super::capture::Capture;
 use super::failure::{Failure, exit_code};
 use super::job::{Ending, Job};
+use super::launchers::is_launcher;
 use super::metric::Metric;
-use super::observer::Observer;
 use super::proof::{MallocProbe, Proof};
+use super::sample::{Sample, ServerMemory};
+use super::sampler::{Pace, Sampler};
 use super::server::Server;
 use super::supervisor::{self, Supervisor, Tick};
+use super::warming;
 use super::workload::{Output, Stage, Task, Workload};
 use crate::runner::base::units::duration;
 use crate::runner::os::interrupt;
@@ -30,8 +33,6 @@ pub type Digest = blake3::Hash;
 pub struct Check {
     pub digest: Digest,
     pub proof: Proof,
-    pub tree_memory: u64,
-    pub is_tree: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,16 +53,39 @@ pub struct Trials<'a> {
     supervisor: Supervisor,
     /// The stage whose `--setup` ran last.
     stage: Option<Stage>,
+    seen: Seen,
+}
+
+/// What the untimed runs have shown. It holds for every candidate, so that all are timed alike.
+#[derive(Default)]
+struct Seen {
+    /// Whether the peak of the largest process falls short of the command's memory.
+    tree: bool,
+    several_programs: bool,
+    peak_memory: u64,
 }
 
 impl<'a> Trials<'a> {
     pub fn new(workload: &'a Workload) -> Result<Self> {
-        Ok(Self { workload, supervisor: Supervisor::new(workload.show_output)?, stage: None })
+        Ok(Self {
+            workload,
+            supervisor: Supervisor::new(workload.show_output)?,
+            stage: None,
+            seen: Seen::default(),
+        })
     }
 
     pub fn time(&mut self, candidate: &Candidate) -> Result<Sample> {
         let (task, environment) = (&candidate.task, &candidate.prepared.environment);
-        Ok(self.run(task, environment, Purpose::Timing, &mut Observer::distant())?.sample)
+        let pace = if task.server.is_some() { Pace::Server } else { Pace::Tree };
+        let mut sampler = Sampler::new(pace, None);
+        let mut sample = self.run(task, environment, Purpose::Timing, &mut sampler)?.sample;
+        sample.tree_memory =
+            (self.seen.tree || task.server.is_some()).then(|| sampler.peak_memory());
+        if self.seen.several_programs {
+            sample.programs = sampler.programs().clone();
+        }
+        Ok(sample)
     }
 
     /// Makes the checks that would disturb a timed run.
@@ -69,23 +93,23 @@ impl<'a> Trials<'a> {
         let mut environment = candidate.prepared.environment.clone();
         let claim = candidate.prepared.claim.as_ref();
         let probe = claim.map(|_| MallocProbe::attach(&mut environment)).transpose()?;
-        let mut observer = Observer::close(probe);
-        let run = self.run(&candidate.task, &environment, Purpose::Checking, &mut observer)?;
-        let proof = match observer.probe.zip(claim) {
+        let mut sampler = Sampler::new(Pace::Untimed, probe);
+        let run = self.run(&candidate.task, &environment, Purpose::Checking, &mut sampler)?;
+        // The kernel leaves hugetlb pages out of a process's peak.
+        let peak_falls_short = sampler.peak_memory() > run.sample.memory * 5 / 4 + (2 << 20);
+        self.seen.tree |= sampler.saw_tree || peak_falls_short;
+        let programs = sampler.programs().keys().filter(|name| !is_launcher(name));
+        self.seen.several_programs |= programs.count() > 1;
+        self.seen.peak_memory =
+            self.seen.peak_memory.max(sampler.peak_memory()).max(run.sample.memory);
+        let proof = match sampler.probe.zip(claim) {
             Some((probe, claim)) => {
                 let own_malloc_counts = candidate.allocator.tunes_builtin_allocators();
                 probe.judge(claim, run.ending.as_ref(), own_malloc_counts)
             }
             None => Proof { active: true, remark: None },
         };
-        // The kernel leaves hugetlb pages out of a process's peak.
-        let peak_falls_short = observer.peak_memory > run.sample.memory * 5 / 4 + (2 << 20);
-        Ok(Check {
-            digest: run.digest.context("the output was not hashed")?,
-            proof,
-            tree_memory: observer.peak_memory,
-            is_tree: observer.saw_tree || peak_falls_short || candidate.task.server.is_some(),
-        })
+        Ok(Check { digest: run.digest.context("the output was not hashed")?, proof })
     }
 
     /// Runs `--cleanup`, and ends every process that should not outlive us.
@@ -119,24 +143,37 @@ impl<'a> Trials<'a> {
         task: &Task,
         environment: &Environment,
         purpose: Purpose,
-        observer: &mut Observer,
+        sampler: &mut Sampler,
     ) -> Result<Run> {
         interrupt::check()?;
         self.enter(&task.stage)?;
         self.supervisor.hook("--prepare", task.prepare.as_ref())?;
-        let run = match (&task.server, purpose) {
-            (Some(server), _) => self.serve(server, task, environment, purpose, observer),
-            (None, Purpose::Timing) => {
-                self.execute(task, environment, purpose, &mut supervisor::idle)
-            }
-            (None, Purpose::Checking) => {
-                self.execute(task, environment, purpose, &mut |job| observer.tick(job))
-            }
+        let is_sampled =
+            purpose == Purpose::Checking || self.seen.tree || self.seen.several_programs;
+        let run = match &task.server {
+            Some(server) => self.serve(server, task, environment, purpose, sampler),
+            None => self.warm(purpose).and_then(|warmed_bytes| {
+                let tick: Tick =
+                    if is_sampled { &mut |job| sampler.tick(job) } else { &mut supervisor::idle };
+                let run = self.execute(task, environment, purpose, tick)?;
+                Ok(Run { sample: Sample { warmed_bytes, ..run.sample }, ..run })
+            }),
         };
         interrupt::check()?;
         // Also after a failure, since the other candidates count on what it undoes.
         let concluded = self.supervisor.hook("--conclude", task.conclude.as_ref());
         run.and_then(|run| concluded.map(|()| run))
+    }
+
+    /// Carries out `--warm-memory`, and returns how much that was.
+    fn warm(&self, purpose: Purpose) -> Result<u64> {
+        match self.workload.warm_memory.filter(|_| purpose == Purpose::Timing) {
+            Some(warming) => {
+                let bytes = warming.bytes(self.seen.peak_memory);
+                warming::warm(bytes).map(|()| bytes)
+            }
+            None => Ok(0),
+        }
     }
 
     fn serve(
@@ -145,22 +182,27 @@ impl<'a> Trials<'a> {
         task: &Task,
         environment: &Environment,
         purpose: Purpose,
-        observer: &mut Observer,
+        sampler: &mut Sampler,
     ) -> Result<Run> {
         let cpus = self.workload.server.server_cpus.or(self.workload.cpus);
-        let mut running = server.start(&mut self.supervisor, environment, cpus, observer)?;
-        let before = running.job.usage();
-        let tick = &mut |_: &Job| observer.tick(&running.job);
+        let mut running = server.start(&mut self.supervisor, environment, cpus, sampler)?;
+        let warmed_bytes = self.warm(purpose)?;
+        let (before, load_start) = (running.job.usage(), sampler.seconds());
+        let tick = &mut |_: &Job| sampler.tick(&running.job);
         let load = self.execute(task, &unshimmed(), purpose, tick);
-        observer.look(&running.job);
+        let load_end = sampler.seconds();
+        sampler.sample_now(&running.job);
         let usage = running.job.usage().since(before);
         // A server that crashed explains a failed load better than the load's own status does.
         running.check_alive()?;
         let load = load?;
+        let idled = purpose == Purpose::Timing && running.idle(sampler)?;
         // The probe's socket is not read while the server stops, and must not fill up.
-        observer.probe.iter_mut().for_each(MallocProbe::stop_listening);
+        sampler.probe.iter_mut().for_each(MallocProbe::stop_listening);
         running.stop(&mut self.supervisor)?;
-        let sample = Sample { usage, memory: observer.peak_memory, ..load.sample };
+        let server = Some(ServerMemory::new(&sampler.curve, [load_start, load_end], idled));
+        let sample =
+            Sample { usage, memory: sampler.peak_memory(), server, warmed_bytes, ..load.sample };
         Ok(Run { sample, ending: None, ..load })
     }
 
@@ -192,6 +234,7 @@ impl<'a> Trials<'a> {
             memory: ending.peak_memory,
             exit_code: exit_code(ending.status),
             metrics: self.read_metrics(&mut captures)?,
+            ..Sample::default()
         };
         let digest = captures[0].hasher.take().map(|hasher| digest(hasher, task, &sample));
         self.supervisor
@@ -236,15 +279,15 @@ impl<'a> Trials<'a> {
 
     fn read_metrics(&self, captures: &mut [Capture; 2]) -> Result<Vec<f64>, Failure> {
         let read = |(index, metric): (usize, &Metric)| {
-            let reason = match captures.iter_mut().find_map(|capture| capture.metric(index)) {
+            let reading = captures.iter_mut().find_map(|capture| capture.metric(index));
+            let reason = match reading.map(|reading| metric.value(reading)) {
                 None => format!("--metric {} found no number in the output", metric.name),
-                Some(value) if index == 0 && value <= 0.0 => {
-                    format!(
-                        "--metric {} was {value}, and a ratio needs more than zero",
-                        metric.name
-                    )
-                }
-                Some(value) => return Ok(value),
+                Some(Err(why)) => format!("--metric {}: {why}", metric.name),
+                Some(Ok(value)) if index == 0 && value <= 0.0 => format!(
+                    "--metric {} was {value}, and a ratio needs more than zero",
+                    metric.name
+                ),
+                Some(Ok(value)) => return Ok(value),
             };
             Err(Failure::new(reason, last_lines(captures)))
         };

@@ -1,21 +1,18 @@
 //! What a comparison found, in sentences that every output shares.
 
 use super::candidate::{Candidate, OutputMatch};
-use super::comparison::{Comparison, Verdict};
+use super::comparison::Comparison;
 use super::statistics::{Ratio, rounds_for_ranks};
-use crate::runner::base::units::{Bytes, Count};
+use super::warming;
+use crate::runner::base::units::{Bytes, Count, duration};
 use crate::runner::os::interrupt;
+
+const BRIEF_SECONDS: f64 = 0.1;
 
 /// A remark on some candidates, with lines of their output to quote.
 pub struct Note {
     pub text: String,
     pub quoted: Vec<String>,
-}
-
-pub struct Conclusion {
-    pub text: String,
-    /// The command line that uses the winner.
-    pub command: Option<String>,
 }
 
 pub fn method(comparison: &Comparison) -> String {
@@ -30,6 +27,10 @@ pub fn method(comparison: &Comparison) -> String {
     }
     if let Some(metric) = comparison.metrics.first() {
         text += &format!("; judged by {}, where {} is better", metric.name, metric.direction());
+    }
+    let samples = comparison.candidates.iter().flat_map(|candidate| &candidate.samples);
+    if let Some(bytes @ 1..) = samples.map(|sample| sample.warmed_bytes).max() {
+        text += &format!("; {} of memory warmed before each run", Bytes(bytes));
     }
     text + "."
 }
@@ -80,74 +81,21 @@ fn general_notes(comparison: &Comparison) -> impl Iterator<Item = String> {
     let needed = rounds_for_ranks(comparison.comparisons());
     let few = (comparison.comparisons() > 0 && (1..needed).contains(&comparison.rounds()))
         .then(|| format!("With fewer than {needed} rounds the intervals are rough."));
-    [varies, few].into_iter().flatten()
-}
-
-pub fn conclusion(comparison: &Comparison) -> Conclusion {
-    let Some(winner) = comparison.winner() else {
-        return Conclusion { text: without_winner(comparison), command: None };
+    let cold = comparison.candidates.iter().find_map(|candidate| {
+let [low, high] = warming::erratic_system_time(&candidate.samples)?.map(duration);
+Some(format!("The system time of {} went from {low} to {high} for the same page faults. On a virtual machine that points to cold memory: try --warm-memory.", candidate.name))
+});
+    let is_brief = |one: &Candidate| {
+        one.median(|sample| sample.seconds).is_some_and(|time| time < BRIEF_SECONDS)
     };
-    let mut text = advantage(comparison, winner);
-    let close = comparison.close_to(winner);
-    if !close.is_empty() {
-        let names: Vec<_> =
-            close.iter().map(|&other| &*comparison.candidates[other].name).collect();
-        text += &format!(" It is not clearly ahead of {}.", names.join(", "));
-    }
-    Conclusion {
-        text: text + " To use it:",
-        command: Some(comparison.candidates[winner].command_line()),
-    }
-}
-
-/// By how much `winner` beat the reference, and what that costs in memory.
-pub fn advantage(comparison: &Comparison, winner: usize) -> String {
-    let (candidate, reference) = (&comparison.candidates[winner], &comparison.candidates[0]);
-    let speedup = comparison.speedups[winner];
-    let quality = match comparison.metrics.first() {
-        Some(metric) => format!("as good in {} as", metric.name),
-        None => "as fast as".into(),
-    };
-    let mut text = format!(
-        "{} won: {} {quality} {} ({}), with {}.",
-        candidate.name,
-        times(speedup),
-        reference.name,
-        interval(speedup),
-        memory_cost(candidate.peak_memory().unwrap_or(0), reference.peak_memory().unwrap_or(0)),
-    );
-    if candidate.output == OutputMatch::OtherCommand {
-        text += " Its output differs.";
-    }
-    text.extend(candidate.allocator.caveat().map(|caveat| format!(" {caveat}.")));
-    text
-}
-
-fn without_winner(comparison: &Comparison) -> String {
-    let reference = &comparison.candidates[0].name;
-    let verdicts: Vec<_> = comparison.contenders().map(|index| comparison.verdict(index)).collect();
-    if comparison.rounds() == 0 {
-        "No round was completed.".into()
-    } else if verdicts.is_empty() {
-        format!("No verdict: no candidate could be compared with {reference}.")
-    } else if verdicts.iter().all(|&verdict| verdict == Some(Verdict::Slower)) {
-        let memory = Bytes(comparison.candidates[0].peak_memory().unwrap_or(0));
-        format!("{reference} won, with {memory} of memory: keep it as it is.")
-    } else {
-        format!("No clear difference: nothing beat {reference} by more than the noise.")
-    }
-}
-
-fn memory_cost(own: u64, reference: u64) -> String {
-    let ratio = own as f64 / reference.max(1) as f64;
-    let change = match (ratio - 1.0) * 100.0 {
-        percent if percent.abs() < 1.0 => "the same memory".into(),
-        percent if percent >= 100.0 => format!("{ratio:.1} times the memory"),
-        percent => {
-            format!("{:.0}% {} memory", percent.abs(), if percent > 0.0 { "more" } else { "less" })
-        }
-    };
-    format!("{change} ({} against {})", Bytes(own), Bytes(reference))
+    let is_sampled =
+        |one: &Candidate| one.tree_memory().is_some() || !comparison.busiest_programs().is_empty();
+    let brief =
+        comparison.candidates.iter().filter(|one| is_brief(one)).any(is_sampled).then(|| {
+            "Runs this brief get few samples, so PSS and the figures by program can be too low."
+                .into()
+        });
+    [varies, few, brief, cold].into_iter().flatten()
 }
 
 pub fn times(ratio: Option<Ratio>) -> String {
@@ -166,15 +114,5 @@ fn factor(value: f64) -> String {
         ..100.0 => format!("{value:.2}"),
         ..1e5 => format!("{value:.0}"),
         _ => format!("{value:.0e}"),
-    }
-}
-
-/// A metric's value, to about four digits.
-pub fn figure(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".into(),
-        size @ 0.001..1000.0 => format!("{value:.*}", (3.0 - size.log10().floor()) as usize),
-        1000.0..1e9 => format!("{value:.0}"),
-        _ => format!("{value:.2e}"),
     }
 }

@@ -1,5 +1,6 @@
 //! What is measured and how: the options that `compare` and `tune` share.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,7 +11,9 @@ use super::metric::Metric;
 use super::parameters::Parameters;
 use super::script::{Script, Shell};
 use super::server::{Server, ServerArgs};
+use super::warming::Warming;
 use crate::runner::base::failure::usage;
+use crate::runner::base::output::printable;
 use crate::runner::base::units::parse_duration;
 use crate::runner::os::cpu_list::CpuList;
 
@@ -70,8 +73,18 @@ pub struct Workload {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
     /// Judge by the number that REGEX finds in the output; NAME:lower=REGEX if lower is better
+    ///
+    /// A unit after the number counts, captured or not: 900us is less than 1.2ms. Give it several
+    /// times for several figures, such as throughput and latency. The first decides the winner.
     #[arg(long = "metric", value_name = "NAME=REGEX")]
     pub metrics: Vec<Metric>,
+    /// Touch and release memory before each timed run, for virtual machines [default SIZE: auto]
+    ///
+    /// A virtual machine's host takes back memory that has been free for a moment, and a run that
+    /// touches such cold memory is slower. auto is a little more than the command needs.
+    #[arg(long, value_name = "SIZE", num_args = 0..=1, require_equals = true, default_missing_value = "auto")]
+    pub warm_memory: Option<Warming>,
+
     /// Repeat the order of an earlier comparison's runs
     #[arg(long, value_name = "NUM")]
     pub seed: Option<u64>,
@@ -132,6 +145,10 @@ impl Workload {
                     "give --{flag} once, or once for each command ({count})"
                 )));
             }
+        }
+        let mut names = BTreeSet::new();
+        if let Some(repeated) = self.metrics.iter().find(|metric| !names.insert(&metric.name)) {
+            return Err(usage(format!("two metrics are named '{}'", printable(&repeated.name))));
         }
         (0..count).map(|index| self.task(index, &combinations[index / commands])).collect()
     }

@@ -18,7 +18,7 @@ use crate::runner::measure::engine::{Engine, Schedule};
 use crate::runner::measure::progress::Progress;
 use crate::runner::measure::terminal::Style;
 use crate::runner::measure::workload::{Output, Workload};
-use crate::runner::measure::{statistics, tables, terminal, wording};
+use crate::runner::measure::{conclusion, statistics, tables, terminal};
 use crate::runner::os::interrupt;
 
 #[derive(clap::Args)]
@@ -101,7 +101,7 @@ pub fn execute(args: Args) -> Result<i32> {
 
 fn show(comparison: &Comparison, args: &Args, output_is_taken: bool) -> Result<()> {
     let text = terminal::figures(comparison, args.time_unit, args.style)
-        + &terminal::conclusion(&wording::conclusion(comparison), args.style);
+        + &terminal::conclusion(&conclusion::conclusion(comparison), args.style);
     let failed = comparison.candidates.iter().any(|candidate| !candidate.is_running());
     let is_silent = args.style == Style::None;
     if comparison.rounds() == 0 || (is_silent && failed) || (output_is_taken && !is_silent) {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::goal::Goal;
 use crate::protocol::settings::{HugePages, Key};
 use crate::runner::config::Choices;
 use crate::runner::measure::allocator::{Allocator, Heap};
@@ -36,6 +37,13 @@ const FOR_SPEED: &[Change] = &[
 pub const FOR_MEMORY: &[Change] =
     &[change(Key::HugePages, "never"), change(Key::Mimalloc, "purge_delay=0")];
 
+/// These save memory in some programs and cost it in others.
+const MAYBE_FOR_MEMORY: &[Change] = &[
+    change(Key::StartAfter, "0"),
+    change(Key::Mimalloc, "page_reclaim_on_free=1"),
+    change(Key::Mimalloc, "page_full_retain=0"),
+];
+
 const FOR_POSTGRES: Change = change(Key::Boost, "on,pg-json");
 
 impl Change {
@@ -53,7 +61,10 @@ impl Change {
 }
 
 /// In the order in which to try them for the command `line`.
-pub fn worth_trying(line: &str, memory_is_limited: bool) -> Vec<Change> {
+pub fn worth_trying(line: &str, goal: Goal, memory_is_limited: bool) -> Vec<Change> {
+    if goal != Goal::Speed {
+        return [FOR_MEMORY, MAYBE_FOR_MEMORY].concat();
+    }
     let mut changes = FOR_SPEED.to_vec();
     let place = if memory_is_limited { 0 } else { 3 };
     changes.splice(place..place, FOR_MEMORY.iter().copied());
@@ -91,7 +102,9 @@ mod tests {
 
     #[test]
     fn every_change_is_a_valid_setting() {
-        for &change in FOR_SPEED.iter().chain(FOR_MEMORY).chain([&FOR_POSTGRES]) {
+        for &change in
+            FOR_SPEED.iter().chain(FOR_MEMORY).chain(MAYBE_FOR_MEMORY).chain([&FOR_POSTGRES])
+        {
             assert!(allocator(&[change]).is_ok(), "{change:?}");
         }
     }

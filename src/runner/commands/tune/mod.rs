@@ -1,6 +1,7 @@
 //! `mishim tune`.
 
 mod changes;
+mod goal;
 mod search;
 
 use std::path::{Path, PathBuf};
@@ -17,13 +18,16 @@ use crate::runner::config::{Choices, config_file};
 use crate::runner::measure::allocator::Heap;
 use crate::runner::measure::candidate::Candidate;
 use crate::runner::measure::comparison::{Comparison, Verdict};
+use crate::runner::measure::conclusion::Conclusion;
 use crate::runner::measure::engine::Engine;
 use crate::runner::measure::parameters::Parameters;
 use crate::runner::measure::progress::Progress;
+use crate::runner::measure::statistics::Ratio;
 use crate::runner::measure::terminal::{self, Style};
-use crate::runner::measure::wording::{self, Conclusion};
+use crate::runner::measure::wording;
 use crate::runner::measure::workload::{Output, Workload};
 use crate::runner::os::interrupt;
+use goal::Goal;
 use search::{Findings, Search};
 
 const USUAL_FILE: &str = "mishim.toml";
@@ -34,6 +38,10 @@ pub struct Args {
     /// Write the settings here, for `mishim run --config` [default: mishim.toml]
     #[arg(short = 'o', value_name = "FILE")]
     file: Option<PathBuf>,
+    /// What to choose the settings for
+    #[arg(long, value_enum, ignore_case = true, default_value = "speed")]
+    goal: Goal,
+
     /// Take at most about this long
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = parse_duration)]
     time_budget: Duration,
@@ -62,6 +70,7 @@ pub fn execute(args: Args) -> Result<i32> {
         .tasks(&[Parameters::default()])?
         .try_into()
         .map_err(|_| usage("tune takes one command: put it in quotes, or after --"))?;
+    args.goal.check(&task)?;
     let file = args.output_file()?;
     let engine = Engine::new(workload, Progress::new(task.output != Output::Inherit))?;
     let mut search = Search {
@@ -71,6 +80,7 @@ pub fn execute(args: Args) -> Result<i32> {
         deadline: Instant::now() + args.time_budget,
         max_rounds: args.max_runs as usize,
         max_memory: args.max_memory,
+        goal: args.goal,
         findings: Findings::default(),
     };
     let work = search.run();
@@ -78,7 +88,7 @@ pub fn execute(args: Args) -> Result<i32> {
 
     let findings = search.findings;
     let comparison = Comparison::new(&findings.finals, &workload.metrics);
-    let outcome = decide(&comparison, findings.has_finalist, args.max_memory);
+    let outcome = decide(&comparison, findings.has_finalist, args.goal, args.max_memory);
     output::print(search_summary(&findings) + &terminal::figures(&comparison, None, Style::Auto))?;
     let conclusion = args.conclude(&outcome, &comparison, &file)?;
     output::print(terminal::conclusion(&conclusion, Style::Auto))?;
@@ -86,7 +96,7 @@ pub fn execute(args: Args) -> Result<i32> {
     Ok(interrupt::exit_status().unwrap_or(failed.into()))
 }
 
-fn decide(comparison: &Comparison, has_finalist: bool, limit: Option<u64>) -> Outcome {
+fn decide(comparison: &Comparison, has_finalist: bool, goal: Goal, limit: Option<u64>) -> Outcome {
     let is_eligible = |one: &&Candidate| {
         search::disqualification(one).or(search::over_limit(one, limit)).is_none()
     };
@@ -97,15 +107,18 @@ fn decide(comparison: &Comparison, has_finalist: bool, limit: Option<u64>) -> Ou
             Outcome::Nothing("The search was interrupted".into())
         }
         _ if !baseline.is_running() => Outcome::Nothing("The command failed".into()),
-        (Some(_), _) if comparison.verdict(1) == Some(Verdict::Faster) => {
-            Outcome::Tuned(wording::advantage(comparison, 1))
+        (Some(_), _)
+            if comparison.verdict_on(goal.figure(comparison), 1) == Some(Verdict::Faster) =>
+        {
+            Outcome::Tuned(goal.advantage(comparison, 1))
         }
         _ if is_eligible(&baseline) && (has_finalist || !baseline.allocator.is_plain()) => {
             Outcome::Default
         }
         (Some(finalist), Some(limit)) if !is_eligible(&baseline) => Outcome::Tuned(format!(
-            "{} is the fastest found within {}, which {} exceeds.",
+            "{} is the {} found within {}, which {} exceeds.",
             finalist.name,
+            goal.superlative(),
             Bytes(limit),
             baseline.name
         )),
@@ -171,7 +184,7 @@ impl Args {
             Outcome::Nothing(reason) => {
                 return Ok(Conclusion {
                     text: format!("{reason}, so no file was written."),
-                    command: None,
+                    ..Conclusion::default()
                 });
             }
             Outcome::Tuned(reason) => (reason.clone(), 1),
@@ -179,27 +192,39 @@ impl Args {
                 (format!("Nothing beat {} by more than the noise.", baseline.name), 0)
             }
         };
-        let text = text + &system_remark(comparison, chosen);
+        let text = text + &system_remark(comparison, self.goal, chosen);
         match &comparison.candidates[chosen].allocator.heap {
             // A script counts on the file that it named, and an earlier result must not linger.
             Heap::Shim(choices) if chosen > 0 || self.file.is_some() || self.path().exists() => {
                 write(choices)?;
                 let prefix = format!("mishim run --config {} -- ", shell_words::quote(&path));
                 let text = format!("{text} The settings are in {path}. To use them:");
-                Ok(Conclusion { text, command: Some(subject.behind(&prefix)) })
+                Ok(Conclusion {
+                    text,
+                    command: Some(subject.behind(&prefix)),
+                    ..Conclusion::default()
+                })
             }
-            _ => Ok(Conclusion { text, command: None }),
+            _ => Ok(Conclusion { text, ..Conclusion::default() }),
         }
     }
 }
 
 /// The best of our settings may still lose to none at all.
-fn system_remark(comparison: &Comparison, chosen: usize) -> String {
+fn system_remark(comparison: &Comparison, goal: Goal, chosen: usize) -> String {
     let system = comparison.candidates.iter().position(|one| one.allocator.is_plain());
+    let figure = goal.figure(comparison);
     let lead = system
-        .and_then(|system| comparison.speedup(system, chosen))
-        .filter(|lead| lead.is_above_one());
-    let remark =
-        |_| format!(" The system's allocator did better still ({}).", wording::times(lead));
+        .and_then(|system| comparison.gain(figure, system, chosen))
+        .filter(|lead| lead.is_above_one() && lead.estimate >= 1.0 + figure.least_difference());
+    let remark = |lead: Ratio| match goal {
+        Goal::Speed => {
+            format!(" The system's allocator did better still ({}).", wording::times(Some(lead)))
+        }
+        _ => format!(
+            " The system's allocator needs less still ({}).",
+            wording::times(Some(lead.inverse()))
+        ),
+    };
     lead.map(remark).unwrap_or_default()
 }

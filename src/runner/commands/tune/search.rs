@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::changes::{self, Change};
+use super::goal::Goal;
 use crate::runner::base::failure::usage;
 use crate::runner::base::units::{Bytes, duration};
 use crate::runner::measure::allocator::Allocator;
 use crate::runner::measure::candidate::{Candidate, OutputMatch};
 use crate::runner::measure::comparison::Comparison;
 use crate::runner::measure::engine::{Engine, Schedule};
+use crate::runner::measure::sample::Sample;
 use crate::runner::measure::statistics::rounds_for_ranks;
 use crate::runner::measure::workload::{Task, Workload};
 
@@ -33,6 +35,7 @@ pub struct Search<'a> {
     pub deadline: Instant,
     pub max_rounds: usize,
     pub max_memory: Option<u64>,
+    pub goal: Goal,
     pub findings: Findings,
 }
 
@@ -51,7 +54,8 @@ pub struct Findings {
 /// A set of changes that was tried and not discarded.
 struct Ranked {
     changes: Vec<Change>,
-    speedup: f64,
+    /// Above one if it looked better than the baseline.
+    gain: f64,
 }
 
 impl Search<'_> {
@@ -89,7 +93,8 @@ impl Search<'_> {
     }
 
     fn affordable_singles(&mut self, run_time: Duration) -> Result<Vec<Vec<Change>>> {
-        let all = changes::worth_trying(&self.task.subject().line, self.max_memory.is_some());
+        let all =
+            changes::worth_trying(&self.task.subject().line, self.goal, self.max_memory.is_some());
         let room = self.room(run_time, SINGLES_SHARE);
         if room == 0 {
             let runs = final_runs() as f64 + runs_for(1) as f64 / SINGLES_SHARE + 4.0;
@@ -111,7 +116,7 @@ impl Search<'_> {
     }
 
     fn combinations(&self, ranked: &[Ranked]) -> Vec<Vec<Change>> {
-        let gains = ranked.iter().filter(|one| one.speedup > 1.0);
+        let gains = ranked.iter().filter(|one| one.gain > 1.0);
         let gains: Vec<_> = gains.flat_map(|one| one.changes.clone()).collect();
         let mut sets = changes::accumulate(&[], &gains);
         sets.truncate(MOST_COMBINATIONS);
@@ -152,15 +157,17 @@ impl Search<'_> {
             self.engine.rounds(title, &mut candidates, schedule)?;
             sets = self.discard_unfit(&mut candidates, sets);
         }
-        let speedups = Comparison::new(&candidates, &self.workload.metrics).speedups;
+        let comparison = Comparison::new(&candidates, &self.workload.metrics);
+        let figure = self.goal.figure(&comparison);
+        let gain = |index| comparison.gain(figure, index, 0).map_or(0.0, |ratio| ratio.estimate);
         let estimates =
-            speedups.into_iter().skip(1).map(|ratio| ratio.map_or(0.0, |one| one.estimate));
+            comparison.indices().skip(1).map(|index| gain(index) - figure.least_difference());
         let mut ranked: Vec<_> = sets
             .into_iter()
             .zip(estimates)
-            .map(|(changes, speedup)| Ranked { changes, speedup })
+            .map(|(changes, gain)| Ranked { changes, gain })
             .collect();
-        ranked.sort_by(|a, b| b.speedup.total_cmp(&a.speedup));
+        ranked.sort_by(|a, b| b.gain.total_cmp(&a.gain));
         Ok(ranked)
     }
 
@@ -240,8 +247,7 @@ pub fn disqualification(candidate: &Candidate) -> Option<String> {
 
 /// A limit must hold for every run, so this goes by the worst.
 pub fn over_limit(candidate: &Candidate, limit: Option<u64>) -> Option<String> {
-    let worst =
-        candidate.samples.iter().map(|sample| sample.memory).chain(candidate.tree_memory).max()?;
+    let worst = candidate.samples.iter().map(Sample::peak_memory).max()?;
     limit
         .filter(|&limit| worst > limit)
         .map(|limit| format!("it needed more than {}", Bytes(limit)))

@@ -39,7 +39,7 @@ pub struct Ending {
     pub first_process: Option<Process>,
 }
 
-/// Dropping a job kills whatever is left of it.
+/// Dropping a job kills whatever is left of it, and so does the runner's death.
 pub struct Job {
     stopwatch: Child,
     record: PipeReader,
@@ -132,6 +132,11 @@ impl Job {
 
     pub fn processes(&self) -> Vec<Process> {
         process_tree::descendants(self.stopwatch.id())
+    }
+
+    /// Cheaper than [`Self::processes`], but it can miss one.
+    pub fn sample_processes(&self) -> Vec<Process> {
+        process_tree::sample_descendants(self.stopwatch.id())
     }
 
     /// What all its processes have done so far, those that have ended included.

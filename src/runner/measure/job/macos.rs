@@ -131,6 +131,10 @@ impl Job {
         self.group.map(process_tree::of_group).unwrap_or_default()
     }
 
+    pub fn sample_processes(&self) -> Vec<Process> {
+        self.processes()
+    }
+
     /// What its living processes, and the children that they have waited for, have done so far.
     pub fn usage(&self) -> Usage {
         let add = |sum: Usage, process: &Process| sum.plus(process.own).plus(process.reaped);

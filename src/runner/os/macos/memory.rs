@@ -16,3 +16,8 @@ pub fn peak_resident_bytes(pid: u32) -> Option<u64> {
 pub fn residency(_pid: u32) -> Option<Residency> {
     None
 }
+
+/// Not known here.
+pub fn available_bytes() -> Option<u64> {
+    None
+}

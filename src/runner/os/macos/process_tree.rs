@@ -56,6 +56,18 @@ impl Process {
         }
     }
 
+    pub fn program(&self) -> Option<String> {
+        Some(self.name.clone()).filter(|name| !name.is_empty())
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        self.own.seconds()
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.footprint
+    }
+
     /// Its physical footprint, which leaves out pages that files back.
     pub fn memory(&self) -> u64 {
         self.footprint

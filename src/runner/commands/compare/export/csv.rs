@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::json;
 use crate::runner::measure::comparison::Comparison;
+use crate::runner::measure::figure::{Figure, Level};
 
 pub fn render(comparison: &Comparison) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
@@ -49,6 +50,16 @@ fn row(comparison: &Comparison, index: usize) -> Result<Vec<(String, String)>> {
             plain(candidate.median(|sample| sample.metrics[position])),
         )
     });
+    let level =
+        |level| plain(comparison.median(Figure::Memory(level), index).map(|bytes| bytes as u64));
+    let memory = [
+        (
+            "memory_verdict",
+            plain(comparison.verdict_key(Figure::Memory(comparison.memory_level()), index)),
+        ),
+        ("steady_memory_byte", level(Level::Steady)),
+        ("settled_memory_byte", level(Level::Settled)),
+    ];
     let owned = |(heading, cell): (&str, String)| (heading.to_owned(), cell);
     Ok(hyperfine
         .map(owned)
@@ -56,6 +67,7 @@ fn row(comparison: &Comparison, index: usize) -> Result<Vec<(String, String)>> {
         .chain(parameters)
         .chain(ours.map(owned))
         .chain(metrics)
+        .chain(memory.map(owned))
         .collect())
 }
 

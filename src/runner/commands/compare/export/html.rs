@@ -1,10 +1,10 @@
 //! One HTML file that needs no script and no other file.
 
-use super::plots;
+use super::{curves, plots};
 use crate::runner::base::html::escape;
 use crate::runner::measure::comparison::Comparison;
 use crate::runner::measure::tables::{self, Column, TimeUnit};
-use crate::runner::measure::wording;
+use crate::runner::measure::{conclusion, wording};
 
 const HEAD: &str = concat!(
     "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
@@ -16,18 +16,28 @@ const HEAD: &str = concat!(
 );
 
 pub fn render(comparison: &Comparison, unit: Option<TimeUnit>) -> String {
-    let conclusion = wording::conclusion(comparison);
+    let conclusion = conclusion::conclusion(comparison);
     let mut document = HEAD.to_owned() + &commands(comparison);
     document += &format!("<p class=\"conclusion\">{}</p>\n", escape(&conclusion.text));
     document.extend(conclusion.command.as_deref().map(preformatted));
+    document.extend(conclusion.other_findings.iter().map(|text| paragraph(text)));
     document += &heading("Results", &wording::method(comparison));
-    document
-        .extend(tables::tables(comparison, unit).iter().map(|columns| table(comparison, columns)));
+    for one in tables::tables(comparison, unit) {
+        document.extend(one.title.map(|title| format!("<h3>{}</h3>\n", escape(&title))));
+        document += &table(comparison, &one.columns);
+    }
     for note in wording::notes(comparison) {
-        document += &format!("<p>{}</p>\n", escape(&note.text));
+        document += &paragraph(&note.text);
         if !note.quoted.is_empty() {
             document += &preformatted(&note.quoted.join("\n"));
         }
+    }
+    if let Some(plot) = curves::memory_over_time(comparison) {
+        document += &heading(
+            "Memory over time",
+            "The PSS of the server's whole tree. Each thin line is a run, and the thick line is their median.",
+        );
+        document += &scrolling(&plot);
     }
     if let Some(plot) = plots::distributions(comparison) {
         document += &heading(
@@ -82,6 +92,10 @@ fn table(comparison: &Comparison, columns: &[Column]) -> String {
 
 fn heading(title: &str, hint: &str) -> String {
     format!("<h2>{title}</h2>\n<p class=\"hint\">{}</p>\n", escape(hint))
+}
+
+fn paragraph(text: &str) -> String {
+    format!("<p>{}</p>\n", escape(text))
 }
 
 fn preformatted(text: &str) -> String {

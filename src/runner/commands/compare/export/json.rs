@@ -1,14 +1,15 @@
 //! hyperfine's JSON, with our keys after its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::runner::measure::candidate::Sample;
 use crate::runner::measure::comparison::{Comparison, Verdict};
 use crate::runner::measure::failure::Failure;
+use crate::runner::measure::figure::{Figure, Level};
 use crate::runner::measure::parameters::Parameters;
+use crate::runner::measure::sample::{ProgramUsage, Sample, ServerMemory};
 use crate::runner::measure::statistics::{self, Ratio};
 use crate::runner::measure::wording;
 use crate::runner::os::interrupt;
@@ -26,6 +27,8 @@ struct Document<'a> {
     /// The name of the deciding metric; null for wall time.
     judged_by: Option<&'a str>,
     winner: Option<usize>,
+    memory_winner: Option<usize>,
+    warmed_memory_byte: Option<u64>,
     results: Vec<Entry<'a>>,
 }
 
@@ -58,16 +61,44 @@ pub struct Entry<'a> {
     major_faults: Vec<u64>,
     peak_memory_byte: Option<u64>,
     tree_memory_byte: Option<u64>,
-    metrics: BTreeMap<&'a str, MetricEntry>,
+    metrics: BTreeMap<&'a str, MetricEntry<'a>>,
     failure: Option<&'a Failure>,
     notes: Vec<String>,
+    memory_verdict: Option<&'static str>,
+    memory: BTreeMap<&'static str, Option<LevelEntry>>,
+    memory_curves: Vec<&'a ServerMemory>,
+    programs: BTreeMap<&'a str, ProgramEntry>,
 }
 
 #[derive(Serialize)]
-struct MetricEntry {
+struct MetricEntry<'a> {
     better: &'static str,
     median: Option<f64>,
     values: Vec<f64>,
+    unit: Option<&'a str>,
+    speedup: Option<Ratio>,
+    verdict: Option<&'static str>,
+}
+
+/// In bytes.
+#[derive(Serialize)]
+struct LevelEntry {
+    median: u64,
+    low: Option<u64>,
+    high: Option<u64>,
+    values: Vec<u64>,
+    /// Over the reference's, so below one is less.
+    ratio: Option<Ratio>,
+    verdict: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct ProgramEntry {
+    cpu_times: Vec<f64>,
+    faults: Vec<u64>,
+    memory_usage_byte: Vec<u64>,
+    speedup: Option<Ratio>,
+    verdict: Option<&'static str>,
 }
 
 pub fn render(comparison: &Comparison, seed: u64) -> Result<Vec<u8>> {
@@ -76,6 +107,7 @@ pub fn render(comparison: &Comparison, seed: u64) -> Result<Vec<u8>> {
         speedup_over: others.clone().map(|other| comparison.speedup(index, other)).collect(),
         ..entry(comparison, index)
     };
+    let samples = comparison.candidates.iter().flat_map(|candidate| &candidate.samples);
     let document = Document {
         format: FORMAT,
         rounds: comparison.rounds(),
@@ -83,6 +115,11 @@ pub fn render(comparison: &Comparison, seed: u64) -> Result<Vec<u8>> {
         interrupted: interrupt::exit_status().is_some(),
         judged_by: comparison.metrics.first().map(|metric| &*metric.name),
         winner: comparison.winner(),
+        memory_winner: comparison.best_in(Figure::Memory(comparison.memory_level())),
+        warmed_memory_byte: samples
+            .map(|sample| sample.warmed_bytes)
+            .max()
+            .filter(|&bytes| bytes > 0),
         results: comparison.indices().map(with_pairs).collect(),
     };
     Ok((serde_json::to_string_pretty(&document)? + "\n").into_bytes())
@@ -94,8 +131,26 @@ pub fn entry<'a>(comparison: &Comparison<'a>, index: usize) -> Entry<'a> {
     let metrics = comparison.metrics.iter().enumerate().map(|(position, metric)| {
         let values = candidate.series(|sample| sample.metrics[position]);
         let median = statistics::median(&values);
-        (&*metric.name, MetricEntry { better: metric.direction(), median, values })
+        let figure = Figure::Metric(position, metric);
+        let (speedup, verdict) =
+            (comparison.gain(figure, index, 0), comparison.verdict_key(figure, index));
+        (
+            &*metric.name,
+            MetricEntry {
+                better: metric.direction(),
+                median,
+                values,
+                unit: metric.unit(),
+                speedup,
+                verdict,
+            },
+        )
     });
+    let programs: BTreeSet<_> = candidate
+        .samples
+        .iter()
+        .flat_map(|sample| sample.programs.keys().map(String::as_str))
+        .collect();
     let times = candidate.series(|sample| sample.seconds);
     let (min, max) = statistics::range(times.iter().copied()).unzip();
     Entry {
@@ -125,9 +180,51 @@ pub fn entry<'a>(comparison: &Comparison<'a>, index: usize) -> Entry<'a> {
         minor_faults: counts(|sample| sample.usage.minor_faults),
         major_faults: counts(|sample| sample.usage.major_faults),
         peak_memory_byte: candidate.peak_memory(),
-        tree_memory_byte: candidate.tree_memory,
+        tree_memory_byte: candidate.tree_memory(),
         metrics: metrics.collect(),
         failure: candidate.failure.as_ref(),
         notes: wording::remarks(candidate),
+        memory_verdict: comparison.verdict_key(Figure::Memory(comparison.memory_level()), index),
+        memory: Level::ALL
+            .map(|level| (level.name(), level_entry(comparison, level, index)))
+            .into(),
+        memory_curves: candidate
+            .samples
+            .iter()
+            .filter_map(|sample| sample.server.as_ref())
+            .collect(),
+        programs: programs
+            .into_iter()
+            .map(|name| (name, program_entry(comparison, name, index)))
+            .collect(),
+    }
+}
+
+fn level_entry(comparison: &Comparison, level: Level, index: usize) -> Option<LevelEntry> {
+    let figure = Figure::Memory(level);
+    let (low, high) = comparison
+        .bounds(figure, index)
+        .map(|(low, high)| (low.round() as u64, high.round() as u64))
+        .unzip();
+    Some(LevelEntry {
+        median: comparison.median(figure, index)? as u64,
+        low,
+        high,
+        values: comparison.series(figure, index).into_iter().map(|bytes| bytes as u64).collect(),
+        ratio: comparison.gain(figure, index, 0).map(Ratio::inverse),
+        verdict: comparison.verdict_key(figure, index),
+    })
+}
+
+fn program_entry(comparison: &Comparison, name: &str, index: usize) -> ProgramEntry {
+    let samples = comparison.candidates[index].samples.iter();
+    let runs: Vec<ProgramUsage> =
+        samples.map(|sample| sample.programs.get(name).copied().unwrap_or_default()).collect();
+    ProgramEntry {
+        cpu_times: runs.iter().map(|used| used.cpu_seconds).collect(),
+        faults: runs.iter().map(|used| used.faults).collect(),
+        memory_usage_byte: runs.iter().map(|used| used.memory).collect(),
+        speedup: comparison.gain(Figure::Program(name), index, 0),
+        verdict: comparison.verdict_key(Figure::Program(name), index),
     }
 }

@@ -4,8 +4,8 @@ use super::json::{self, Entry};
 use crate::runner::base::output::printable;
 use crate::runner::base::units::Bytes;
 use crate::runner::measure::comparison::Comparison;
-use crate::runner::measure::tables::TimeUnit;
-use crate::runner::measure::wording;
+use crate::runner::measure::tables::{self, Table, TimeUnit};
+use crate::runner::measure::{conclusion, wording};
 
 pub fn render(comparison: &Comparison, unit: Option<TimeUnit>) -> String {
     let entries: Vec<_> =
@@ -28,12 +28,34 @@ pub fn render(comparison: &Comparison, unit: Option<TimeUnit>) -> String {
         let cells = [hyperfine_cells(entry, fastest, unit), our_cells(comparison, index)].concat();
         document += &format!("| {} |\n", cells.join(" | "));
     }
+    document.extend(
+        tables::tables(comparison, Some(unit)).iter().filter_map(|one| titled(comparison, one)),
+    );
     document += &format!("\n{}\n", prose(&wording::method(comparison)));
     document
         .extend(wording::notes(comparison).iter().map(|note| format!("\n{}\n", prose(&note.text))));
-    let conclusion = wording::conclusion(comparison);
+    let conclusion = conclusion::conclusion(comparison);
+    document.extend(conclusion.other_findings.iter().map(|text| format!("\n{}\n", prose(text))));
     let command = conclusion.command.map(|command| format!(" {}", code(&command)));
     document + &format!("\n{}{}\n", prose(&conclusion.text), command.unwrap_or_default())
+}
+
+/// None for the tables without a title, whose figures are in hyperfine's.
+fn titled(comparison: &Comparison, Table { title, columns }: &Table) -> Option<String> {
+    let headings: String =
+        columns.iter().map(|column| format!(" {} |", prose_cell(&column.heading))).collect();
+    let rule: String =
+        columns.iter().map(|column| if column.is_text { ":---|" } else { "---:|" }).collect();
+    let mut text =
+        format!("\n{}:\n\n| Candidate |{headings}\n|:---|{rule}\n", prose(title.as_ref()?));
+    for (index, candidate) in comparison.candidates.iter().enumerate() {
+        let cells: String = columns
+            .iter()
+            .map(|column| format!(" {} |", prose_cell(&column.cells[index])))
+            .collect();
+        text += &format!("| {} |{cells}\n", code(&candidate.name).replace('|', "\\|"));
+    }
+    Some(text)
 }
 
 fn hyperfine_cells(entry: &Entry, fastest: Option<&Entry>, unit: TimeUnit) -> Vec<String> {
@@ -64,7 +86,10 @@ fn our_cells(comparison: &Comparison, index: usize) -> Vec<String> {
     let speedup = comparison.judged_speedup(index);
     let caveat = candidate.allocator.caveat().map(|caveat| format!(" ({caveat})"));
     let metrics = (0..comparison.metrics.len()).map(|position| {
-        candidate.median(|sample| sample.metrics[position]).map(wording::figure).unwrap_or_default()
+        let median = candidate.median(|sample| sample.metrics[position]);
+        median
+            .map(|value| prose_cell(&comparison.metrics[position].show(value)))
+            .unwrap_or_default()
     });
     let cells = [
         wording::times(speedup),
@@ -84,8 +109,15 @@ fn code(text: &str) -> String {
 }
 
 fn prose(text: &str) -> String {
+    escape(text, true)
+}
+
+fn prose_cell(text: &str) -> String {
+    escape(text, false)
+}
+
+fn escape(text: &str, mut at_start: bool) -> String {
     let mut escaped = String::new();
-    let mut at_start = true;
     for character in printable(text).trim_start().chars() {
         // At the start of a line, these would begin a list or a heading.
         if "\\`*_[]<>|&~$".contains(character) || (at_start && "#+-.)".contains(character)) {

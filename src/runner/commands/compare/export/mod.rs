@@ -1,6 +1,7 @@
 //! The `--export-*` files.
 
 mod csv;
+mod curves;
 mod html;
 mod json;
 mod markdown;

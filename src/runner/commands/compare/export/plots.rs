@@ -5,9 +5,8 @@ use crate::runner::base::plot::{self, Axis, circle, line, rectangle, text};
 use crate::runner::base::units::{Bytes, duration};
 use crate::runner::measure::comparison::{Comparison, Verdict};
 use crate::runner::measure::statistics::{self, Ratio};
-use crate::runner::measure::wording;
 
-const WIDTH: f64 = 860.0;
+pub const WIDTH: f64 = 860.0;
 const ROW: f64 = 40.0;
 /// The most dots for one candidate. They are spread evenly over its sorted runs.
 const DOTS: usize = 400;
@@ -23,19 +22,23 @@ pub fn tone(comparison: &Comparison, index: usize) -> &'static str {
 }
 
 pub fn distributions(comparison: &Comparison) -> Option<String> {
-    let all = comparison.indices().flat_map(|index| comparison.scores(index));
+    let all = comparison.indices().flat_map(|index| comparison.series(comparison.speed(), index));
     let axis = Axis::around(all, 210.0, WIDTH - 30.0)?;
     let bottom = ROW * comparison.candidates.len() as f64;
     let metric = comparison.metrics.first();
     let (name, direction) =
         metric.map_or(("Wall time", "lower"), |one| (&one.name, one.direction()));
     let title = format!("{name} ({direction} is better)");
-    let tick = |value| if metric.is_some() { wording::figure(value) } else { duration(value) };
+    let tick = |value| metric.map_or_else(|| duration(value), |one| one.show(value));
     let mut marks = axis.draw_across([0.0, bottom], &title, tick);
     for index in comparison.indices() {
         let y = ROW * (index as f64 + 0.5);
         let label = text("", "start", [0.0, y + 4.0], &label(comparison, index));
-        marks += &group(comparison, index, &(label + &strip(comparison.scores(index), &axis, y)));
+        marks += &group(
+            comparison,
+            index,
+            &(label + &strip(comparison.series(comparison.speed(), index), &axis, y)),
+        );
     }
     Some(plot::svg("Each candidate's runs", [WIDTH, bottom + 46.0], &marks))
 }
@@ -105,7 +108,7 @@ impl Point {
     }
 }
 
-fn label(comparison: &Comparison, index: usize) -> String {
+pub fn label(comparison: &Comparison, index: usize) -> String {
     clipped(&format!("{} {}", index + 1, comparison.candidates[index].name), 28)
 }
 
