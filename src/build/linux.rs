@@ -10,7 +10,7 @@ use crate::{System, assertions, inner, variable};
 
 pub const SYSTEM: System = System { build, configure };
 
-/// What mimalloc gets from src/shim/mimalloc/ in place of libc.
+/// What mimalloc gets from src/shim/entry/linux/mimalloc_hooks.rs in place of libc.
 const HOOKS: &[&str] = &[
     "mmap",
     "munmap",

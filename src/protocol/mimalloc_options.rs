@@ -42,7 +42,7 @@ impl MimallocOption {
 pub fn parse(text: &str) -> impl Iterator<Item = Result<MimallocOption, Invalid<'_>>> {
     list(text).map(|entry| {
         let bad_value = Invalid { text: entry, expected: Expected::MimallocValue };
-        let (name, value) = entry.split_once('=').unwrap_or((entry, ""));
+        let (name, value) = entry.split_once(['=']).unwrap_or((entry, ""));
         let unknown = Invalid { text: name.trim(), expected: Expected::MimallocOption };
         Ok(MimallocOption {
             name: find(name).ok_or(unknown)?,

@@ -86,6 +86,7 @@ pub fn parse_switch(text: &str) -> Result<bool, Invalid<'_>> {
 }
 
 /// Bytes, from `2097152`, `2M`, `2 MiB`, `2mb` or `1.5G`. Every unit is a power of 1024.
+// A pattern here is an array of one character, because the searcher for a bare one can panic.
 pub fn parse_size(text: &str) -> Result<u64, Invalid<'_>> {
     size_in_bytes(text.trim()).ok_or(Invalid { text, expected: Expected::Size })
 }
@@ -95,12 +96,12 @@ fn size_in_bytes(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at_checked(unit_start)?;
     let scale = u128::from(unit_in_bytes(unit)?);
     let number = number.trim();
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
+    let (whole, fraction) = number.split_once(['.']).unwrap_or((number, "0"));
     // "1.024" could be a thousand and twenty-four, and a part of a byte means nothing.
     if number.contains('.') && (scale == 1 || fraction.len() > 2) {
         return None;
     }
-    let part = digits(fraction)? * scale / 10u128.pow(fraction.len() as u32);
+    let part = (digits(fraction)? * scale).checked_div(10u128.pow(fraction.len() as u32))?;
     u64::try_from(digits(whole)? * scale + part).ok()
 }
 
@@ -124,7 +125,7 @@ fn unit_in_bytes(unit: &str) -> Option<u64> {
 
 /// The entries of a comma-separated list, trimmed, without empty ones.
 pub fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+    text.split([',']).map(str::trim).filter(|entry| !entry.is_empty())
 }
 
 #[cfg(test)]

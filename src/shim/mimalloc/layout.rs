@@ -27,7 +27,7 @@ facts! {
     PAGE_RECORD_BYTES = 128, "sizeof(mi_page_t)";
     INTERIOR_POINTERS_FLAG = 2, "MI_PAGE_HAS_INTERIOR_POINTERS";
     OWNER_FLAGS = 3, "MI_PAGE_FLAG_MASK";
-    OWNER_ON_OFFER = 4, "MI_THREAD_ID_ABANDONED_MAPPED";
+    OWNER_ADOPTABLE = 4, "MI_THREAD_ID_ABANDONED_MAPPED";
 
     PAGE_OWNER = 0, "offsetof(mi_page_t, xthread_id)";
     PAGE_FREE = 16, "offsetof(mi_page_t, free)";
@@ -48,7 +48,7 @@ facts! {
     ARENA_DIRTY_SLICES = 144, "offsetof(mi_arena_t, slices_dirty)";
     ARENA_PURGE_SLICES = 152, "offsetof(mi_arena_t, slices_purge)";
     /// A bitmap for each size class.
-    ARENA_PAGES_ON_OFFER = 176, "offsetof(mi_arena_t, pages_main.pages_abandoned)";
+    ARENA_ADOPTABLE_PAGES = 176, "offsetof(mi_arena_t, pages_main.pages_abandoned)";
     PROCESS_ARENA_COUNT = 24, "offsetof(mi_subproc_t, arena_count)";
     PROCESS_ARENAS = 32, "offsetof(mi_subproc_t, arenas)";
     FREE_BITMAP_BITS = 448, "offsetof(mi_bbitmap_t, chunks)";

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 use crate::protocol::boost::FOR_BUILTIN_MIMALLOC;
 use crate::protocol::mimalloc_options::{self, NAMES};
 use crate::protocol::settings::{HugePages, Settings};
-use crate::shim::environment::{Environment, is_privileged};
+use crate::shim::os::environment::{Environment, is_privileged};
 
 unsafe extern "C" {
     safe fn mi_option_get(option: c_int) -> c_long;
@@ -24,22 +24,50 @@ static NO_VARIABLES: AtomicPtr<c_char> = AtomicPtr::new(core::ptr::null_mut());
 
 static PURGING_IS_USERS: AtomicBool = AtomicBool::new(false);
 
-/// mimalloc ignores the number that stands for an unknown name.
-fn number(name: &str) -> c_int {
-    NAMES.iter().position(|known| *known == name).map_or(-1, |index| index as c_int)
+/// One of mimalloc's options, by its number.
+#[derive(Clone, Copy)]
+pub struct OptionId(c_int);
+
+impl OptionId {
+    const fn named(name: &str) -> Option<Self> {
+        let mut number = 0;
+        while number < NAMES.len() {
+            if NAMES[number].eq_ignore_ascii_case(name) {
+                return Some(Self(number as c_int));
+            }
+            number += 1;
+        }
+        None
+    }
+
+    pub fn get(self) -> c_long {
+        mi_option_get(self.0)
+    }
+
+    pub fn set(self, value: c_long) {
+        mi_option_set(self.0, value);
+    }
+
+    /// Sets it unless the user has.
+    pub fn prefer(self, value: c_long) {
+        mi_option_set_default(self.0, value);
+    }
 }
 
-pub fn get(name: &str) -> c_long {
-    mi_option_get(number(name))
+/// Declares a constant for each option. A misspelt name fails the build.
+macro_rules! options {
+    ($($name:ident)*) => {$(
+        pub const $name: OptionId = OptionId::named(stringify!($name)).expect("mimalloc has no such option");
+    )*};
 }
 
-pub fn set(name: &str, value: c_long) {
-    mi_option_set(number(name), value);
+options! {
+    ALLOW_LARGE_OS_PAGES ALLOW_THP ARENA_EAGER_COMMIT ARENA_RESERVE MAX_VABITS OS_EXTEND
+    PURGE_DELAY REMAP_THRESHOLD RESERVE_HUGE_OS_PAGES SHOW_STATS VERBOSE
 }
 
-/// Sets an option unless the user has.
-pub fn prefer(name: &str, value: c_long) {
-    mi_option_set_default(number(name), value);
+pub fn ask_for_statistics() -> bool {
+    SHOW_STATS.get() != 0 || VERBOSE.get() != 0
 }
 
 /// Whether the user chose when memory goes back to the kernel.
@@ -61,9 +89,10 @@ pub fn read(environment: Environment, settings: &Settings) -> HugePages {
     }
     for option in mimalloc_options::parse(settings.mimalloc).flatten() {
         let kib = (option.value.max(0) as u64).div_ceil(1024) as i64;
-        set(option.name, if option.is_held_in_kib() { kib } else { option.value });
+        let value = if option.is_held_in_kib() { kib } else { option.value };
+        OptionId::named(option.name).inspect(|id| id.set(value));
     }
-    PURGING_IS_USERS.store(get("purge_delay") != usual_delay, Relaxed);
+    PURGING_IS_USERS.store(PURGE_DELAY.get() != usual_delay, Relaxed);
     let implied = take_huge_page_options();
     if settings.huge_pages == HugePages::Auto { implied } else { settings.huge_pages }
 }
@@ -94,15 +123,15 @@ fn read_variables(environment: Environment) -> bool {
 
 /// Takes over the options that ask for huge pages, since the shim places all memory itself.
 fn take_huge_page_options() -> HugePages {
-    let take = |name, neutral| {
-        let value = get(name);
-        set(name, neutral);
+    let take = |option: OptionId, neutral| {
+        let value = option.get();
+        option.set(neutral);
         value
     };
-    let gigantic = take("reserve_huge_os_pages", 0) > 0;
-    let large = take("allow_large_os_pages", 0) != 0;
+    let gigantic = take(RESERVE_HUGE_OS_PAGES, 0) > 0;
+    let large = take(ALLOW_LARGE_OS_PAGES, 0) != 0;
     // At zero mimalloc would switch them off for the process and all its descendants.
-    let forbidden = get("allow_thp") == 0 && take("allow_thp", 1) == 0;
+    let forbidden = ALLOW_THP.get() == 0 && take(ALLOW_THP, 1) == 0;
     match (gigantic, large, forbidden) {
         (true, ..) => HugePages::Hugetlb1G,
         (_, true, _) => HugePages::Hugetlb,

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU16, AtomicUsize};
 
 use super::layout::*;
-use crate::shim::thread::{self, offset_of_local};
+use crate::shim::os::thread::{self, offset_of_local};
 
 /// mimalloc's record of one run of equal blocks. Records are never unmapped while their arena is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -147,8 +147,8 @@ impl Page {
     }
 
     /// Whether the page says that it is listed for any thread to take, and none is working on it.
-    pub fn is_on_offer(self) -> bool {
-        self.word(PAGE_OWNER) & !OWNER_FLAGS == OWNER_ON_OFFER
+    pub fn is_adoptable(self) -> bool {
+        self.word(PAGE_OWNER) & !OWNER_FLAGS == OWNER_ADOPTABLE
             && self.word(PAGE_REMOTE_FREE) & 1 == 0
     }
 

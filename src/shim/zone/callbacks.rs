@@ -184,7 +184,8 @@ extern "C" fn force_unlock<H: Host>(_: *mut Zone) {
 }
 
 extern "C" fn reinit_lock<H: Host>(_: *mut Zone) {
-    H::after_fork_in_child();
+    // SAFETY: libmalloc makes this call only in a new child.
+    unsafe { H::after_fork_in_child() };
 }
 
 extern "C" fn do_nothing(_: *mut Zone) {}

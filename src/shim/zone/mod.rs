@@ -6,6 +6,10 @@ mod callbacks;
 mod facts;
 pub mod heap;
 pub mod layout;
+#[cfg(all(target_os = "macos", preload))]
+pub mod macos;
+#[cfg(target_os = "linux")]
+pub mod model;
 pub mod promotion;
 pub mod statistics;
 #[cfg(test)]
@@ -38,7 +42,10 @@ pub trait Host {
     fn after_fork_in_parent() {}
 
     /// Called in a new child before anything there allocates.
-    fn after_fork_in_child() {}
+    ///
+    /// # Safety
+    /// This is the only thread of a new child.
+    unsafe fn after_fork_in_child() {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -72,7 +72,7 @@ impl Host for TestHost {
         note(Seen::InParent);
     }
 
-    fn after_fork_in_child() {
+    unsafe fn after_fork_in_child() {
         note(Seen::InChild);
     }
 }

@@ -1,0 +1,107 @@
+//! What happens when the library is loaded, when a thread ends and when the process exits.
+
+use core::ffi::{c_char, c_int, c_void};
+
+use super::{exports, fork};
+use crate::protocol::boost::Boost;
+use crate::protocol::session::{self as layout, HeapState};
+use crate::protocol::settings::{Heap, Settings};
+use crate::shim::heap::{gate, start};
+use crate::shim::loader::next_allocator;
+use crate::shim::memory::{self, fault_ahead};
+use crate::shim::mimalloc::{self, options};
+use crate::shim::os::environment::{Environment, is_privileged};
+use crate::shim::os::{sys, thread};
+use crate::shim::profiler::{counters, exit_summary, sampler};
+use crate::shim::session::{self, record};
+use crate::shim::{patch, zone};
+
+/// With `-z initfirst` this runs before every other constructor, libc's included. So
+/// `environ` is not set yet, and only the arguments give the variables.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) = at_load;
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = at_exit;
+
+unsafe extern "C" fn at_load(
+    _: c_int,
+    arguments: *const *const c_char,
+    variables: *const *const c_char,
+) {
+    // SAFETY: glibc passes constructors the program's arguments and variables.
+    let environment = unsafe { Environment::new(arguments, variables) };
+    let errno = sys::errno().get();
+    let settings = environment.settings();
+    let is_interposed = next_allocator::is_interposed();
+    let heap = first_heap_state(environment, &settings, is_interposed);
+
+    fork::register();
+    thread::on_exit(at_thread_exit);
+    begin_counting(environment, &settings, heap);
+    if heap == HeapState::BelowStart {
+        if settings.repoint_libc {
+            exports::repoint_libc();
+        }
+        zone::model::choose(settings.zone_model);
+        memory::choose(options::read(environment, &settings));
+        start::after(settings.start_after);
+    }
+    if heap != HeapState::NotSelected {
+        if settings.boosts.contains(Boost::FaultAhead) {
+            fault_ahead::enable();
+        }
+        patch::apply_at_load(environment, &settings);
+    }
+    sys::errno().set(errno);
+}
+
+fn first_heap_state(
+    environment: Environment,
+    settings: &Settings,
+    is_interposed: bool,
+) -> HeapState {
+    match settings.heap {
+        _ if !environment.is_selected(settings) => HeapState::NotSelected,
+        Heap::System => HeapState::SystemChosen,
+        Heap::Mimalloc if is_interposed && next_allocator::has_bypass() => HeapState::OwnAllocator,
+        Heap::Mimalloc => HeapState::BelowStart,
+    }
+}
+
+fn begin_counting(environment: Environment, settings: &Settings, heap: HeapState) {
+    let extension = environment.file_variable(layout::VARIABLE).and_then(session::join);
+    // A privileged program's counters would tell its user about its data.
+    if settings.stats && !is_privileged() && session::begin_alone().is_some() {
+        exit_summary::arrange();
+        // No allocator but glibc's is sure to work before its constructor has run.
+        if !next_allocator::is_shadowed() && !next_allocator::is_interposed() {
+            exit_summary::outlast_closing();
+        }
+    }
+    if session::view().is_some() {
+        record::begin(environment, heap, next_allocator::is_shadowed());
+        extension.inspect(sampler::start);
+        gate::start_counting();
+    }
+}
+
+unsafe extern "C" fn at_thread_exit(_: *mut c_void) {
+    counters::end_thread();
+    if let Some(mimalloc) = mimalloc::started() {
+        mimalloc.end_thread();
+    }
+}
+
+extern "C" fn at_exit() {
+    record::final_memory();
+    patch::at_exit();
+    if session::is_alone() {
+        exit_summary::print();
+    }
+    if let Some(mimalloc) = mimalloc::started() {
+        mimalloc.show_statistics_if_asked();
+    }
+}

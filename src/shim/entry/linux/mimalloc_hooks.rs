@@ -1,0 +1,203 @@
+//! What mimalloc calls in place of libc. The build script renames each with a `-D` flag.
+//!
+//! So the shim decides where mappings go and which system calls are made, and mimalloc never
+//! reaches a program's own wrappers or its `errno`.
+
+use core::ffi::{c_int, c_long, c_void};
+
+use crate::shim::heap::start;
+use crate::shim::loader::function::functions;
+use crate::shim::loader::glibc;
+use crate::shim::memory::{self, window};
+use crate::shim::mimalloc::fork::ForkHandler;
+use crate::shim::mimalloc::starting_memory;
+use crate::shim::os::{futex, sandbox, sys, thread};
+
+// Rust exports every unmangled name, and these are for mimalloc alone.
+core::arch::global_asm!(
+    ".hidden mishim_mmap, mishim_munmap, mishim_mprotect, mishim_madvise, mishim_syscall",
+    ".hidden mishim_sleep, mishim_identity, mishim_sysconf",
+    ".hidden mishim_pthread_mutex_lock,  mishim_pthread_mutex_unlock",
+    ".hidden mishim_prctl, mishim_clock_gettime, mishim_errno_location, mishim_environ",
+    ".hidden mishim_pthread_atfork, mishim_pthread_key_create, mishim_pthread_setspecific",
+);
+
+fn as_in_c(result: sys::Result<usize>) -> isize {
+    result.map_or_else(
+        |error| {
+            thread::state().mimalloc_errno.set(error);
+            -1
+        },
+        |value| value as isize,
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_errno_location() -> *mut c_int {
+    thread::state().mimalloc_errno.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_mmap(_hint: usize, length: usize, protection: c_int, flags: c_int) -> isize {
+    as_in_c(
+        starting_memory::take(length)
+            .map_or_else(|| start::map_for_mimalloc(length, protection, flags), Ok),
+    )
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_munmap(address: usize, length: usize) -> c_int {
+    // SAFETY: mimalloc unmaps only what it mapped and has finished with.
+    as_in_c(unsafe { window::vacate(address, length) }.map(|()| 0)) as c_int
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_mprotect(address: usize, length: usize, protection: c_int) -> c_int {
+    // The starting memory is writable already, and a refusal there would be fatal.
+    if !window::contains(address as *mut u8) {
+        return 0;
+    }
+    // SAFETY: mimalloc changes only its own memory.
+    as_in_c(unsafe { sys::protect(address, length, protection) }.map(|()| 0)) as c_int
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_madvise(address: usize, length: usize, advice: c_int) -> c_int {
+    let result = match advice {
+        // SAFETY: mimalloc purges only free slices.
+        libc::MADV_DONTNEED => unsafe { memory::discard(address..address + length) }.map(|()| 0),
+        libc::MADV_FREE => {
+            // SAFETY: mimalloc purges only free slices. On EINVAL mimalloc falls back to MADV_DONTNEED.
+            sandbox::unless_filtered(|| unsafe {
+                sys::call(libc::SYS_madvise, [address, length, advice as usize])
+            })
+            .unwrap_or(Err(libc::EINVAL))
+        }
+        _ => Err(libc::EINVAL),
+    };
+    as_in_c(result) as c_int
+}
+
+/// mimalloc reads files about the machine this way, and has a default for each.
+///
+/// On Linux, both architectures pass variadic integers exactly like these named ones.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_syscall(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> c_long {
+    // SAFETY: mimalloc would have made the same call through libc.
+    let result = sandbox::unless_filtered(|| unsafe { sys::call(number, [a, b, c, d, e, f]) });
+    as_in_c(result.unwrap_or(Err(libc::ENOSYS))) as c_long
+}
+
+// Where the kernel lacks `open` and `access`, as on aarch64, mimalloc uses libc's functions.
+#[cfg(not(target_arch = "x86_64"))]
+mod files {
+    use super::*;
+
+    core::arch::global_asm!(".hidden mishim_open, mishim_access, mishim_read, mishim_close");
+
+    macro_rules! forward {
+        ($($name:ident($($argument:ident),*) = $number:ident($($passed:expr),*);)*) => {$(
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: usize),*) -> c_long {
+                // SAFETY: mimalloc would have made the same call through libc.
+                let result = sandbox::unless_filtered(|| unsafe { sys::call(libc::$number, [$($passed),*]) });
+                as_in_c(result.unwrap_or(Err(libc::ENOSYS))) as c_long
+            }
+        )*};
+    }
+
+    forward! {
+        mishim_open(path, flags) = SYS_openat(libc::AT_FDCWD as usize, path, flags);
+        mishim_access(path, mode) = SYS_faccessat(libc::AT_FDCWD as usize, path, mode);
+        mishim_read(file, buffer, length) = SYS_read(file, buffer, length);
+        mishim_close(file) = SYS_close(file);
+    }
+}
+
+/// mimalloc would name its mappings and switch huge pages off for the process.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_prctl() -> c_int {
+    as_in_c(Err(libc::EINVAL)) as c_int
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_clock_gettime(
+    _clock: c_int,
+    now: &mut core::mem::MaybeUninit<libc::timespec>,
+) -> c_int {
+    now.write(glibc::coarse_time());
+    0
+}
+
+/// mimalloc yields with `sleep(0)`, which in glibc is a cancellation point.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_sleep() -> u32 {
+    futex::pause();
+    0
+}
+
+/// mimalloc asks only for the page size.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_sysconf() -> c_long {
+    sys::page_size() as c_long
+}
+
+/// A lock profiler wraps these, and may allocate in its wrappers.
+macro_rules! past_wrappers {
+    ($($hook:ident = $name:literal;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $hook(mutex: *mut libc::pthread_mutex_t) -> c_int {
+            functions! { GLIBC = $name(*mut libc::pthread_mutex_t) -> c_int; }
+
+            // SAFETY: mimalloc passes its own mutex.
+            GLIBC.glibc().map_or(libc::EINVAL, |function| unsafe { function(mutex) })
+        }
+    )*};
+}
+
+past_wrappers! {
+    mishim_pthread_mutex_lock = c"pthread_mutex_lock";
+    mishim_pthread_mutex_unlock = c"pthread_mutex_unlock";
+}
+
+/// Every user and group ID. mimalloc compares them to distrust its variables, which the shim
+/// withholds from a privileged process anyway.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_identity() -> u32 {
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_atfork(
+    lock: Option<extern "C" fn()>,
+    unlock: Option<extern "C" fn()>,
+) -> c_int {
+    ForkHandler::Lock.set(lock);
+    ForkHandler::Unlock.set(unlock);
+    0
+}
+
+/// mimalloc's only key tells it of a thread's end, and the shim has a key for that already.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_key_create(
+    key: &mut core::mem::MaybeUninit<libc::pthread_key_t>,
+) -> c_int {
+    key.write(0);
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_setspecific(_key: libc::pthread_key_t, value: *const c_void) -> c_int {
+    if !value.is_null() {
+        thread::watch_exit();
+    }
+    0
+}

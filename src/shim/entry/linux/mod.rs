@@ -1,0 +1,19 @@
+//! The library for Linux with glibc.
+
+mod exports;
+mod fork;
+mod load;
+mod mimalloc_hooks;
+
+// On aarch64 the precompiled `compiler_builtins` names this, although nothing here unwinds.
+core::arch::global_asm!(
+    ".section .rodata.rust_eh_personality",
+    ".weak rust_eh_personality",
+    ".hidden rust_eh_personality",
+    "rust_eh_personality: .zero 4",
+    ".text",
+);
+
+#[link(name = "c")]
+#[link(name = "pthread")]
+unsafe extern "C" {}

@@ -1,0 +1,16 @@
+//! The heap that a program sees: mimalloc and the system allocator behind one set of operations.
+
+mod draining;
+pub mod gate;
+pub mod limits;
+mod realloc;
+mod request;
+mod routing;
+pub mod start;
+mod system;
+pub mod usage;
+
+pub use realloc::reallocate;
+pub use request::Request;
+pub use routing::{allocate, allocate_plain, free, free_own, refill, usable_size};
+pub use system::out_of_memory;

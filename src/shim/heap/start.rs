@@ -1,0 +1,118 @@
+//! The late start: the system allocator serves a process until it has allocated enough for mimalloc
+//! to pay off, and again after a fallback.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+
+use super::{gate, usage};
+use crate::protocol::session::HeapState;
+use crate::shim::memory::{self, window};
+use crate::shim::mimalloc::{self, Started};
+use crate::shim::os::{futex, sys};
+use crate::shim::session::record;
+
+/// Until the settings are read, or for good.
+const SYSTEM: u8 = 0;
+const WAITING: u8 = 1;
+const RUNNING: u8 = 2;
+
+static PHASE: AtomicU8 = AtomicU8::new(SYSTEM);
+static BYTES_TO_GO: AtomicU64 = AtomicU64::new(0);
+/// Held while mimalloc starts and across a fork, so that no child gets half of a start.
+static BUSY: AtomicBool = AtomicBool::new(false);
+
+pub fn after(bytes: u64) {
+    BYTES_TO_GO.store(bytes, Relaxed);
+    PHASE.store(WAITING, Release);
+}
+
+/// mimalloc, if it should serve a request of this size. No thread ever waits here.
+#[inline(always)]
+pub fn mimalloc_for(size: usize) -> Option<Started> {
+    match PHASE.load(Acquire) {
+        RUNNING if !is_held_off() => mimalloc::started(),
+        WAITING => count_down(size),
+        _ => None,
+    }
+}
+
+pub fn is_running() -> bool {
+    PHASE.load(Relaxed) == RUNNING
+}
+
+pub fn has_fallen_back() -> bool {
+    PHASE.load(Relaxed) == SYSTEM
+}
+
+/// During a fork, a thread that waited for mimalloc's locks might hold one that the fork needs.
+#[inline(always)]
+pub fn is_held_off() -> bool {
+    BUSY.load(Relaxed)
+}
+
+#[inline(never)]
+fn count_down(size: usize) -> Option<Started> {
+    // Not one atomic step: a count that is lost to a race only delays the start.
+    let to_go = BYTES_TO_GO.load(Relaxed).saturating_sub(size.max(16) as u64);
+    BYTES_TO_GO.store(to_go, Relaxed);
+    if to_go > 0 || BUSY.swap(true, Acquire) {
+        return None;
+    }
+    if PHASE.load(Acquire) == WAITING {
+        start();
+    }
+    BUSY.store(false, Release);
+    mimalloc::started().filter(|_| is_running())
+}
+
+#[cold]
+fn start() {
+    if !window::limits_allow(window::FIRST_ARENA_BYTES) {
+        return fall_back(HeapState::AddressSpaceLimited);
+    }
+    let errno = sys::errno().get();
+    usage::initialize_glibc();
+    window::place();
+    memory::prepare();
+    if mimalloc::start(memory::keep_small).is_none() {
+        fall_back(HeapState::MemoryRefused);
+    } else if PHASE.compare_exchange(WAITING, RUNNING, AcqRel, Acquire).is_ok() {
+        record::heap(HeapState::Mimalloc);
+        gate::open();
+    }
+    sys::errno().set(errno);
+}
+
+/// Maps memory for mimalloc. If it can have no more, the system allocator takes over.
+pub fn map_for_mimalloc(length: usize, protection: c_int, flags: c_int) -> sys::Result<usize> {
+    if has_fallen_back() {
+        return Err(libc::ENOMEM);
+    }
+    memory::map(length, protection, flags).map_err(|reason| {
+        // mimalloc answers the refusal of a big arena by asking for a small one.
+        if length <= 2 * window::FIRST_ARENA_BYTES {
+            fall_back(reason);
+        }
+        libc::ENOMEM
+    })
+}
+
+/// Leaves new blocks to the system allocator from now on. mimalloc's blocks stay valid.
+pub fn fall_back(reason: HeapState) {
+    if PHASE.swap(SYSTEM, AcqRel) != SYSTEM {
+        gate::close_to_allocations();
+        record::heap(reason);
+    }
+}
+
+/// Waits for a start that is under way, and holds off any other until [`allow`].
+pub fn hold_off() {
+    while BUSY.swap(true, Acquire) {
+        futex::pause();
+    }
+}
+
+pub fn allow() {
+    BUSY.store(false, Release);
+}

@@ -1,0 +1,105 @@
+//! Calls to the system allocator, which stays in service beside mimalloc.
+
+use core::ptr::null_mut;
+
+use super::request::Request;
+use super::start;
+use crate::shim::loader::next_allocator as next;
+use crate::shim::memory::{self, Origin, window};
+use crate::shim::os::sys;
+
+/// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
+/// grows without copying, goes back at once, and is refused if the kernel could not honour it.
+pub const OWN_MAPPING_BYTES: usize = 32 << 20;
+
+#[inline(always)]
+pub fn allocate(size: usize, request: Request) -> *mut u8 {
+    // With all other addresses taken, the kernel can put a block in a gap of the window. It would
+    // pass for mimalloc's, so it is quarantined there: never used and never freed.
+    let mut block = allocate_anywhere(size, request);
+    while window::contains(block) {
+        block = allocate_anywhere(size, request);
+    }
+    if size >= OWN_MAPPING_BYTES {
+        // SAFETY: the system allocator has just returned it.
+        unsafe { advise(block, Origin::New) };
+    }
+    block
+}
+
+#[inline(always)]
+fn allocate_anywhere(size: usize, request: Request) -> *mut u8 {
+    // SAFETY: these functions accept any size and alignment.
+    let block = unsafe {
+        match request {
+            Request::Plain => next::MALLOC.next().map(|malloc| malloc(size)),
+            Request::Zeroed => next::CALLOC.next().map(|calloc| calloc(1, size)),
+            Request::Memalign(alignment) => {
+                next::MEMALIGN.next().map(|memalign| memalign(alignment, size))
+            }
+            Request::AlignedAlloc(alignment) => {
+                next::ALIGNED_ALLOC.next().map(|aligned| aligned(alignment, size))
+            }
+            Request::PosixMemalign(alignment) => next::POSIX_MEMALIGN.next().map(|aligned| {
+                let mut block = null_mut();
+                if aligned(&mut block, alignment, size) == 0 { block } else { null_mut() }
+            }),
+        }
+    };
+    block.unwrap_or_else(out_of_memory)
+}
+
+/// # Safety
+/// As for `realloc`, with a block of the system allocator's.
+pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
+    let Some(realloc) = next::REALLOC.next() else { return out_of_memory() };
+    // SAFETY: passed on to the caller.
+    let block = unsafe { realloc(block, size) };
+    // It is copied out of a gap of the window; see `allocate`.
+    let copy = if window::contains(block) { allocate(size, Request::Plain) } else { null_mut() };
+    if copy.is_null() {
+        return block;
+    }
+    // SAFETY: both blocks are that long.
+    unsafe { copy.copy_from_nonoverlapping(block, size) };
+    copy
+}
+
+/// # Safety
+/// `block` is a live block of the system allocator's, and is not used again.
+#[inline(never)]
+pub unsafe extern "C" fn free(block: *mut u8) {
+    memory::note_mapped_block_ending(block as usize);
+    if let Some(free) = next::FREE.next() {
+        // SAFETY: passed on to the caller.
+        unsafe { free(block) }
+    }
+}
+
+/// # Safety
+/// `block` is null or a live block of the system allocator's.
+#[inline(always)]
+pub unsafe fn usable_size(block: *mut u8) -> usize {
+    // SAFETY: passed on to the caller.
+    next::USABLE_SIZE.next().map_or(0, |usable_size| unsafe { usable_size(block) })
+}
+
+/// Offers huge pages to a block that has a mapping of its own.
+///
+/// # Safety
+/// `block` is null or live.
+#[cold]
+pub unsafe fn advise(block: *mut u8, origin: Origin) {
+    let is_mapped = !block.is_null() && !window::contains(block);
+    if is_mapped && start::is_running() && !next::is_interposed() {
+        // SAFETY: a live block outside the window is the system allocator's.
+        let size = unsafe { usable_size(block) };
+        memory::note_mapped_block(block as usize..block as usize + size, origin);
+    }
+}
+
+#[cold]
+pub fn out_of_memory() -> *mut u8 {
+    sys::errno().set(libc::ENOMEM);
+    null_mut()
+}

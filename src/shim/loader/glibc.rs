@@ -1,0 +1,37 @@
+//! What the shim asks of glibc itself, past any wrapper of the program's.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::function::{Function, functions};
+
+pub type ForkHandler = Option<unsafe extern "C" fn()>;
+
+functions! {
+    CLOCK_GETTIME = c"clock_gettime"(libc::clockid_t, *mut libc::timespec) -> c_int;
+    pub REGISTER_ATFORK = c"__register_atfork"(ForkHandler, ForkHandler, ForkHandler, *mut c_void) -> c_int;
+}
+
+/// A clock that the vDSO serves without a system call.
+pub fn coarse_time() -> libc::timespec {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    if let Some(clock_gettime) = CLOCK_GETTIME.glibc() {
+        // SAFETY: `now` is writable, and the clock exists, so errno stays as it is.
+        unsafe { clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+    }
+    now
+}
+
+/// A byte that is not zero while glibc has never started a second thread. Before version 2.32 it
+/// is always zero.
+pub fn single_threaded_flag() -> &'static AtomicU8 {
+    static UNKNOWN: AtomicU8 = AtomicU8::new(0);
+    // SAFETY: the look-up only yields an address, and this variable is one byte.
+    static FLAG: Function<&AtomicU8> = unsafe { Function::new(c"__libc_single_threaded") };
+    FLAG.glibc().unwrap_or(&UNKNOWN)
+}
+
+pub fn is_single_threaded() -> bool {
+    single_threaded_flag().load(Relaxed) != 0
+}

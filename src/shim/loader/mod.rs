@@ -1,0 +1,8 @@
+//! What the dynamic loader has mapped, and which definition of a name comes after the shim's.
+
+pub mod elf;
+pub mod function;
+pub mod glibc;
+pub mod next_allocator;
+pub mod repoint;
+pub mod search_order;

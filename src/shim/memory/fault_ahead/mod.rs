@@ -1,0 +1,84 @@
+//! `fault-ahead`: while the heap grows steadily, a spare core has the kernel zero its next huge
+//! pages, so that the program finds them ready.
+
+mod headroom;
+mod helper;
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+pub use helper::{after_fork_in_child, without_helper};
+
+use crate::protocol::boost::{Boost, Outcome};
+use crate::shim::loader::glibc;
+use crate::shim::os::sandbox;
+use crate::shim::session::record;
+
+/// Below this, one huge page of overshoot would be more than 5% of the heap.
+const LEAST_HEAP_BYTES: usize = 40 << 20;
+const MOST_LEAD_BYTES: usize = 8 << 20;
+/// Growth is steady if the heap reaches its next huge page within this time.
+const STEADY_MILLISECONDS: u64 = 100;
+/// How much the heap may grow before the machine's memory is checked again.
+const RECHECK_BYTES: usize = 128 << 20;
+
+static ENABLED: AtomicBool = AtomicBool::new(false);
+static GROWN_BYTES: AtomicUsize = AtomicUsize::new(0);
+static LATEST_GROWTH: AtomicU64 = AtomicU64::new(0);
+static CHECKED_UP_TO: AtomicUsize = AtomicUsize::new(0);
+static HAS_HEADROOM: AtomicBool = AtomicBool::new(false);
+static HAS_HELPED: AtomicBool = AtomicBool::new(false);
+
+pub fn enable() {
+    ENABLED.store(true, Relaxed);
+    record::boost(Boost::FaultAhead, Outcome::HeapSmall, 0, 0);
+}
+
+#[inline(always)]
+pub fn is_enabled() -> bool {
+    ENABLED.load(Relaxed)
+}
+
+/// The heap has just reached the huge page before `ahead`, which is the untouched memory that it
+/// will grow into. `ahead` is `None` where that memory is not advised.
+pub fn heap_grew(huge_page: usize, ahead: Option<Range<usize>>) {
+    let heap = GROWN_BYTES.fetch_add(huge_page, Relaxed) + huge_page;
+    let time = glibc::coarse_time();
+    let now = time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000;
+    let is_steady = now.saturating_sub(LATEST_GROWTH.swap(now, Relaxed)) <= STEADY_MILLISECONDS;
+    if heap < LEAST_HEAP_BYTES || !is_steady {
+        return;
+    }
+    let lead = (heap / 20).min(MOST_LEAD_BYTES) / huge_page * huge_page;
+    let Some(ahead) = ahead.filter(|_| lead > 0) else { return skip(Outcome::NoHugePages) };
+    let help = || {
+        if heap >= CHECKED_UP_TO.load(Relaxed) {
+            CHECKED_UP_TO.store(heap + RECHECK_BYTES, Relaxed);
+            HAS_HEADROOM.store(headroom::check().map_err(skip).is_ok(), Relaxed);
+        }
+        if HAS_HEADROOM.load(Relaxed) {
+            helper::request(ahead.start..ahead.end.min(ahead.start + lead), huge_page);
+        }
+    };
+    if sandbox::unless_filtered(help).is_none() {
+        skip(Outcome::Sandboxed);
+    }
+}
+
+fn note_faulted(bytes: usize) {
+    HAS_HELPED.store(true, Relaxed);
+    record::boost(Boost::FaultAhead, Outcome::Applied, bytes as u64, 0);
+}
+
+/// What it did counts for more than why it stopped.
+fn skip(reason: Outcome) {
+    if !HAS_HELPED.load(Relaxed) {
+        record::boost(Boost::FaultAhead, reason, 0, 0);
+    }
+}
+
+fn give_up() {
+    ENABLED.store(false, Relaxed);
+    skip(Outcome::Refused);
+}

@@ -1,0 +1,16 @@
+//! The `huge-pages` setting.
+
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::protocol::settings::HugePages;
+
+static MODE: AtomicU8 = AtomicU8::new(HugePages::Auto as u8);
+
+pub fn choose(mode: HugePages) {
+    MODE.store(mode as u8, Relaxed);
+}
+
+pub fn mode() -> HugePages {
+    HugePages::from_code(MODE.load(Relaxed)).unwrap_or(HugePages::Auto)
+}

@@ -1,0 +1,303 @@
+//! System calls, made directly: they leave `errno` alone and never reach a program's own wrappers.
+
+use core::arch::asm;
+use core::ffi::{CStr, c_int, c_long, c_void};
+use core::ops::Range;
+
+use crate::protocol::residency::{Residency, kib_field};
+
+/// The error is an `errno` value.
+pub type Result<T> = core::result::Result<T, c_int>;
+
+pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+pub const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+
+/// # Safety
+/// The call must be sound with these arguments. Those left out are zero.
+#[inline]
+pub unsafe fn call<const N: usize>(number: c_long, given: [usize; N]) -> Result<usize> {
+    let [a, b, c, d, e, f] = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+    let result: usize;
+    // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("syscall", inlateout("rax") number as usize => result, in("rdi") a, in("rsi") b,
+            in("rdx") c, in("r10") d, in("r8") e, in("r9") f, lateout("rcx") _, lateout("r11") _,
+            options(nostack));
+        #[cfg(target_arch = "aarch64")]
+        asm!("svc 0", in("x8") number, inlateout("x0") a => result, in("x1") b, in("x2") c,
+            in("x3") d, in("x4") e, in("x5") f, options(nostack));
+    }
+    match result as isize {
+        error @ -4095..0 => Err(-error as c_int),
+        _ => Ok(result),
+    }
+}
+
+/// Maps new memory, at `hint` if that is free. `flags` cannot force the address.
+pub fn map(hint: usize, length: usize, protection: c_int, flags: c_int) -> Result<usize> {
+    let flags = flags & !libc::MAP_FIXED;
+    // SAFETY: without MAP_FIXED no existing mapping changes.
+    unsafe { call(libc::SYS_mmap, [hint, length, protection as usize, flags as usize, usize::MAX]) }
+}
+
+/// Maps new memory exactly at `address`, or fails with `EEXIST`.
+///
+/// This avoids `MAP_FIXED_NOREPLACE`, which old kernels ignore and seccomp filters do not expect.
+pub fn map_at(address: usize, length: usize, protection: c_int, flags: c_int) -> Result<()> {
+    let granted = map(address, length, protection, flags)?;
+    if granted == address {
+        return Ok(());
+    }
+    // SAFETY: nobody has seen the mapping.
+    unsafe { unmap(granted, length) }.and(Err(libc::EEXIST))
+}
+
+/// # Safety
+/// Nothing uses the range any more.
+pub unsafe fn unmap(address: usize, length: usize) -> Result<()> {
+    // SAFETY: the caller owns the range.
+    unsafe { call(libc::SYS_munmap, [address, length]) }.map(drop)
+}
+
+/// # Safety
+/// Nothing needs an access to the range that `protection` forbids.
+pub unsafe fn protect(address: usize, length: usize, protection: c_int) -> Result<()> {
+    // SAFETY: the caller vouches for the range.
+    unsafe { call(libc::SYS_mprotect, [address, length, protection as usize]) }.map(drop)
+}
+
+/// # Safety
+/// Nothing needs the range's contents, which become zeros.
+pub unsafe fn discard(address: usize, length: usize) -> Result<()> {
+    // SAFETY: the caller gives up the contents.
+    unsafe { call(libc::SYS_madvise, [address, length, libc::MADV_DONTNEED as usize]) }.map(drop)
+}
+
+/// Advice that changes how memory is backed, never what it holds.
+#[derive(Clone, Copy)]
+pub enum Advice {
+    Huge = 14,
+    NotHuge = 15,
+    Populate = 23,
+    Collapse = 25,
+}
+
+pub fn advise(range: Range<usize>, advice: Advice) -> Result<()> {
+    // SAFETY: none of this advice changes contents or protection.
+    unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }.map(drop)
+}
+
+pub fn auxiliary(kind: libc::c_ulong) -> usize {
+    // SAFETY: getauxval has no preconditions. It sets errno only for an entry that is missing.
+    unsafe { libc::getauxval(kind) as usize }
+}
+
+pub fn is_privileged() -> bool {
+    auxiliary(libc::AT_SECURE) != 0
+}
+
+/// The file that was executed, which for a script is the script. Call this only at load.
+pub fn executed_path() -> &'static [u8] {
+    match auxiliary(libc::AT_EXECFN) {
+        0 => b"",
+        // SAFETY: the kernel put this string beside the variables.
+        path => unsafe { CStr::from_ptr(path as *const _) }.to_bytes(),
+    }
+}
+
+/// The running program, with every link followed.
+pub fn resolved_path(buffer: &mut [u8]) -> &[u8] {
+    read_link(c"/proc/self/exe", buffer).unwrap_or_default()
+}
+
+/// The process's peak resident bytes, and what is resident now. Zeros stand for "unknown".
+pub fn own_memory() -> (u64, Residency) {
+    let mut buffer = [0; 2048];
+    let status = read_file(c"/proc/self/status", &mut buffer).unwrap_or_default();
+    let peak = kib_field(status, b"VmHWM:").unwrap_or(0);
+    let rollup = read_file(c"/proc/self/smaps_rollup", &mut buffer).unwrap_or_default();
+    (peak, Residency::from_rollup(rollup).unwrap_or_default())
+}
+
+/// Has `handler` run when the calling thread exits the process, before any `atexit` handler. libc
+/// allocates a note of it now, and frees that just after the call.
+pub fn before_exit_handlers(handler: extern "C" fn(*mut c_void)) {
+    unsafe extern "C" {
+        fn __cxa_thread_atexit_impl(
+            handler: extern "C" fn(*mut c_void),
+            argument: *mut c_void,
+            owner: *const c_void,
+        ) -> c_int;
+    }
+    // SAFETY: the owner is any address in this library, which is never unloaded.
+    unsafe { __cxa_thread_atexit_impl(handler, core::ptr::null_mut(), handler as *const c_void) };
+}
+
+pub fn page_size() -> usize {
+    auxiliary(libc::AT_PAGESZ).max(4096)
+}
+
+pub fn process_id() -> u32 {
+    // SAFETY: getpid takes no arguments.
+    unsafe { call(libc::SYS_getpid, []) }.unwrap_or(0) as u32
+}
+
+pub fn parent_process_id() -> u32 {
+    // SAFETY: getppid takes no arguments.
+    unsafe { call(libc::SYS_getppid, []) }.unwrap_or(0) as u32
+}
+
+/// The soft limit on a resource; `u64::MAX` if there is none.
+pub fn limit(resource: libc::__rlimit_resource_t) -> u64 {
+    let mut limits = [u64::MAX; 2];
+    // SAFETY: the kernel writes two 64-bit numbers.
+    let _ = unsafe {
+        call(libc::SYS_prlimit64, [0, resource as usize, 0, limits.as_mut_ptr() as usize])
+    };
+    limits[0]
+}
+
+/// Replaces the calling thread's signal mask, or adds to it, and returns the old one.
+pub fn change_signal_mask(how: c_int, mask: u64) -> u64 {
+    let mut previous = 0u64;
+    let arguments = [how as usize, &raw const mask as usize, &raw mut previous as usize, 8];
+    // SAFETY: both sets are eight bytes, as the kernel's are.
+    let _ = unsafe { call(libc::SYS_rt_sigprocmask, arguments) };
+    previous
+}
+
+/// Writes a message of ours. If its reader has gone, the program does not get SIGPIPE for that.
+pub fn write_all(descriptor: c_int, bytes: &[u8]) {
+    let pipe = 1u64 << (libc::SIGPIPE - 1);
+    let mask = change_signal_mask(libc::SIG_BLOCK, pipe);
+    if write_until_done(descriptor, bytes) == Err(libc::EPIPE) {
+        let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the kernel only reads the set and the timeout.
+        let _ = unsafe {
+            call(
+                libc::SYS_rt_sigtimedwait,
+                [&raw const pipe as usize, 0, &raw const at_once as usize, 8],
+            )
+        };
+    }
+    change_signal_mask(libc::SIG_SETMASK, mask);
+}
+
+fn write_until_done(descriptor: c_int, mut bytes: &[u8]) -> Result<()> {
+    while !bytes.is_empty() {
+        // SAFETY: the kernel only reads the slice.
+        match unsafe {
+            call(libc::SYS_write, [descriptor as usize, bytes.as_ptr() as usize, bytes.len()])
+        } {
+            Ok(written @ 1..) => bytes = bytes.get(written..).unwrap_or_default(),
+            Err(libc::EINTR) => {}
+            result => return result.map(drop),
+        }
+    }
+    Ok(())
+}
+
+pub fn status(descriptor: c_int) -> Result<libc::stat> {
+    // SAFETY: zeros are a valid `stat`, whose layout is the kernel's on both architectures.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        call(libc::SYS_fstat, [descriptor as usize, &raw mut status as usize])?;
+        Ok(status)
+    }
+}
+
+/// A number that tells an open file from others.
+pub fn identity(descriptor: c_int) -> Option<u64> {
+    status(descriptor).ok().map(|status| status.st_dev.rotate_left(40) ^ status.st_ino)
+}
+
+/// A copy of a descriptor, clear of the numbers that shells use, which an exec closes.
+pub fn duplicate(descriptor: c_int) -> Result<c_int> {
+    let arguments = [descriptor as usize, libc::F_DUPFD_CLOEXEC as usize, 10];
+    // SAFETY: this only makes a new descriptor.
+    unsafe { call(libc::SYS_fcntl, arguments) }.map(|copy| copy as c_int)
+}
+
+pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
+    let arguments = [
+        libc::AT_FDCWD as usize,
+        path.as_ptr() as usize,
+        buffer.as_mut_ptr() as usize,
+        buffer.len(),
+    ];
+    // SAFETY: the kernel writes within the buffer.
+    let length = unsafe { call(libc::SYS_readlinkat, arguments) }?;
+    buffer.get(..length).ok_or(libc::EIO)
+}
+
+/// Writes the working folder's path and returns its length.
+pub fn working_folder(into: &mut [u8]) -> Option<usize> {
+    // SAFETY: the kernel writes at most the buffer's length.
+    unsafe { call(libc::SYS_getcwd, [into.as_mut_ptr() as usize, into.len()]) }.ok()?.checked_sub(1)
+}
+
+/// As much of a small file as fits in `buffer`.
+pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
+    File::open(path, libc::O_RDONLY)?.read_at(0, buffer)
+}
+
+/// A descriptor that is closed when dropped.
+pub struct File(c_int);
+
+impl File {
+    pub fn open(path: &CStr, flags: c_int) -> Result<Self> {
+        let flags = (flags | libc::O_CLOEXEC | libc::O_NOCTTY) as usize;
+        // SAFETY: the path is a C string, and the call returns a new descriptor.
+        unsafe {
+            Self::from_call(
+                libc::SYS_openat,
+                [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags, 0o600],
+            )
+        }
+    }
+
+    /// # Safety
+    /// The call is sound and returns a new descriptor.
+    pub unsafe fn from_call<const N: usize>(number: c_long, arguments: [usize; N]) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { call(number, arguments).map(|descriptor| Self::adopt(descriptor as c_int)) }
+    }
+
+    /// # Safety
+    /// Nothing else owns the descriptor.
+    pub unsafe fn adopt(descriptor: c_int) -> Self {
+        Self(descriptor)
+    }
+
+    pub fn descriptor(&self) -> c_int {
+        self.0
+    }
+
+    pub fn read_at<'a>(&self, offset: usize, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
+        let arguments = [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len(), offset];
+        // SAFETY: the kernel writes within the buffer.
+        let length = unsafe { call(libc::SYS_pread64, arguments) }?;
+        buffer.get(..length).ok_or(libc::EIO)
+    }
+
+    pub fn map_shared(&self, offset: usize, length: usize) -> Result<usize> {
+        let arguments =
+            [0, length, READ_WRITE as usize, libc::MAP_SHARED as usize, self.0 as usize, offset];
+        // SAFETY: without MAP_FIXED no existing mapping changes.
+        unsafe { call(libc::SYS_mmap, arguments) }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: we own the descriptor.
+        let _ = unsafe { call(libc::SYS_close, [self.0 as usize]) };
+    }
+}
+
+/// The program's own `errno`.
+pub fn errno() -> &'static core::cell::Cell<c_int> {
+    // SAFETY: the location is valid for the thread's life, and a `Cell` cannot leave the thread.
+    unsafe { &*libc::__errno_location().cast() }
+}

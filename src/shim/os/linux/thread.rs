@@ -1,0 +1,118 @@
+//! The shim's thread-local state, and notice of a thread's end.
+//!
+//! `thread_local!` can call `malloc`, so the state is a block of static TLS reached from assembly.
+
+use core::arch::{asm, global_asm};
+use core::cell::Cell;
+use core::ffi::{c_int, c_void};
+use core::num::NonZeroUsize;
+
+use once_cell::race::OnceNonZeroUsize;
+
+use crate::shim::os::thread_state::{Counters, Sampler};
+
+/// All zeros in a new thread.
+#[repr(C)]
+pub struct State {
+    pub counters: Counters,
+    pub sampler: Sampler,
+    /// Bytes freed since this thread last looked for memory to give back.
+    pub freed_bytes: Cell<u32>,
+    /// Counts the times that a free list has run empty, and wraps around.
+    pub refills: Cell<u8>,
+    /// Whether the fork that this thread is in has taken the heap's locks.
+    pub locked_for_fork: Cell<bool>,
+    /// mimalloc's `errno`, which keeps it away from the program's.
+    pub mimalloc_errno: Cell<c_int>,
+}
+
+global_asm!(
+    ".section .tbss.mishim_thread,\"awT\",%nobits",
+    ".globl mishim_thread",
+    ".hidden mishim_thread",
+    ".type mishim_thread,%tls_object",
+    ".balign {alignment}",
+    "mishim_thread: .zero {size}",
+    ".text",
+    alignment = const align_of::<State>(),
+    size = const size_of::<State>(),
+);
+
+/// How far an initial-exec variable lies from the thread pointer.
+macro_rules! offset_of_local {
+    ($symbol:literal) => {{
+        let offset: usize;
+        // SAFETY: this only reads the variable's offset, which the loader put in our GOT.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!(concat!("mov {}, qword ptr [rip + ", $symbol, "@GOTTPOFF]"),
+                out(reg) offset, options(pure, nomem, nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!(concat!("adrp {0}, :gottprel:", $symbol),
+                concat!("ldr {0}, [{0}, #:gottprel_lo12:", $symbol, "]"),
+                out(reg) offset, options(pure, nomem, nostack, preserves_flags));
+        }
+        offset
+    }};
+}
+pub(crate) use offset_of_local;
+
+/// # Safety
+/// `offset` is that of a thread-local word.
+#[inline(always)]
+pub unsafe fn read_local(offset: usize) -> usize {
+    // SAFETY: passed on to the caller.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        let word;
+        asm!("mov {}, qword ptr fs:[{}]", lateout(reg) word, in(reg) offset, options(pure, readonly, nostack, preserves_flags));
+        word
+    }
+    // SAFETY: passed on to the caller.
+    #[cfg(not(target_arch = "x86_64"))]
+    unsafe {
+        *(pointer().wrapping_add(offset) as *const usize)
+    }
+}
+
+/// The thread pointer, which is also mimalloc's name for the thread.
+#[inline(always)]
+pub fn pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer there.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("mov {}, qword ptr fs:[0]", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("mrs {}, tpidr_el0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+    }
+    pointer
+}
+
+#[inline(always)]
+pub fn state() -> &'static State {
+    let state = pointer().wrapping_add(offset_of_local!("mishim_thread")) as *const State;
+    // SAFETY: the block has the size of a `State`, for which zeros are valid. It lives as long as
+    // the thread, and its cells keep the reference from leaving the thread.
+    unsafe { &*state }
+}
+
+/// One more than the key.
+static KEY: OnceNonZeroUsize = OnceNonZeroUsize::new();
+
+/// Call this at load, while the first 32 keys are free: setting a later key makes glibc allocate.
+pub fn on_exit(handler: unsafe extern "C" fn(*mut c_void)) {
+    let mut key = 0;
+    // SAFETY: `key` is writable, and the library is never unloaded.
+    if unsafe { libc::pthread_key_create(&mut key, Some(handler)) } == 0 {
+        let _ = KEY.set(NonZeroUsize::MIN.saturating_add(key as usize));
+    }
+}
+
+/// Has the handler run when the calling thread ends.
+pub fn watch_exit() {
+    if let Some(key) = KEY.get() {
+        // SAFETY: the key exists, and glibc only tests the value for null.
+        unsafe { libc::pthread_setspecific(key.get() as u32 - 1, core::ptr::dangling()) };
+    }
+}

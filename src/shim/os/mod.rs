@@ -1,0 +1,15 @@
+//! The operating system, reached without allocating and without the program's own wrappers.
+
+pub mod environment;
+pub mod text;
+pub mod thread_state;
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+pub use linux::{futex, sandbox, sys, thread};
+
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(target_os = "macos")]
+pub use macos::{sandbox, sys, thread};

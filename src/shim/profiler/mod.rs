@@ -1,0 +1,9 @@
+//! Counting every call, and sampling some with their stacks.
+
+#[cfg(target_os = "linux")]
+pub mod counted;
+#[cfg_attr(target_os = "macos", allow(dead_code, reason = "Linux uses the rest"))]
+pub mod counters;
+pub mod exit_summary;
+#[cfg(target_os = "linux")]
+pub mod sampler;

@@ -1,0 +1,66 @@
+//! A mutex that calls nothing in libc.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU8, AtomicU32};
+
+use super::recursion_guard::RecursionGuard;
+use crate::shim::loader::glibc;
+use crate::shim::os::futex;
+
+const FREE: u32 = 0;
+const HELD: u32 = 1;
+const CONTENDED: u32 = 2;
+
+/// Has its cache lines to itself, since every `free` reads its neighbours.
+#[repr(C, align(128))]
+pub struct Lock<T> {
+    state: AtomicU32,
+    /// glibc's flag that there is one thread, which saves a sixth of the cost of a record.
+    alone: &'static AtomicU8,
+    value: UnsafeCell<T>,
+}
+
+impl<T> Lock<T> {
+    pub fn new(value: T) -> Self {
+        let alone = glibc::single_threaded_flag();
+        Self { state: AtomicU32::new(FREE), alone, value: UnsafeCell::new(value) }
+    }
+
+    /// Borrowing the thread's only guard rules out a nested call, from `work` or a signal handler.
+    #[inline(always)]
+    pub fn with<R>(&self, _: &mut RecursionGuard, work: impl FnOnce(&mut T) -> R) -> R {
+        let shared = self.alone.load(Relaxed) == 0;
+        if shared && self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_err() {
+            self.wait();
+        }
+        // SAFETY: this thread holds the lock or is the only one, and its guard is borrowed.
+        let result = work(unsafe { &mut *self.value.get() });
+        if shared && self.state.swap(FREE, Release) == CONTENDED {
+            futex::wake_one(&self.state);
+        }
+        result
+    }
+
+    /// For a forked child, in which the holder no longer exists.
+    ///
+    /// # Safety
+    /// No thread of this process holds the lock, or else none will take it again.
+    pub unsafe fn force_open(&self) {
+        self.state.store(FREE, Relaxed);
+    }
+
+    #[cold]
+    fn wait(&self) {
+        for _ in 0..100 {
+            let looks_free = self.state.load(Relaxed) == FREE;
+            if looks_free && self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok() {
+                return;
+            }
+            core::hint::spin_loop();
+        }
+        while self.state.swap(CONTENDED, Acquire) != FREE {
+            futex::sleep_while(&self.state, CONTENDED);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Walking the calling thread's stack by `.eh_frame`, which stripped binaries keep.
+//!
+//! The tables are read once for each return address. After that a frame costs one look into a
+//! cache and one or two words of the stack.
+
+mod cache;
+mod eh_frame;
+mod image;
+mod link_map;
+mod modules;
+mod registers;
+mod row;
+mod rule;
+mod stack;
+
+use cache::Cache;
+pub use cache::Known;
+use modules::Modules;
+pub use registers::{Registers, capture};
+use rule::Rule;
+use stack::Stack;
+
+use super::shared::Shared;
+use crate::protocol::profile::{Frame, MAX_DEPTH};
+use crate::shim::os::thread_state::StackBounds;
+use crate::shim::os::{futex, sys};
+
+/// Marks the shim's own frames, which no stack shows.
+const OWN: Frame = Frame(u64::MAX);
+/// Frames that are left out take steps too.
+const MAX_STEPS: usize = 4 * MAX_DEPTH;
+
+/// The half that needs no lock.
+pub struct Walker {
+    cache: Cache,
+    main_thread: usize,
+    main_stack_top: usize,
+}
+
+/// The half that the sampler's lock guards.
+pub struct CfiResolver {
+    modules: Modules,
+}
+
+impl Walker {
+    /// Call this on the main thread, with its `bounds`.
+    pub fn new(cache_bits: u32, bounds: &StackBounds) -> Option<Self> {
+        // These bytes lie above the first frame.
+        let main_stack_top = sys::auxiliary(libc::AT_RANDOM);
+        Some(Self { cache: Cache::new(cache_bits)?, main_thread: address(bounds), main_stack_top })
+    }
+
+    /// Visits the frames from `start` outwards. That frame must not have returned.
+    #[inline(always)]
+    pub fn walk(
+        &self,
+        start: Registers,
+        bounds: &StackBounds,
+        mut resolve: impl FnMut(usize) -> Known,
+        mut visit: impl FnMut(Frame),
+    ) {
+        // glibc puts a new thread's local storage at the top of its stack.
+        let thread = address(bounds);
+        let top = if thread == self.main_thread { self.main_stack_top } else { thread };
+        let mut stack = Stack::new(start.sp, top, bounds);
+        let (mut registers, mut previous, mut depth) = (start, OWN, 0);
+        for _ in 0..MAX_STEPS {
+            let pc = registers.pc;
+            let Known { frame, rule } = self.cache.get(pc).unwrap_or_else(|| resolve(pc));
+            if frame != OWN && (frame != Frame::UNKNOWN || previous != Frame::UNKNOWN) {
+                visit(frame);
+                (previous, depth) = (frame, depth + 1);
+            }
+            match rule.step(registers, &mut stack) {
+                Some(caller) if depth < MAX_DEPTH => registers = caller,
+                _ => return,
+            }
+        }
+    }
+}
+
+fn address(bounds: &StackBounds) -> usize {
+    core::ptr::from_ref(bounds).addr()
+}
+
+impl CfiResolver {
+    pub fn new(shared: &'static Shared) -> Option<Self> {
+        Some(Self { modules: Modules::new(shared)? })
+    }
+
+    /// # Safety
+    /// Once `watch` returns true for a block, it is not released before [`CfiResolver::forget`] has run.
+    /// `pc` comes from this thread's stack, whose frames keep their libraries loaded.
+    pub unsafe fn resolve(
+        &mut self,
+        walker: &Walker,
+        pc: usize,
+        watch: impl FnMut(usize) -> bool,
+    ) -> Known {
+        // SAFETY: the caller vouches for `watch`, and `forget` cannot run while we hold `self`.
+        let module = unsafe { self.modules.at(pc, watch) };
+        let listed = module.as_ref().and_then(|m| eh_frame::rule_at(pc, &m.image));
+        let rule = listed.unwrap_or_else(|| unlisted_rule(pc));
+        let can_remember = module.as_ref().is_none_or(|module| module.can_remember);
+        let frame = match module {
+            Some(module) if module.code.contains(&(address as *const ()).addr()) => OWN,
+            Some(module) => module.frame(pc),
+            None => Frame::UNKNOWN,
+        };
+        if can_remember {
+            walker.cache.put(pc, Known { frame, rule });
+        }
+        Known { frame, rule }
+    }
+
+    /// For when a library has gone, and another may take its addresses.
+    pub fn forget(&mut self, walker: &Walker) {
+        self.modules.forget();
+        walker.cache.clear();
+    }
+}
+
+/// The address may be a guess, in memory that another thread is unmapping, so the kernel reads it.
+fn unlisted_rule(pc: usize) -> Rule {
+    let mut words = registers::SIGRETURN.as_chunks().0.iter().zip([1, 5]);
+    let returns_from_signal = words
+        .all(|(&word, offset)| futex::holds(pc.wrapping_add(offset), u32::from_ne_bytes(word)));
+    if returns_from_signal { Rule::only(Rule::SIGNAL) } else { Rule::GUESS }
+}

@@ -1,0 +1,11 @@
+//! The memory file behind a session: finding the runner's, or making one's own.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+pub use linux::{map_alone, open};
+
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(target_os = "macos")]
+pub use macos::{map_alone, open};
