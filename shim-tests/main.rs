@@ -8,5 +8,6 @@ mod support;
 mod commands;
 mod compat;
 mod footprint;
+mod layers;
 mod real;
 mod shim;

@@ -44,6 +44,23 @@ fn it_needs_only_libc() {
 }
 
 #[test]
+fn none_of_its_own_functions_can_panic() {
+    let listing =
+        command("objdump").args(["--disassemble", "--demangle"]).arg(library()).succeeds();
+    let functions = listing.stdout.split("\n\n").filter_map(|function| function.split_once('\n'));
+    let own: Vec<_> = functions
+        .filter(|(name, _)| !name.contains(" <core::") && !name.contains(" <gimli::"))
+        .collect();
+    assert!(own.iter().any(|(name, _)| name.contains("<mishim::shim::")));
+    let panics = |line: &str| {
+        line.split_once("<core::")
+            .is_some_and(|(_, callee)| callee.contains("panic") || callee.contains("_fail"))
+    };
+    let panicking = own.iter().filter(|(_, code)| code.lines().any(panics)).map(|(name, _)| name);
+    assert_eq!(panicking.collect::<Vec<_>>(), [&""; 0]);
+}
+
+#[test]
 fn a_program_can_be_linked_against_it() {
     let flags = mishim(["lib", "--link-flags"]).succeeds().stdout;
     let linked = compile(

@@ -50,7 +50,7 @@ impl Boosts {
 }
 
 choice! {
-    /// What a boost did in one process, or why it stood aside.
+    /// What a boost did in one process, or why it was skipped.
     Outcome {
         NotAsked = "not-asked",
         Applied = "applied",
@@ -77,7 +77,7 @@ choice! {
 }
 
 impl Outcome {
-    /// Completes "stood aside: ...".
+    /// Completes "skipped: ...".
     pub fn reason(self) -> &'static str {
         match self {
             Self::NotAsked => "it was not asked for in this process",

@@ -86,7 +86,6 @@ pub fn parse_switch(text: &str) -> Result<bool, Invalid<'_>> {
 }
 
 /// Bytes, from `2097152`, `2M`, `2 MiB`, `2mb` or `1.5G`. Every unit is a power of 1024.
-// A pattern here is an array of one character, because the searcher for a bare one can panic.
 pub fn parse_size(text: &str) -> Result<u64, Invalid<'_>> {
     size_in_bytes(text.trim()).ok_or(Invalid { text, expected: Expected::Size })
 }
@@ -96,6 +95,7 @@ fn size_in_bytes(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at_checked(unit_start)?;
     let scale = u128::from(unit_in_bytes(unit)?);
     let number = number.trim();
+    // Patterns in the shim are arrays, because the searcher for a bare character can panic.
     let (whole, fraction) = number.split_once(['.']).unwrap_or((number, "0"));
     // "1.024" could be a thousand and twenty-four, and a part of a byte means nothing.
     if number.contains('.') && (scale == 1 || fraction.len() > 2) {

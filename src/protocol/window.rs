@@ -12,7 +12,7 @@ pub const SHARE_OF_LIMIT: u64 = 8;
 ///
 /// Linux starts its own mappings near the top, at a third (the legacy layout, growing up) or at a
 /// sixth (an unlimited stack, growing down), and the break near the bottom or at two thirds. That
-/// leaves the stretch above a quarter alone: 0x2000_0000_0000 to 0x2800_0000_0000 with 47 bits.
+/// leaves the range above a quarter alone: 0x2000_0000_0000 to 0x2800_0000_0000 with 47 bits.
 pub const fn bounds(stack_address: usize) -> Range<usize> {
     let quarter = (stack_address / 4 + 1).next_power_of_two();
     quarter..quarter + quarter / 4

@@ -40,9 +40,12 @@ fn grow_small(fresh: &FreshRange) {
         FILLED_CHUNK.store(chunk.start, Relaxed);
     }
     let earlier = if filled == 0 { 0..0 } else { filled..filled + CHUNK_BYTES };
-    let judging_time = behind.len() < 4 * LEAST_EVIDENCE_BYTES
-        || behind.len().is_multiple_of(LEAST_EVIDENCE_BYTES);
-    if behind.len() + earlier.len() < SMALL_HEAP_BYTES || !judging_time {
+    let judging_time = behind.end.saturating_sub(behind.start) < 4 * LEAST_EVIDENCE_BYTES
+        || behind.end.saturating_sub(behind.start).is_multiple_of(LEAST_EVIDENCE_BYTES);
+    if behind.end.saturating_sub(behind.start) + earlier.end.saturating_sub(earlier.start)
+        < SMALL_HEAP_BYTES
+        || !judging_time
+    {
         return;
     }
     // SAFETY: both ranges lie behind the edges of their chunks.
@@ -78,7 +81,8 @@ fn grow_within_budget(fresh: &FreshRange, budget: &Budget) {
     }
     let is_first = advised_end == fresh.chunk().start;
     let start = if is_first { fresh.range.start } else { fresh.range.start.max(advised_end) };
-    let as_under_glibc = transparent::come_unasked() && fresh.range.len() >= huge_page;
+    let as_under_glibc = transparent::come_unasked()
+        && fresh.range.end.saturating_sub(fresh.range.start) >= huge_page;
     if as_under_glibc || budget.spend(end - start) {
         transparent::make_huge(start..end);
         fresh.set_advised_end(end);
@@ -105,7 +109,7 @@ fn trusted_part(fresh: &FreshRange, start: usize) -> Option<Range<usize>> {
     let huge_page = transparent::page_bytes();
     let rest = (start + LEAST_EVIDENCE_BYTES / 2).next_multiple_of(huge_page)
         ..fresh.range.end & !(huge_page - 1);
-    let spend = |trusted: usize| trusted.checked_sub(rest.len());
+    let spend = |trusted: usize| trusted.checked_sub(rest.end.saturating_sub(rest.start));
     let is_worth_it = !fresh.is_zeroed && !rest.is_empty();
     (is_worth_it && TRUSTED_BYTES.fetch_update(Relaxed, Relaxed, spend).is_ok()).then_some(rest)
 }
@@ -195,11 +199,11 @@ impl Budget {
     #[cold]
     fn judge(&self) {
         let watched = self.watched_start.load(Relaxed)..self.watched_end.load(Relaxed);
-        if watched.len() < LEAST_EVIDENCE_BYTES {
+        if watched.end.saturating_sub(watched.start) < LEAST_EVIDENCE_BYTES {
             return;
         }
         self.watch(0..0, 0);
-        let length = watched.len();
+        let length = watched.end.saturating_sub(watched.start);
         let proven = if density::of_resident_pages(watched.clone()).is_dense() {
             // For when it is given back and used again. glibc's mapping may be gone by now.
             if [watched.start, watched.end - 1].iter().all(|&at| window::contains(at as *mut u8)) {

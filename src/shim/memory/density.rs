@@ -42,7 +42,7 @@ impl Density {
 /// The range is in an arena, and mimalloc has handed out a block at or past its end.
 pub unsafe fn of_small_pages(range: Range<usize>) -> Density {
     // An odd stride, so that a program's regular pattern of sizes cannot hide from it.
-    let stride = (range.len() / SLICE_BYTES / 32) | 1;
+    let stride = (range.end.saturating_sub(range.start) / SLICE_BYTES / 32) | 1;
     // SAFETY: passed on to the caller.
     let pages =
         range.step_by(stride * SLICE_BYTES).filter_map(|slice| unsafe { Page::starting_at(slice) });
@@ -81,11 +81,13 @@ pub fn of_resident_pages(range: Range<usize>) -> Density {
             .transpose()
             .ok()?;
         let pages = range.start / sys::page_size()..range.end / sys::page_size();
-        let firsts = pages.clone().step_by(pages.len().div_ceil(RUNS).max(RUN_PAGES));
+        let firsts = pages
+            .clone()
+            .step_by(pages.end.saturating_sub(pages.start).div_ceil(RUNS).max(RUN_PAGES));
         firsts.map(|first| first..pages.end.min(first + RUN_PAGES)).try_fold(
             Density::default(),
             |sum, run| {
-                let sampled = run.len();
+                let sampled = run.end.saturating_sub(run.start);
                 let touched = match &map {
                     Some(map) => present_in_pagemap(map, run),
                     None => present_by_mincore(run),
@@ -101,7 +103,7 @@ fn present_by_mincore(run: Range<usize>) -> Option<usize> {
     let mut flags = [0u8; RUN_PAGES];
     let arguments = [
         run.start * sys::page_size(),
-        run.len().min(RUN_PAGES) * sys::page_size(),
+        run.end.saturating_sub(run.start).min(RUN_PAGES) * sys::page_size(),
         flags.as_mut_ptr() as usize,
     ];
     // SAFETY: the kernel writes one byte for each page, and there is room for that many.
@@ -111,8 +113,10 @@ fn present_by_mincore(run: Range<usize>) -> Option<usize> {
 
 fn present_in_pagemap(map: &sys::File, run: Range<usize>) -> Option<usize> {
     let mut buffer = [0; 8 * RUN_PAGES];
-    let (entries, _) =
-        map.read_at(8 * run.start, buffer.get_mut(..8 * run.len())?).ok()?.as_chunks();
+    let (entries, _) = map
+        .read_at(8 * run.start, buffer.get_mut(..8 * run.end.saturating_sub(run.start))?)
+        .ok()?
+        .as_chunks();
     // The top two bits say "present" and "swapped out".
     Some(entries.iter().filter(|&&entry| u64::from_ne_bytes(entry) >> 62 != 0).count())
 }

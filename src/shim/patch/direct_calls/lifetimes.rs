@@ -16,7 +16,7 @@ const MAX_PATH_BYTES: usize = 512;
 /// The link's path. It is copied since programs overwrite their variables.
 static LINK: [AtomicU8; MAX_PATH_BYTES] = [const { AtomicU8::new(0) }; _];
 static BRIEF_RUNS: AtomicU8 = AtomicU8::new(0);
-/// What patching copies, or would have. Zero if this process is not being judged.
+/// What patching copies, or would have. Zero if this process is not being timed.
 static PAGES: AtomicU32 = AtomicU32::new(0);
 static PROCESS: AtomicU32 = AtomicU32::new(0);
 
