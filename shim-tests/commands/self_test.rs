@@ -14,7 +14,7 @@ fn a_check_fails_without_the_library() {
 }
 
 #[test]
-fn a_library_that_stands_aside_fails_the_whole_test() {
+fn a_library_that_falls_back_fails_the_whole_test() {
     // Under this limit the shim leaves the program on the system's heap.
     let mut limited = crate::support::command("sh");
     limited.args(["-c", "ulimit -v 300000; exec \"$0\" self-test", crate::support::RUNNER]);

@@ -48,7 +48,7 @@ fn its_thread_disturbs_no_signal_fork_exec_or_exit() {
 
 #[test]
 #[ignore = "needs transparent huge pages and taskset"]
-fn it_stands_aside_on_one_cpu() {
+fn it_is_skipped_on_one_cpu() {
     let growth = program("steady_growth");
     let pinned = command("taskset")
         .args(["-c", "0", RUNNER, "run", "--stats", BOOST, "--"])
@@ -59,7 +59,7 @@ fn it_stands_aside_on_one_cpu() {
 }
 
 #[test]
-fn it_stands_aside_for_a_small_heap_and_without_huge_pages() {
+fn it_is_skipped_for_a_small_heap_and_without_huge_pages() {
     let shapes = program("heap_shapes");
     let shapes = shapes.to_str().unwrap();
     assert_eq!(outcome(&[shapes, "dense", "512", "16"])["outcome"], "heap-small");
