@@ -116,7 +116,10 @@ fn rust_names_are_demangled() {
     let folder = scratch();
     let profile = record(folder.path(), Path::new(crate::support::RUNNER), &["manual"]);
     let stacks = report(&profile, &["--format", "folded"]).succeeds();
-    assert!(!stacks.prints(";mishim::runner::cli::execute;").stdout.contains(";_ZN"), "{stacks}");
+    assert!(
+        !stacks.prints(";mishim::runner::commands::execute;").stdout.contains(";_ZN"),
+        "{stacks}"
+    );
 }
 
 #[test]
