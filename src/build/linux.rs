@@ -45,7 +45,7 @@ fn renamings() -> Vec<String> {
 }
 
 fn configure(_variant: &str) {
-    assertions::check(&["arena/bitmap.h"], assertions::owned(layout::FACTS));
+    assertions::check(&["arena/bitmap.h", "mimalloc-profile.h"], assertions::owned(layout::FACTS));
     let flags = ["-z,defs", "-z,now", "-z,nodelete", "-z,initfirst", "-soname,libmishim.so"];
     for flag in flags {
         println!("cargo:rustc-link-arg=-Wl,{flag}");

@@ -169,6 +169,10 @@ pub struct Process {
     pub boosts: [BoostReport; Boost::ALL.len()],
     /// The arguments, separated by spaces, cut short or ended by a zero.
     pub command: [AtomicU8; COMMAND_BYTES],
+    /// Free memory in mimalloc's heap that the kernel has not got back, at the latest look.
+    pub free_resident_bytes: AtomicU64,
+    /// All that has been given back so far.
+    pub returned_bytes: AtomicU64,
 }
 
 /// One thread's counters. A thread that ends leaves them to the next thread of its process.

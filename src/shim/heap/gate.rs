@@ -1,14 +1,20 @@
 //! The one comparison in front of each fast path. A closed gate sends every call the long way,
-//! which is how counting and the zone model cost nothing while they are off.
+//! which is how counting, tracking and the zone model cost nothing while they are off.
 
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU8, AtomicUsize};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
+use crate::shim::memory::manager;
 use crate::shim::memory::window;
+pub use crate::shim::memory::window::FastPath;
 use crate::shim::mimalloc::layout::SMALL_BYTES;
 use crate::shim::session;
 
-static SIZE_LIMIT: AtomicUsize = AtomicUsize::new(0);
+/// One more than the largest size that each fast path serves.
+static SIZE_LIMITS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// The same for calls that are tracked.
+static TRACKED_SIZE_LIMIT: AtomicUsize = AtomicUsize::new(0);
+static FALLEN_BACK: AtomicBool = AtomicBool::new(false);
 static FREE_ROUTE: AtomicU8 = AtomicU8::new(FreeRoute::Heap as u8);
 
 /// Where a block goes that the gate does not admit. A later route includes the earlier ones.
@@ -20,13 +26,18 @@ pub enum FreeRoute {
 }
 
 #[inline(always)]
-pub fn admits_size(size: usize) -> bool {
-    size < SIZE_LIMIT.load(Relaxed)
+pub fn admits_size(path: FastPath, size: usize) -> bool {
+    size < SIZE_LIMITS[path as usize].load(Relaxed)
 }
 
 #[inline(always)]
-pub fn admits_block(block: *mut u8) -> bool {
-    window::admits(block)
+pub fn admits_tracked_size(size: usize) -> bool {
+    size < TRACKED_SIZE_LIMIT.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn admits_block(path: FastPath, block: *mut u8) -> bool {
+    window::admits(path, block)
 }
 
 #[inline(always)]
@@ -41,7 +52,6 @@ pub fn free_route() -> FreeRoute {
 /// Call this at load, before mimalloc starts.
 pub fn divert_frees(route: FreeRoute) {
     FREE_ROUTE.fetch_max(route as u8, Relaxed);
-    window::divert();
 }
 
 /// Call this at load, before mimalloc starts.
@@ -50,12 +60,37 @@ pub fn start_counting() {
     divert_frees(FreeRoute::Counters);
 }
 
+/// Call this once, before any other thread can use mimalloc.
 pub fn open() {
-    if !session::is_counting() {
-        SIZE_LIMIT.store(SMALL_BYTES + 1, Relaxed);
+    TRACKED_SIZE_LIMIT.store(SMALL_BYTES + 1, SeqCst);
+    set_open(true);
+}
+
+fn set_open(open: bool) {
+    let path = if session::is_counting() { FastPath::Counted } else { FastPath::Plain };
+    window::set_open(path, open && free_route() != FreeRoute::ZoneModel);
+    SIZE_LIMITS[path as usize].store(if open { SMALL_BYTES + 1 } else { 0 }, SeqCst);
+    if FALLEN_BACK.load(SeqCst) {
+        close_to_allocations();
     }
 }
 
+/// For good.
 pub fn close_to_allocations() {
-    SIZE_LIMIT.store(0, Relaxed);
+    FALLEN_BACK.store(true, SeqCst);
+    SIZE_LIMITS.iter().chain([&TRACKED_SIZE_LIMIT]).for_each(|limit| limit.store(0, SeqCst));
+}
+
+pub struct Gate;
+
+// SAFETY: every use of a thread's heap outside a `Call` is behind `admits_size` or `admits_block`,
+// apart from the zone model's.
+unsafe impl manager::Gate for Gate {
+    fn can_track() -> bool {
+        free_route() != FreeRoute::ZoneModel
+    }
+
+    fn set_tracking(is_tracking: bool) {
+        set_open(!is_tracking);
+    }
 }

@@ -1,5 +1,7 @@
 //! The heap that a program sees: mimalloc and the system allocator behind one set of operations.
 
+mod call;
+mod contents;
 mod draining;
 pub mod gate;
 pub mod limits;
@@ -10,7 +12,10 @@ pub mod start;
 mod system;
 pub mod usage;
 
+pub use call::end_thread;
 pub use realloc::reallocate;
 pub use request::Request;
-pub use routing::{allocate, allocate_plain, free, free_own, refill, usable_size};
+pub use routing::{
+    allocate, allocate_plain, allocate_tracked, free, free_admitted, refill, usable_size,
+};
 pub use system::out_of_memory;

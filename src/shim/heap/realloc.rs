@@ -2,17 +2,20 @@
 
 use core::ptr::null_mut;
 
+use super::call::with_thread_heap;
+use super::gate::{self, FastPath};
 use super::request::Request;
 use super::routing::{
-    allocate_plain, ask_mimalloc, check_for_purge, free_own, from_mimalloc, from_system,
+    allocate_plain, allocate_tracked, ask_mimalloc, free, free_admitted, from_mimalloc, from_system,
 };
 use super::system::{self, OWN_MAPPING_BYTES};
-use super::{draining, gate, start};
+use super::{contents, draining, start};
 use crate::shim::loader::next_allocator;
-use crate::shim::memory::{self, Origin, purge, window};
-use crate::shim::mimalloc;
-use crate::shim::mimalloc::layout::{SHARED_BLOCK_BYTES, SMALL_BYTES};
+use crate::shim::memory::mapped_blocks::Origin;
+use crate::shim::memory::{manager, window};
+use crate::shim::mimalloc::layout::SHARED_BLOCK_BYTES;
 use crate::shim::mimalloc::page::{Page, take_block};
+use crate::shim::mimalloc::{self, singleton};
 
 /// # Safety
 /// `block` is live, and is not used again unless this returns null. `size` is not zero.
@@ -25,29 +28,42 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
         }
         let page = Page::of(block);
         let old_size = mimalloc::usable_size(block, page);
-        if size <= old_size && size.max(16) >= old_size / 2 {
+        // No smaller size class would do, or hardly.
+        if size <= old_size && old_size - size <= old_size / 5 + 15 {
             return block;
         }
         if size > SHARED_BLOCK_BYTES {
             return reallocate_large(block, old_size, size);
         }
-        let at_hand =
-            if size <= SMALL_BYTES && gate::admits_size(size) { take_block(size) } else { None };
+        let is_admitted = gate::admits_size(FastPath::Plain, size);
+        let at_hand = if is_admitted { take_block(size) } else { allocate_tracked(size) };
         let moved = at_hand.map_or_else(|| allocate_plain(size), |(moved, _)| moved);
-        move_block(block, old_size, moved, size)
+        move_block(block, old_size, moved, size, |from, to, length| {
+            to.copy_from_nonoverlapping(from, length)
+        })
     }
 }
 
 /// Finishes a reallocation by copying. Like glibc's, one that shrinks cannot fail.
 #[inline(always)]
-unsafe fn move_block(block: *mut u8, old_size: usize, moved: *mut u8, size: usize) -> *mut u8 {
+unsafe fn move_block(
+    block: *mut u8,
+    old_size: usize,
+    moved: *mut u8,
+    size: usize,
+    copy: impl FnOnce(*mut u8, *mut u8, usize),
+) -> *mut u8 {
     if moved.is_null() {
         return if size <= old_size { block } else { moved };
     }
     // SAFETY: both blocks are live and at least that long, and the old one is mimalloc's.
     unsafe {
-        moved.copy_from_nonoverlapping(block, old_size.min(size));
-        free_own(block, Page::of(block));
+        copy(block, moved, old_size.min(size));
+        if gate::admits_block(FastPath::Plain, block) {
+            free_admitted(block, Page::of(block))
+        } else {
+            free(block)
+        }
     }
     moved
 }
@@ -56,21 +72,29 @@ unsafe fn move_block(block: *mut u8, old_size: usize, moved: *mut u8, size: usiz
 unsafe fn reallocate_large(block: *mut u8, old_size: usize, size: usize) -> *mut u8 {
     // SAFETY: as for `reallocate`, with a block of mimalloc's.
     unsafe {
-        // mimalloc can often grow such a block into the slices behind it.
-        let may_stay = size < OWN_MAPPING_BYTES && start::mimalloc_for(size).is_some();
-        let resized = if may_stay { mimalloc::reallocate(block, size) } else { null_mut() };
-        if !resized.is_null() {
-            memory::note_block(resized, false);
-            if resized != block && purge::note_freed(old_size) {
-                check_for_purge();
+        let page = Page::of(block);
+        let mimalloc = start::mimalloc_for(size).filter(|_| size < OWN_MAPPING_BYTES);
+        let resize_in_place = |mimalloc| match size > old_size {
+            true => singleton::grow(mimalloc, page, size),
+            false => {
+                singleton::shrink(mimalloc, page, size).map(manager::note_slices_freed).is_some()
             }
-            return resized;
+        };
+        if page.shared_bytes().is_none()
+            && mimalloc.is_some_and(|it| with_thread_heap(|| (resize_in_place(it), 0)))
+        {
+            return block;
         }
-        let moved = from_system(size, Request::Plain);
-        if size >= OWN_MAPPING_BYTES && size / 4 <= old_size {
-            system::advise(moved, Origin::DenseCopy);
+        let mut moved = mimalloc.map_or(null_mut(), |it| ask_mimalloc(it, size, Request::Plain));
+        if moved.is_null() {
+            moved = from_system(size, Request::Plain);
+            if size >= OWN_MAPPING_BYTES && size / 4 <= old_size {
+                system::advise(moved, Origin::CopyOf(block, old_size));
+            }
         }
-        move_block(block, old_size, moved, size)
+        move_block(block, old_size, moved, size, |from, to, length| {
+            contents::copy(from, to, length)
+        })
     }
 }
 
@@ -126,7 +150,7 @@ unsafe fn adopt(block: *mut u8, old_size: usize, moved: *mut u8, size: usize) ->
     if !moved.is_null() {
         // SAFETY: the copy fits both blocks.
         unsafe {
-            moved.copy_from_nonoverlapping(block, old_size.min(size));
+            contents::copy(block, moved, old_size.min(size));
             system::free(block);
         }
     }

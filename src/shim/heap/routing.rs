@@ -2,12 +2,15 @@
 
 use core::ptr::null_mut;
 
+use super::call::{catch_up, with_thread_heap};
+use super::contents::{self, LARGE_BYTES};
 use super::request::Request;
 use super::system::{self, OWN_MAPPING_BYTES};
-use super::{draining, start};
-use crate::shim::memory::{self, purge, window};
-use crate::shim::mimalloc::layout::SLICE_BYTES;
-use crate::shim::mimalloc::page::{Page, take_recycled_block};
+use super::{draining, gate, start};
+use crate::shim::memory::threads::{self, Call};
+use crate::shim::memory::{self, window};
+use crate::shim::mimalloc::layout::{SHARED_BLOCK_BYTES, SLICE_BYTES};
+use crate::shim::mimalloc::page::{Page, take_block, take_recycled_block};
 use crate::shim::mimalloc::{self, Started};
 use crate::shim::os::thread;
 
@@ -28,24 +31,86 @@ pub(super) fn from_mimalloc(size: usize, request: Request) -> *mut u8 {
 
 #[inline(always)]
 pub(super) fn ask_mimalloc(mimalloc: Started, size: usize, request: Request) -> *mut u8 {
-    let block = match request {
-        Request::Plain => mimalloc.allocate(size),
-        Request::Zeroed => mimalloc.allocate_zeroed(size),
+    match request {
+        Request::Plain => take_slowly(|| mimalloc.allocate(size)),
+        Request::Zeroed if size < LARGE_BYTES => take_slowly(|| mimalloc.allocate_zeroed(size)),
+        Request::Zeroed => allocate_large_zeroed(mimalloc, size),
         Request::Memalign(alignment)
         | Request::AlignedAlloc(alignment)
-        | Request::PosixMemalign(alignment) => {
-            // Past one slice, mimalloc spends a slice or a mapping on the alignment alone.
-            if !alignment.is_power_of_two() || alignment > SLICE_BYTES {
-                return null_mut();
-            }
-            mimalloc.allocate_aligned(size, alignment)
+        | Request::PosixMemalign(alignment) => allocate_aligned(mimalloc, size, alignment),
+    }
+}
+
+#[inline(always)]
+fn take_slowly(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    with_thread_heap(|| {
+        let block = allocate();
+        if block.is_null() {
+            return (block, 0);
         }
-    };
-    if !block.is_null() {
-        // SAFETY: mimalloc has just handed it out.
-        unsafe { memory::note_block(block, matches!(request, Request::Zeroed)) };
+        // SAFETY: mimalloc has just handed it out, inside a call.
+        let page = unsafe {
+            let page = Page::of(block);
+            if page.has_unlisted_blocks() {
+                memory::relist(page);
+            }
+            page
+        };
+        (block, -shared_size(page))
+    })
+}
+
+#[inline(always)]
+fn shared_size(page: Page) -> isize {
+    if page.block_size() <= SHARED_BLOCK_BYTES { page.block_size() as isize } else { 0 }
+}
+
+#[inline(never)]
+fn allocate_large_zeroed(mimalloc: Started, size: usize) -> *mut u8 {
+    let is_zeroing = &thread::state().memory.is_zeroing;
+    is_zeroing.set(true);
+    let block = take_slowly(|| mimalloc.allocate(size));
+    is_zeroing.set(false);
+    // SAFETY: the block is new, and as long as its page says.
+    unsafe {
+        if !block.is_null() && !Page::of(block).was_zero() {
+            contents::zero(block, Page::of(block).block_size());
+        }
     }
     block
+}
+
+#[inline(never)]
+fn allocate_aligned(mimalloc: Started, size: usize, alignment: usize) -> *mut u8 {
+    // Past one slice, mimalloc spends a slice or a mapping on the alignment alone.
+    if !alignment.is_power_of_two() || alignment > SLICE_BYTES {
+        return null_mut();
+    }
+    // Shared blocks of whole kernel pages are aligned already; see `mimalloc::events`.
+    let whole_pages = size.clamp(1, SHARED_BLOCK_BYTES + 1).next_multiple_of(alignment.max(4096));
+    if whole_pages <= SHARED_BLOCK_BYTES
+        && whole_pages < size + alignment
+        && mimalloc.block_size_for(whole_pages) & (alignment - 1) == 0
+    {
+        let block = take_slowly(|| mimalloc.allocate(whole_pages));
+        if block.addr() & (alignment - 1) == 0 {
+            return block;
+        }
+        // SAFETY: nobody has seen it.
+        unsafe { free(block) };
+    }
+    take_slowly(|| mimalloc.allocate_aligned(size, alignment))
+}
+
+/// The fast path of a call that is tracked.
+#[inline(always)]
+pub fn allocate_tracked(size: usize) -> Option<(*mut u8, Page)> {
+    gate::admits_tracked_size(size).then_some(())?;
+    let _call = Call::try_enter()?;
+    // SAFETY: the gate admits only small sizes, and this is inside a call.
+    let (block, page) = unsafe { take_block(size) }?;
+    threads::note_freed(-(page.block_size() as isize));
+    Some((block, page))
 }
 
 #[inline(never)]
@@ -68,49 +133,59 @@ pub(super) fn from_system(size: usize, request: Request) -> *mut u8 {
 pub unsafe fn free(block: *mut u8) {
     // SAFETY: the window holds only mimalloc's blocks.
     unsafe {
-        if window::contains(block) { free_own(block, Page::of(block)) } else { free_foreign(block) }
+        if window::contains(block) {
+            free_tracked(block, Page::of(block))
+        } else {
+            free_foreign(block)
+        }
     }
 }
 
 /// # Safety
 /// `block` is live, in `page`, and not used again.
 #[inline(always)]
-pub unsafe fn free_own(block: *mut u8, page: Page) {
+unsafe fn free_tracked(block: *mut u8, page: Page) {
+    let size = page.block_size();
+    // SAFETY: passed on to the caller, and this is inside a call.
+    unsafe {
+        if !Call::try_enter()
+            .is_some_and(|_call| page.put_block(block) || page.put_last_block(block))
+        {
+            return free_slowly(block, page);
+        }
+    }
+    if threads::note_freed(size as isize) {
+        catch_up();
+    }
+}
+
+/// # Safety
+/// `block` is live, in `page`, and not used again. The gate has just admitted it.
+#[inline(always)]
+pub unsafe fn free_admitted(block: *mut u8, page: Page) {
     // SAFETY: passed on to the caller.
     unsafe {
         if !page.put_block(block) {
-            free_in_mimalloc(block, page);
+            free_last(block, page);
         }
     }
 }
 
 #[inline(never)]
-unsafe extern "C" fn free_in_mimalloc(block: *mut u8, page: Page) {
-    // SAFETY: as for `free_own`.
-    if unsafe { page.put_last_block(block) } {
-        return;
+unsafe extern "C" fn free_last(block: *mut u8, page: Page) {
+    // SAFETY: as for `free_admitted`.
+    unsafe {
+        if !page.put_last_block(block) {
+            free_slowly(block, page);
+        }
     }
-    // The last block of a page frees a slice at least.
-    let freed = page.block_size().max(if page.blocks_in_use() == 1 { SLICE_BYTES } else { 0 });
-    let check_is_due = purge::note_freed(freed);
-    // SAFETY: as for `free_own`.
-    unsafe { if check_is_due { free_and_check(block) } else { mimalloc::free(block) } }
 }
 
-#[cold]
 #[inline(never)]
-unsafe fn free_and_check(block: *mut u8) {
-    // SAFETY: as for `free_own`.
-    unsafe { mimalloc::free(block) };
-    check_for_purge();
-}
-
-pub(super) fn check_for_purge() {
-    let Some(mimalloc) = mimalloc::started() else { return };
-    if start::has_fallen_back() {
-        draining::unmap_free_memory(mimalloc);
-    }
-    purge::check(mimalloc);
+unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
+    let size = shared_size(page);
+    // SAFETY: as for `free_tracked`.
+    with_thread_heap(|| (unsafe { mimalloc::free(block) }, size));
 }
 
 #[inline(always)]
@@ -136,7 +211,7 @@ pub unsafe fn usable_size(block: *mut u8) -> usize {
 }
 
 /// # Safety
-/// [`take_block`] has just found nothing for this size.
+/// [`take_block`] has just found nothing for this size, which the gate admitted.
 #[inline(never)]
 pub unsafe extern "C" fn refill(size: usize) -> *mut u8 {
     let refills = &thread::state().refills;

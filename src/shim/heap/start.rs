@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use super::{gate, usage};
 use crate::protocol::session::HeapState;
-use crate::shim::memory::{self, window};
+use crate::shim::memory::{self, manager, window};
 use crate::shim::mimalloc::{self, Started};
 use crate::shim::os::{futex, sys};
 use crate::shim::session::record;
@@ -75,11 +75,14 @@ fn start() {
     usage::initialize_glibc();
     window::place();
     memory::prepare();
-    if mimalloc::start(memory::keep_small).is_none() {
-        fall_back(HeapState::MemoryRefused);
-    } else if PHASE.compare_exchange(WAITING, RUNNING, AcqRel, Acquire).is_ok() {
-        record::heap(HeapState::Mimalloc);
+    if let Some(mimalloc) = mimalloc::start(memory::make_small) {
+        manager::start(mimalloc);
         gate::open();
+        if PHASE.compare_exchange(WAITING, RUNNING, AcqRel, Acquire).is_ok() {
+            record::heap(HeapState::Mimalloc);
+        }
+    } else {
+        fall_back(HeapState::MemoryRefused);
     }
     sys::errno().set(errno);
 }

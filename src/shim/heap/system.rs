@@ -5,7 +5,8 @@ use core::ptr::null_mut;
 use super::request::Request;
 use super::start;
 use crate::shim::loader::next_allocator as next;
-use crate::shim::memory::{self, Origin, window};
+use crate::shim::memory::mapped_blocks::{self, Origin};
+use crate::shim::memory::window;
 use crate::shim::os::sys;
 
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
@@ -23,6 +24,8 @@ pub fn allocate(size: usize, request: Request) -> *mut u8 {
     if size >= OWN_MAPPING_BYTES {
         // SAFETY: the system allocator has just returned it.
         unsafe { advise(block, Origin::New) };
+    } else if size >= 2 << 20 && !block.is_null() {
+        mapped_blocks::keep_small_if_asked(block as usize..block as usize + size);
     }
     block
 }
@@ -53,6 +56,7 @@ fn allocate_anywhere(size: usize, request: Request) -> *mut u8 {
 /// As for `realloc`, with a block of the system allocator's.
 pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     let Some(realloc) = next::REALLOC.next() else { return out_of_memory() };
+    mapped_blocks::forget(block as usize, true);
     // SAFETY: passed on to the caller.
     let block = unsafe { realloc(block, size) };
     // It is copied out of a gap of the window; see `allocate`.
@@ -69,7 +73,7 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
 /// `block` is a live block of the system allocator's, and is not used again.
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8) {
-    memory::note_mapped_block_ending(block as usize);
+    mapped_blocks::forget(block as usize, false);
     if let Some(free) = next::FREE.next() {
         // SAFETY: passed on to the caller.
         unsafe { free(block) }
@@ -94,7 +98,7 @@ pub unsafe fn advise(block: *mut u8, origin: Origin) {
     if is_mapped && start::is_running() && !next::is_interposed() {
         // SAFETY: a live block outside the window is the system allocator's.
         let size = unsafe { usable_size(block) };
-        memory::note_mapped_block(block as usize..block as usize + size, origin);
+        mapped_blocks::advise(block as usize..block as usize + size, origin);
     }
 }
 

@@ -1,122 +1,74 @@
-//! Measuring how much of some memory a program really touches.
+//! Measuring how much of its blocks a program really touches.
+//!
+//! On a huge page the kernel cannot tell, but untouched memory is still zero. The kernel does the
+//! reading, because the program may have protected a block. Memory that was filled with zeros passes
+//! for untouched, which costs only speed.
 
 use core::ops::Range;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
 
-use crate::shim::mimalloc::layout::{SLICE_BLOCK_BYTES, SLICE_BYTES};
-use crate::shim::mimalloc::page::Page;
-use crate::shim::os::{sandbox, sys};
+use super::policy::huge_pages::Density;
+use super::ranges::{RANGE_BYTES, RANGE_SLICES};
+use crate::shim::mimalloc::Started;
+use crate::shim::mimalloc::arenas::BitmapWord;
+use crate::shim::mimalloc::layout::{MEDIUM_PAGE_BYTES, SLICE_BYTES};
+use crate::shim::os::futex;
 
-/// Sampled bytes, and how many of them were touched.
+const KERNEL_PAGE: usize = 4096;
+
+/// Looks at a few words of one kernel page in the `length` bytes at `start`.
+fn sample_is_touched(start: usize, length: usize) -> bool {
+    // Scattered, so that a program's regular pattern cannot hide from it.
+    let hash = (start / SLICE_BYTES).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    let page = (start + ((hash * length) >> 32)) & !(KERNEL_PAGE - 1);
+    // Small integers are zero in the upper half of a word, and round floats in the lower.
+    [0x400, 0x92c, 0xe58, 0x274, 0x6b0, 0xbc8]
+        .iter()
+        .any(|offset| futex::is_nonzero(page + (offset + hash % 32 * 8) % KERNEL_PAGE))
+}
+
+/// A block with a mapping of its own.
+pub fn of_mapping(mapping: Range<usize>) -> Density {
+    let (mut density, part) = (Density::default(), mapping.end.saturating_sub(mapping.start) / 32);
+    (0..32)
+        .for_each(|index| density.add(part, sample_is_touched(mapping.start + index * part, part)));
+    density
+}
+
 #[derive(Clone, Copy, Default)]
-pub struct Density {
-    touched: usize,
-    sampled: usize,
+pub struct RangeDensity {
+    pub all: Density,
+    /// The part that is in blocks with a page each.
+    pub large: Density,
 }
 
-impl Density {
-    /// Whether huge pages would add at most half to what is resident.
-    pub fn is_dense(self) -> bool {
-        self.sampled > 0 && 3 * self.touched >= 2 * self.sampled
+/// The blocks that have been handed out in one range, apart from the new page at `skipped`.
+pub fn of_range(mimalloc: Started, start: usize, skipped: &Range<usize>) -> RangeDensity {
+    let mut density = RangeDensity::default();
+    let Some(word) = BitmapWord::at(mimalloc, start) else { return density };
+    let first = (start & !(RANGE_BYTES - 1)).wrapping_sub(word.address()) / SLICE_BYTES % 64;
+    for slice in (first..first + RANGE_SLICES).filter(|slice| word.taken() >> (slice % 64) & 1 != 0)
+    {
+        let address = word.address() + slice * SLICE_BYTES;
+        if skipped.contains(&address) {
+            continue;
+        }
+        let medium =
+            || word.page(slice & !7).filter(|page| page.shared_bytes() == Some(MEDIUM_PAGE_BYTES));
+        let shared = word.page(slice).filter(|page| page.shared_bytes().is_some()).or_else(medium);
+        // What lies past the blocks of a page that is still being filled comes under the threads' budget.
+        let length = shared.map_or(SLICE_BYTES, |page| {
+            let end = page.start()
+                + page.blocks_touched().saturating_mul(page.block_size()).min(MEDIUM_PAGE_BYTES);
+            end.saturating_sub(address).min(SLICE_BYTES)
+        });
+        // Listing such blocks writes to every kernel page, as glibc's headers do.
+        let is_touched = shared.is_some_and(|page| page.block_size() <= KERNEL_PAGE)
+            || length == 0
+            || sample_is_touched(address, length);
+        density.all.add(length, is_touched);
+        if shared.is_none() {
+            density.large.add(length, is_touched);
+        }
     }
-
-    /// Leaves out the barely begun pages that even one thread has, one for each size.
-    pub fn forgiving_begun_pages(self) -> Self {
-        const BEGUN_BYTES: usize = 2 << 20;
-        Self { sampled: self.sampled.saturating_sub(BEGUN_BYTES).max(self.touched), ..self }
-    }
-
-    pub fn touched_bytes(self) -> usize {
-        self.touched
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        Self { touched: self.touched + other.touched, sampled: self.sampled + other.sampled }
-    }
-}
-
-/// Asks mimalloc's records of its small pages, which stay truthful once huge pages back them.
-///
-/// # Safety
-/// The range is in an arena, and mimalloc has handed out a block at or past its end.
-pub unsafe fn of_small_pages(range: Range<usize>) -> Density {
-    // An odd stride, so that a program's regular pattern of sizes cannot hide from it.
-    let stride = (range.end.saturating_sub(range.start) / SLICE_BYTES / 32) | 1;
-    // SAFETY: passed on to the caller.
-    let pages =
-        range.step_by(stride * SLICE_BYTES).filter_map(|slice| unsafe { Page::starting_at(slice) });
-    let density = |page: Page| Density {
-        touched: page.blocks_touched().saturating_mul(page.block_size()).min(SLICE_BYTES) * stride,
-        sampled: SLICE_BYTES * stride,
-    };
-    pages
-        .filter(|page| page.blocks_in_use() > 0 && page.block_size() <= SLICE_BLOCK_BYTES)
-        .map(density)
-        .fold(Density::default(), Density::plus)
-}
-
-static MAY_CALL_MINCORE: AtomicBool = AtomicBool::new(false);
-
-/// `mincore` needs no descriptor, but systemd's usual seccomp filter kills a service for calling it.
-#[inline(never)]
-pub fn probe_filters() {
-    let mut buffer = [0; 2048];
-    let status =
-        sandbox::unless_filtered(|| sys::read_file(c"/proc/self/status", &mut buffer).ok())
-            .flatten();
-    let is_free = status
-        .is_some_and(|text| text.split(|&byte| byte == b'\n').any(|line| line == b"Seccomp:\t0"));
-    MAY_CALL_MINCORE.store(is_free, Relaxed);
-}
-
-const RUNS: usize = 8;
-const RUN_PAGES: usize = 64;
-
-/// Asks the kernel which pages are present, in a few runs spread over the range.
-pub fn of_resident_pages(range: Range<usize>) -> Density {
-    let measure = || {
-        let map = (!MAY_CALL_MINCORE.load(Relaxed))
-            .then(|| sys::File::open(c"/proc/self/pagemap", libc::O_RDONLY))
-            .transpose()
-            .ok()?;
-        let pages = range.start / sys::page_size()..range.end / sys::page_size();
-        let firsts = pages
-            .clone()
-            .step_by(pages.end.saturating_sub(pages.start).div_ceil(RUNS).max(RUN_PAGES));
-        firsts.map(|first| first..pages.end.min(first + RUN_PAGES)).try_fold(
-            Density::default(),
-            |sum, run| {
-                let sampled = run.end.saturating_sub(run.start);
-                let touched = match &map {
-                    Some(map) => present_in_pagemap(map, run),
-                    None => present_by_mincore(run),
-                };
-                Some(sum.plus(Density { touched: touched?, sampled }))
-            },
-        )
-    };
-    sandbox::unless_filtered(measure).flatten().unwrap_or_default()
-}
-
-fn present_by_mincore(run: Range<usize>) -> Option<usize> {
-    let mut flags = [0u8; RUN_PAGES];
-    let arguments = [
-        run.start * sys::page_size(),
-        run.end.saturating_sub(run.start).min(RUN_PAGES) * sys::page_size(),
-        flags.as_mut_ptr() as usize,
-    ];
-    // SAFETY: the kernel writes one byte for each page, and there is room for that many.
-    unsafe { sys::call(libc::SYS_mincore, arguments) }.ok()?;
-    Some(flags.iter().filter(|&flag| flag & 1 != 0).count())
-}
-
-fn present_in_pagemap(map: &sys::File, run: Range<usize>) -> Option<usize> {
-    let mut buffer = [0; 8 * RUN_PAGES];
-    let (entries, _) = map
-        .read_at(8 * run.start, buffer.get_mut(..8 * run.end.saturating_sub(run.start))?)
-        .ok()?
-        .as_chunks();
-    // The top two bits say "present" and "swapped out".
-    Some(entries.iter().filter(|&&entry| u64::from_ne_bytes(entry) >> 62 != 0).count())
+    density
 }

@@ -1,63 +1,236 @@
-//! Following the heap as it grows, to advise huge pages ahead of it.
+//! Choosing pages for each range as the heap reaches it, before anything there is touched.
+//!
+//! A range gets huge pages if the ones before it turned out dense, and stays unproven until it has
+//! been measured in its turn. Races between threads can only spoil a guess.
 
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicUsize};
 
-use super::auto::{self, Origin};
-use super::chunks::{self, Kind, holds_hugetlb};
-use super::fault_ahead;
+use super::accounts::{IN_PAGES, PROVEN, THREAD_HELD, UNPROVEN};
 use super::mode::mode;
-use super::transparent::{self, keep_small};
+use super::policy::MIB;
+use super::policy::huge_pages::{Budget, Density, Verdict};
+use super::ranges::{
+    self, EMPTY, HUGE, LOCKED, POOL, PREFAULTED, RANGE_BYTES, RANGE_SLICES, SPLIT, State,
+};
+use super::{advice, density, fault_ahead, mapping, transparent};
 use crate::protocol::settings::HugePages;
+use crate::shim::mimalloc::Started;
+use crate::shim::mimalloc::layout::{CHUNK_BYTES, SLICE_BYTES};
 use crate::shim::mimalloc::page::Page;
-use crate::shim::os::sys;
+use crate::shim::os::{sandbox, thread};
 
-/// Follows the heap's growth.
-///
-/// # Safety
-/// `block` is a live block of mimalloc's.
+/// The latest page to reach an empty range, until it is measured: its address plus its slices.
+static LATEST: AtomicUsize = AtomicUsize::new(0);
+/// Where the search for unproven ranges to measure again goes on.
+static RECHECKED: AtomicUsize = AtomicUsize::new(0);
+
+struct LatestVerdict(AtomicU8);
+
+static ALL_BLOCKS: LatestVerdict = LatestVerdict(AtomicU8::new(Verdict::Unknown as u8));
+static LARGE_BLOCKS: LatestVerdict = LatestVerdict(AtomicU8::new(Verdict::Unknown as u8));
+
+impl LatestVerdict {
+    fn get(&self) -> Verdict {
+        let verdicts = [Verdict::Unknown, Verdict::Sparse, Verdict::Dense];
+        verdicts.get(usize::from(self.0.load(Relaxed))).copied().unwrap_or(Verdict::Unknown)
+    }
+
+    fn update(&self, density: Density) {
+        if density.verdict() != Verdict::Unknown {
+            self.0.store(density.verdict() as u8, Relaxed);
+        }
+    }
+}
+
+pub fn budget() -> Budget {
+    Budget {
+        proven: PROVEN.get(),
+        unproven: UNPROVEN.get(),
+        thread_held: THREAD_HELD.get(),
+        in_pages: IN_PAGES.get(),
+    }
+}
+
+fn is_choosing() -> bool {
+    mode() == HugePages::Auto && transparent::are_available() && !sandbox::is_filtered()
+}
+
+/// Prepares the ranges under a new page, and returns how many of its bytes were not resident.
 #[inline(always)]
-pub unsafe fn note_block(block: *mut u8, is_zeroed: bool) {
-    // SAFETY: passed on to the caller.
-    let size = unsafe { Page::of(block) }.block_size();
-    if chunks::may_be_fresh(block as usize, size) {
-        note_growth(block as usize, size, is_zeroed);
+pub fn note_acquired(mimalloc: Started, page: Page, span: Range<usize>) -> usize {
+    let mut fresh = 0..0;
+    for (start, state) in ranges::overlapping(span.clone()) {
+        if state.flags() & (EMPTY | LOCKED) != 0
+            && state.clear(EMPTY | LOCKED | PREFAULTED) & EMPTY != 0
+        {
+            fresh = if fresh.is_empty() { start } else { fresh.start }..start + RANGE_BYTES;
+        }
     }
-}
-
-#[cold]
-#[inline(never)]
-fn note_growth(block: usize, size: usize, is_zeroed: bool) {
-    let Some(fresh) = chunks::advance(block, size, is_zeroed) else { return };
-    if mode() == HugePages::Auto {
-        auto::note_growth(&fresh);
-    }
-    let huge_page = transparent::page_bytes();
-    if fault_ahead::is_enabled()
-        && fresh.kind == Kind::Small
-        && fresh.range.start.is_multiple_of(huge_page)
+    if !fresh.is_empty() {
+        open(mimalloc, page, span.clone(), fresh.clone());
+    } else if page.was_zero()
+        && page.shared_bytes() == Some(SLICE_BYTES)
+        && span.start.is_multiple_of(4 * SLICE_BYTES)
     {
-        let chunk = fresh.chunk();
-        let is_advised = match mode() {
-            HugePages::Auto => fresh.advised_end() == chunk.end,
-            HugePages::Never => false,
-            _ => !holds_hugetlb(chunk.clone()),
-        };
-        let ahead = fresh.range.end.next_multiple_of(huge_page)..chunk.end;
-        fault_ahead::heap_grew(
-            huge_page,
-            (is_advised && transparent::are_available()).then_some(ahead),
-        );
+        reconsider(mimalloc, &span);
+    }
+    if page.was_zero() {
+        span.end - span.start
+    } else {
+        span.end.min(fresh.end).saturating_sub(span.start.max(fresh.start))
     }
 }
 
-/// Advises a block that glibc has mapped.
-pub fn note_mapped_block(block: Range<usize>, origin: Origin) {
-    // Advice for less than the whole mapping would split it, and glibc could no longer remap it.
-    let page = sys::page_size();
-    let mapping = block.start & !(page - 1)..block.end.next_multiple_of(page);
-    match mode() {
-        HugePages::Never => keep_small(mapping),
-        HugePages::Auto => auto::note_mapped_block(block.start, mapping, origin),
-        _ => _ = transparent::make_huge(mapping),
+#[inline(never)]
+fn open(mimalloc: Started, page: Page, span: Range<usize>, fresh: Range<usize>) {
+    advice::include_in_cores(fresh.clone());
+    let huge = match mode() {
+        HugePages::Never => 0..0,
+        HugePages::Auto => choose(mimalloc, page, &span, fresh.clone()),
+        _ => fresh.clone(),
+    };
+    if !huge.is_empty() && mapping::commit(huge.clone()).is_ok() {
+        advice::make_huge(huge);
     }
+    if fault_ahead::is_enabled() && page.shared_bytes() == Some(SLICE_BYTES) {
+        let is_huge = mapping::is_on_huge_pages(span.start) && transparent::are_available();
+        fault_ahead::heap_grew(|lead| is_huge.then(|| advise_ahead(fresh.end, lead)));
+    }
+}
+
+/// The part of `fresh` that gets huge pages.
+fn choose(mimalloc: Started, page: Page, span: &Range<usize>, fresh: Range<usize>) -> Range<usize> {
+    if !transparent::can_advise() {
+        return 0..0;
+    }
+    let slices = (span.end.saturating_sub(span.start) / SLICE_BYTES).min(SLICE_BYTES - 1);
+    let previous = match LATEST.swap(span.start + slices, Relaxed) {
+        0 if ALL_BLOCKS.get() == Verdict::Unknown => fresh.start - 1..fresh.start,
+        latest => unpack(latest),
+    };
+    measure(mimalloc, previous, span);
+    let is_large =
+        page.shared_bytes().is_none() && span.end.saturating_sub(span.start) >= RANGE_BYTES;
+    let wanted = match if is_large { LARGE_BLOCKS.get() } else { ALL_BLOCKS.get() } {
+        Verdict::Dense if is_large || budget().is_filling() => fresh,
+        // An uninitialised block is nearly always filled from its start. If that stays on small
+        // pages, huge ones for the rest cost a barely used buffer nothing.
+        Verdict::Unknown if is_large && !thread::state().memory.is_zeroing.get() => {
+            (span.start + MIB).next_multiple_of(RANGE_BYTES).max(fresh.start)
+                ..span.end & !(RANGE_BYTES - 1)
+        }
+        _ => return 0..0,
+    };
+    if budget().allowance() < wanted.end.saturating_sub(wanted.start) {
+        measure_again(mimalloc, span);
+    }
+    wanted.start..wanted.end.min((wanted.start + budget().allowance()) & !(RANGE_BYTES - 1))
+}
+
+fn unpack(latest: usize) -> Range<usize> {
+    let start = latest & !(SLICE_BYTES - 1);
+    start..start + latest % SLICE_BYTES * SLICE_BYTES
+}
+
+fn measure(mimalloc: Started, span: Range<usize>, skipped: &Range<usize>) {
+    let (mut all, mut large) = (Density::default(), Density::default());
+    for (start, state) in ranges::overlapping(span) {
+        let found = prove(mimalloc, start, state, skipped);
+        for (sum, part) in [(&mut all, found.all), (&mut large, found.large)] {
+            *sum = Density {
+                touched: sum.touched + part.touched,
+                sampled: sum.sampled + part.sampled,
+            };
+        }
+        // The rest would cost page faults to read, and is on small pages anyway.
+        if all.verdict() == Verdict::Sparse
+            && all.sampled >= RANGE_BYTES
+            && state.flags() & HUGE == 0
+            && UNPROVEN.get() == 0
+        {
+            break;
+        }
+    }
+    ALL_BLOCKS.update(all);
+    LARGE_BLOCKS.update(large);
+}
+
+fn prove(
+    mimalloc: Started,
+    start: usize,
+    state: &State,
+    skipped: &Range<usize>,
+) -> density::RangeDensity {
+    let found = density::of_range(mimalloc, start, skipped);
+    if state.flags() & (HUGE | EMPTY) == HUGE {
+        let untouched = (found.all.sampled - found.all.touched) / SLICE_BYTES;
+        advice::set_proof(state, RANGE_SLICES.saturating_sub(untouched), untouched);
+    }
+    found
+}
+
+/// Some ranges were measured before the program had filled them.
+fn measure_again(mimalloc: Started, skipped: &Range<usize>) {
+    let after = RECHECKED.swap(0, Relaxed);
+    let unproven =
+        ranges::all().filter(|&(start, state)| start > after && state.unproven.load(Relaxed) > 4);
+    for (start, state) in unproven.take(4) {
+        prove(mimalloc, start, state, skipped);
+        RECHECKED.store(start, Relaxed);
+    }
+}
+
+/// A large block takes the evidence with it.
+#[inline(always)]
+pub fn note_released(mimalloc: Started, span: Range<usize>) {
+    let latest = LATEST.load(Relaxed);
+    if span.end - span.start >= MIB
+        && unpack(latest).start == span.start
+        && LATEST.swap(0, Relaxed) == latest
+        && is_choosing()
+    {
+        measure(mimalloc, span, &(0..0));
+    }
+}
+
+/// A range that began on small pages can turn out to be filling with small blocks.
+#[inline(never)]
+fn reconsider(mimalloc: Started, span: &Range<usize>) {
+    let start = span.start & !(RANGE_BYTES - 1);
+    if ranges::at(start).is_some_and(|state| state.flags() & (HUGE | SPLIT | POOL) == 0)
+        && span.start - start <= RANGE_BYTES / 2
+        && is_choosing()
+        && budget().is_filling()
+        && budget().allowance() >= RANGE_BYTES
+        && let found = density::of_range(mimalloc, start, span).all
+        && found.sampled > 0
+        && 8 * found.touched >= 7 * found.sampled
+        && mapping::is_committed_eagerly()
+    {
+        advice::make_huge(start..start + RANGE_BYTES);
+        transparent::collapse(start..start + RANGE_BYTES);
+    }
+}
+
+/// A range that lost its huge page is full of small blocks again, so khugepaged may give it one.
+pub fn note_refilled(start: usize, state: &State) {
+    if mode() != HugePages::Never && !sandbox::is_filtered() && transparent::are_available() {
+        state.clear(SPLIT);
+        advice::make_huge(start..start + RANGE_BYTES);
+        advice::set_proof(state, 0, 0);
+    }
+}
+
+/// Advises the empty ranges that small blocks will fill next, for the helper thread to fault in.
+fn advise_ahead(start: usize, lead: usize) -> Range<usize> {
+    let lead = if mapping::is_committed_eagerly() { lead } else { 0 };
+    let limit = (start + lead.min(budget().allowance())).min(start.next_multiple_of(CHUNK_BYTES));
+    let empty = ranges::overlapping(start..limit & !(RANGE_BYTES - 1))
+        .take_while(|(_, state)| state.flags() & EMPTY != 0);
+    let ahead =
+        start..start + empty.inspect(|(_, state)| _ = state.set(PREFAULTED)).count() * RANGE_BYTES;
+    advice::make_huge(ahead.clone());
+    ahead
 }

@@ -8,7 +8,6 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::chunks;
 use super::window::{self, FIRST_ARENA_BYTES};
 use crate::protocol::residency::{kib_field, leading_number};
 use crate::protocol::session::Obstacle;
@@ -109,6 +108,5 @@ pub fn map(length: usize, flags: c_int) -> Option<Range<usize>> {
         .inspect_err(|_| record::obstacle(Obstacle::PoolLow))
         .ok()?;
     HELD_BYTES.fetch_add(taken, Relaxed);
-    chunks::mark_hugetlb(address..address + taken);
     Some(address..address + taken)
 }

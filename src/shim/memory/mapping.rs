@@ -2,19 +2,23 @@
 
 use core::ffi::c_int;
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
-use super::chunks::{self, holds_hugetlb};
-use super::mode::mode;
-use super::transparent::{self, keep_small};
+use super::mode::{is_automatic, mode};
+use super::ranges::{self, HUGE, POOL, RANGE_BYTES};
 use super::window::{self, FIRST_ARENA_BYTES};
-use super::{density, hugetlb};
+use super::{advice, hugetlb, transparent};
 use crate::protocol::session::HeapState;
 use crate::protocol::settings::HugePages;
-use crate::shim::mimalloc::layout::CHUNK_BYTES;
+use crate::shim::mimalloc::layout::{AREA_BYTES, CHUNK_BYTES, PAGE_RECORD_BYTES, SLICE_BYTES};
 use crate::shim::mimalloc::options;
 use crate::shim::os::sys;
 
 const LARGEST_ARENA_BYTES: usize = 1 << 30;
+
+/// Under strict overcommit, mimalloc makes each page writable only when it takes it.
+static COMMITS_ON_DEMAND: AtomicBool = AtomicBool::new(false);
 
 /// Call this just before mimalloc starts.
 pub fn prepare() {
@@ -25,8 +29,10 @@ pub fn prepare() {
             hugetlb::choose_pool(mode);
             options::ARENA_EAGER_COMMIT.set(1);
         }
-        HugePages::Auto => density::probe_filters(),
-        HugePages::Always => {}
+        HugePages::Auto | HugePages::Always => {}
+    }
+    if !options::purging_is_users() {
+        options::PURGE_DELAY.set(-1);
     }
     // Blocks big enough for these are glibc's, and moving pages would bypass the window.
     options::REMAP_THRESHOLD.set(0);
@@ -63,40 +69,91 @@ fn map_and_advise(length: usize, protection: c_int, flags: c_int) -> sys::Result
         None => window::fill(length, 0, |at| sys::map_at(at, length, protection, flags))
             .map(|at| at..at)?,
     };
-    let ordinary = pool_end..address + length;
-    if is_arena && !matches!(mode(), HugePages::Auto | HugePages::Never) {
-        transparent::make_huge(ordinary);
-    } else {
-        keep_small(ordinary);
-    }
+    let mapping = address..address + length;
     if is_arena {
-        // Where memory is committed on demand, mimalloc's records cannot be read ahead of it.
-        if protection == sys::READ_WRITE {
-            chunks::mark_arena(address..address + length);
-        }
+        // SAFETY: nobody has seen the mapping.
+        prepare_arena(mapping, pool_end, protection)
+            .inspect_err(|_| _ = unsafe { unmap(address, length) })?;
         size_next_arena();
+    } else {
+        transparent::make_small(mapping);
     }
     Ok(address)
 }
 
-/// Gives memory back to the kernel. On success it reads as zeros.
-///
-/// # Safety
-/// Nothing needs the range's contents.
-pub unsafe fn discard(range: Range<usize>) -> sys::Result<()> {
-    // The kernel reports success for a part of a hugetlb page, and leaves it as it was.
-    if holds_hugetlb(range.clone()) {
-        return Err(libc::EPERM);
+fn prepare_arena(arena: Range<usize>, pool_end: usize, protection: c_int) -> sys::Result<()> {
+    ranges::cover(arena.clone())?;
+    for (_, state) in ranges::overlapping(arena.start..pool_end) {
+        state.set(POOL);
     }
-    // SAFETY: passed on to the caller.
-    unsafe { sys::discard(range.start, range.len()) }
+    let ordinary = pool_end..arena.end;
+    if is_automatic() {
+        transparent::make_small(ordinary.clone());
+    } else {
+        advice::make_huge(ordinary);
+    }
+    for area in arena.clone().step_by(AREA_BYTES) {
+        if protection != sys::READ_WRITE {
+            COMMITS_ON_DEMAND.store(true, Relaxed);
+            // The page records are read before mimalloc would commit them.
+            let records = (AREA_BYTES / SLICE_BYTES * PAGE_RECORD_BYTES).min(arena.end - area);
+            // SAFETY: this only allows more.
+            unsafe { sys::protect(area, records, sys::READ_WRITE) }?;
+        }
+        if area >= pool_end {
+            // Parts of a mapping can merge again only if it was written to before it was split.
+            // SAFETY: the first record is writable, belongs to no page, and stays zero.
+            unsafe { (area as *mut u8).write_volatile(0) };
+        }
+        // The first range of each area holds mimalloc's records.
+        let rest = (area + RANGE_BYTES).max(pool_end)
+            ..(area + AREA_BYTES).min(arena.end & !(RANGE_BYTES - 1));
+        if !rest.is_empty() {
+            advice::mark_empty(rest);
+        }
+    }
+    Ok(())
 }
 
-/// The least that can be given back without splitting a huge page.
-pub fn release_unit() -> usize {
-    if mode() == HugePages::Never || !transparent::are_available() {
-        0
-    } else {
-        transparent::page_bytes()
+pub fn is_committed_eagerly() -> bool {
+    !COMMITS_ON_DEMAND.load(Relaxed)
+}
+
+/// Makes whole ranges writable, as the kernel gives a huge page only then.
+pub fn commit(span: Range<usize>) -> sys::Result<()> {
+    if is_committed_eagerly() {
+        return Ok(());
     }
+    // SAFETY: this only allows more, in ranges where no block is live yet.
+    unsafe { sys::protect(span.start, span.len(), sys::READ_WRITE) }
+}
+
+/// # Safety
+/// mimalloc mapped the range and has finished with it.
+pub unsafe fn unmap(address: usize, length: usize) -> sys::Result<()> {
+    for (_, state) in ranges::overlapping(address..address + length) {
+        advice::set_proof(state, 0, 0);
+        state.clear(u8::MAX);
+    }
+    // SAFETY: passed on to the caller.
+    unsafe { window::vacate(address, length) }
+}
+
+/// Whether all of the memory at this address is resident anyway.
+pub fn is_on_huge_pages(address: usize) -> bool {
+    ranges::at(address).is_some_and(|state| state.flags() & (HUGE | POOL) != 0)
+}
+
+/// Gives part of the heap back to the kernel. On success it reads as zeros.
+///
+/// # Safety
+/// Nothing needs the contents.
+pub unsafe fn discard(part: Range<usize>) -> sys::Result<()> {
+    // The kernel reports success for a part of a hugetlb page, and leaves it as it was.
+    if ranges::overlapping(part.clone()).any(|(_, state)| state.flags() & POOL != 0) {
+        return Err(libc::EPERM);
+    }
+    advice::split(part.clone());
+    // SAFETY: passed on to the caller.
+    unsafe { sys::discard(part.start, part.len()) }
 }

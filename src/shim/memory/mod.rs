@@ -1,22 +1,38 @@
-//! Where the heap's memory lies, which pages back it, and when it goes back to the kernel.
+//! The page manager: where the heap's memory lies, which pages back it, and when it goes back to
+//! the kernel. docs/internals/page-manager.md explains the whole.
 
-mod auto;
-mod chunks;
-mod density;
-pub mod fault_ahead;
-mod free_slices;
-mod growth;
-mod hugetlb;
-mod mapping;
+// What is known, and the decisions as plain values.
+mod accounts;
 mod mode;
-pub mod purge;
-mod transparent;
+mod policy;
+mod ranges;
 pub mod window;
 
-pub use auto::{Origin, note_mapped_block_ending};
-pub use free_slices::unmap_free_slices;
-pub use growth::{note_block, note_mapped_block};
+// The kernel's side.
+mod advice;
+mod hugetlb;
+mod mapping;
+mod transparent;
+
+// Growing.
+mod density;
+pub mod fault_ahead;
+mod growth;
+pub mod mapped_blocks;
+
+// Giving back.
+mod holes;
+mod purge;
+mod sweep;
+pub mod threads;
+mod unmap;
+
+pub mod manager;
+
+pub use advice::before_filter;
+pub use holes::relist;
 pub use hugetlb::has_room_for as pool_serves;
-pub use mapping::{discard, map, prepare};
+pub use mapping::{discard, is_on_huge_pages, map, prepare, unmap};
 pub use mode::choose;
-pub use transparent::{keep_small, note_process_switch};
+pub use transparent::{make_small, note_process_switch};
+pub use unmap::unmap_free_slices;

@@ -14,3 +14,8 @@ pub fn choose(mode: HugePages) {
 pub fn mode() -> HugePages {
     HugePages::from_code(MODE.load(Relaxed)).unwrap_or(HugePages::Auto)
 }
+
+/// Whether advice follows what the ranges hold, as it does unless all are to be huge.
+pub fn is_automatic() -> bool {
+    matches!(mode(), HugePages::Auto | HugePages::Never)
+}

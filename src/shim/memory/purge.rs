@@ -1,94 +1,124 @@
-//! Giving memory back.
-//!
-//! mimalloc purges only during later calls, so a program that frees its heap and then waits would
-//! keep it all. Purging at once would make a program that reuses the memory fault it in again. So
-//! idle memory has a budget, which grows for a program that keeps coming back for more.
+//! Giving the arenas' free slices back to the kernel.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+use core::ops::Range;
 
-use super::{free_slices, mapping};
-use crate::shim::loader::glibc;
-use crate::shim::mimalloc::{self, Started, arenas, options};
-use crate::shim::os::thread;
+use super::policy::purge::Idle;
+use super::ranges::{self, EMPTY, HUGE, LOCKED, POOL, PREFAULTED, RANGE_BYTES, RANGE_SLICES};
+use super::{advice, mapping};
+use crate::shim::mimalloc::Started;
+use crate::shim::mimalloc::arenas::{self, BitmapWord, Claim};
+use crate::shim::mimalloc::layout::SLICE_BYTES;
+use crate::shim::os::sys;
+use crate::shim::session::record;
 
-/// A thread looks at the arenas each time it has freed this much.
-const CHECK_BYTES: usize = 8 << 20;
-const LEAST_BUDGET: usize = 32 << 20;
-const MOST_LEARNT_BUDGET: usize = 1 << 30;
-/// How long what was learnt about reuse holds.
-const MEMORY_SECONDS: i64 = 10;
-
-static CHECKING: AtomicBool = AtomicBool::new(false);
-/// The program's own `M_TRIM_THRESHOLD`.
-static ASKED_BUDGET: AtomicUsize = AtomicUsize::new(0);
-static LEARNT_BUDGET: AtomicUsize = AtomicUsize::new(0);
-/// What the arenas held after the latest purge; zero once regrowth from there has been counted.
-static HELD_AFTER_PURGE: AtomicUsize = AtomicUsize::new(0);
-static REGROWTHS: AtomicUsize = AtomicUsize::new(0);
-static LATEST_PURGE: AtomicI64 = AtomicI64::new(0);
-
-/// Returns whether it is time for a [`check`].
-#[inline(always)]
-pub fn note_freed(bytes: usize) -> bool {
-    let freed = &thread::state().freed_bytes;
-    let total = freed.get() as usize + bytes;
-    freed.set(if total < CHECK_BYTES { total as u32 } else { 0 });
-    total >= CHECK_BYTES
+/// The free slices of one bitmap word that are still resident.
+#[derive(Default)]
+struct IdleSlices {
+    /// All the slices of ranges that hold nothing.
+    whole_ranges: usize,
+    whole: usize,
+    partial: usize,
 }
 
-pub fn check(mimalloc: Started) {
-    if options::purging_is_users() || CHECKING.swap(true, Acquire) {
-        return;
-    }
-    let statistics = arenas::statistics(mimalloc);
-    if statistics.idle > LEAST_BUDGET / 4 || HELD_AFTER_PURGE.load(Relaxed) != 0 {
-        let now = glibc::coarse_time().tv_sec;
-        let learnt = learn(statistics.taken + statistics.idle, now);
-        if statistics.idle
-            > LEAST_BUDGET.max(statistics.taken / 4).max(learnt).max(ASKED_BUDGET.load(Relaxed))
+fn bytes(slices: usize) -> usize {
+    slices.count_ones() as usize * SLICE_BYTES
+}
+
+/// Ranges that were faulted in ahead count only `with_prefaulted`, since a growing heap needs them.
+fn idle_slices(word: BitmapWord, with_prefaulted: bool) -> IdleSlices {
+    let mut idle = IdleSlices::default();
+    for first in [0, RANGE_SLICES].into_iter().filter(|_| word.free != 0) {
+        let all = (u32::MAX as usize) << first;
+        let flags =
+            ranges::at(word.address() + first * SLICE_BYTES).map_or(POOL, |state| state.flags());
+        let is_prefaulted = with_prefaulted && flags & PREFAULTED != 0;
+        if flags & (POOL | LOCKED) != 0
+            || (flags & EMPTY != 0 && word.dirty & all == 0 && !is_prefaulted)
         {
-            free_slices::purge(mimalloc, mapping::release_unit());
-            let after = arenas::statistics(mimalloc);
-            HELD_AFTER_PURGE.store(after.taken + after.idle + 1, Relaxed);
-            LATEST_PURGE.store(now, Relaxed);
+            continue;
+        }
+        let resident = word.free & if flags & HUGE != 0 { all } else { word.dirty & all };
+        if word.free & all == all {
+            idle.whole_ranges |= all;
+            idle.whole |= resident;
+        } else {
+            idle.partial |= resident;
         }
     }
-    CHECKING.store(false, Release);
+    idle
 }
 
-/// The budget earned by growing back after purges. Once may be a new phase; twice is a habit.
-fn learn(held: usize, now: i64) -> usize {
-    let after_purge = HELD_AFTER_PURGE.load(Relaxed);
-    if now - LATEST_PURGE.load(Relaxed) > MEMORY_SECONDS {
-        for state in [&LEARNT_BUDGET, &REGROWTHS, &HELD_AFTER_PURGE] {
-            state.store(0, Relaxed);
+pub fn measure(mimalloc: Started, with_prefaulted: bool) -> Idle {
+    let words = arenas::bitmap_words(mimalloc, 0).map(|word| idle_slices(word, with_prefaulted));
+    words.fold(Idle::default(), |sum, idle| Idle {
+        whole: sum.whole + bytes(idle.whole),
+        partial: sum.partial + bytes(idle.partial),
+    })
+}
+
+/// Gives back about `excess` of what is `idle`, and returns how much that came to. It keeps the
+/// lowest addresses, which mimalloc reuses first. At most `most_splits` words lose partial ranges.
+pub fn purge(mimalloc: Started, idle: Idle, excess: Idle, mut most_splits: usize) -> usize {
+    let mut kept = Idle {
+        whole: idle.whole.saturating_sub(excess.whole),
+        partial: idle.partial.saturating_sub(excess.partial),
+    };
+    let keeps = |kept: &mut usize, slices| {
+        kept.checked_sub(bytes(slices).max(1)).inspect(|&left| *kept = left).is_some()
+    };
+    let mut purged = 0;
+    for word in arenas::bitmap_words(mimalloc, 0) {
+        let slices = idle_slices(word, true);
+        if slices.whole_ranges != 0 && !keeps(&mut kept.whole, slices.whole) {
+            for claim in word.claim_runs(slices.whole_ranges) {
+                let resident = slices.whole & mask(word, claim.range());
+                purged += if discard(claim, true) { bytes(resident) } else { 0 };
+            }
         }
-    } else if after_purge != 0 && held > after_purge + LEAST_BUDGET / 2 {
-        HELD_AFTER_PURGE.store(0, Relaxed);
-        if REGROWTHS.fetch_add(1, Relaxed) >= 1 {
-            let doubled = 2 * LEARNT_BUDGET.load(Relaxed).max(LEAST_BUDGET).max(held - after_purge);
-            LEARNT_BUDGET.store(doubled.min(MOST_LEARNT_BUDGET), Relaxed);
+        if slices.partial != 0
+            && excess.partial != 0
+            && most_splits != 0
+            && !keeps(&mut kept.partial, slices.partial)
+        {
+            most_splits -= 1;
+            for claim in word.claim_runs(slices.partial) {
+                let length = claim.range().len();
+                purged += if discard(claim, false) { length } else { 0 };
+            }
         }
     }
-    LEARNT_BUDGET.load(Relaxed)
+    record::returned(purged);
+    purged
 }
 
-/// Follows `mallopt(M_TRIM_THRESHOLD)`, with which a negative value means "never".
-pub fn keep_at_least(bytes: libc::c_int) {
-    ASKED_BUDGET.store(bytes as usize, Relaxed);
-    if bytes < 0 {
-        options::PURGE_DELAY.prefer(-1);
+fn mask(word: BitmapWord, span: Range<usize>) -> usize {
+    let above = |address: usize| {
+        usize::MAX.unbounded_shl(((address - word.address()) / SLICE_BYTES) as u32)
+    };
+    above(span.start) & !above(span.end)
+}
+
+fn discard(claim: Claim, is_whole: bool) -> bool {
+    let span = claim.range();
+    // SAFETY: the slices are free, and are marked clean only if the kernel has made them zeros.
+    // Whole ranges are not the pool's, and need no splitting.
+    unsafe {
+        let result = if is_whole {
+            sys::discard(span.start, span.len())
+        } else {
+            mapping::discard(span.clone())
+        };
+        if result.is_err() {
+            ranges::overlapping(span).for_each(|(_, state)| _ = state.set(LOCKED));
+        } else {
+            claim.mark_clean();
+            if is_whole {
+                advice::mark_empty(span);
+            }
+        }
+        claim.release();
+        result.is_ok()
     }
 }
 
-/// Gives back all that can be, and returns whether there was any.
-pub fn trim() -> bool {
-    let Some(mimalloc) = mimalloc::started() else { return false };
-    mimalloc.collect_thread();
-    free_slices::purge(mimalloc, 0)
-}
-
-pub fn after_fork_in_child() {
-    CHECKING.store(false, Release);
-}
+const _: () = assert!(2 * RANGE_BYTES == arenas::WORD_BYTES);

@@ -1,16 +1,14 @@
 //! Advice about transparent huge pages.
 
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use crate::protocol::residency::leading_number;
 use crate::protocol::session::Obstacle;
 use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
 use crate::shim::session::record;
 
-static PAGE_BYTES: AtomicUsize = AtomicUsize::new(0);
 static OFF: AtomicBool = AtomicBool::new(false);
 static DISABLED_BY_PROGRAM: AtomicBool = AtomicBool::new(false);
 static UNASKED: AtomicBool = AtomicBool::new(false);
@@ -18,25 +16,22 @@ static UNASKED: AtomicBool = AtomicBool::new(false);
 /// Reads the kernel's settings. Where they are out of reach, as in a chroot, advice is worth a try.
 pub fn probe_kernel() {
     let mut buffer = [0; 64];
-    // One page of page-table entries maps one huge page.
-    PAGE_BYTES.store(sys::page_size() / 8 * sys::page_size(), Relaxed);
-    sandbox::unless_filtered(|| {
-        let size =
-            sys::read_file(c"/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", &mut buffer);
-        if let Some(size) = size.ok().and_then(leading_number).filter(|size| size.is_power_of_two())
-        {
-            PAGE_BYTES.store(size as usize, Relaxed);
-        }
-        let mode = sys::read_file(c"/sys/kernel/mm/transparent_hugepage/enabled", &mut buffer);
-        let chosen = mode.ok().and_then(|text| text.split(|&byte| byte == b'[').nth(1));
-        OFF.store(chosen.is_some_and(|word| word.starts_with(b"never")), Relaxed);
-        UNASKED.store(chosen.is_some_and(|word| word.starts_with(b"always")), Relaxed);
-    });
-}
-
-/// A power of two.
-pub fn page_bytes() -> usize {
-    PAGE_BYTES.load(Relaxed).max(4096)
+    // Since Linux 6.8 each size has a setting, which by default inherits the general one.
+    let files = [
+        c"/sys/kernel/mm/transparent_hugepage/hugepages-2048kB/enabled",
+        c"/sys/kernel/mm/transparent_hugepage/enabled",
+    ];
+    let mut choice = |file| {
+        let text = sandbox::unless_filtered(|| sys::read_file(file, &mut buffer).ok())??;
+        let chosen = text.split(|&byte| byte == b'[').nth(1)?;
+        // With larger base pages that size is not the only huge one, and is off by default.
+        let decides = file == files[1] || sys::page_size() == 4096 || !chosen.starts_with(b"never");
+        (decides && !chosen.starts_with(b"inherit"))
+            .then(|| (chosen.starts_with(b"never"), chosen.starts_with(b"always")))
+    };
+    let (off, unasked) = choice(files[0]).or_else(|| choice(files[1])).unwrap_or_default();
+    OFF.store(off, Relaxed);
+    UNASKED.store(unasked, Relaxed);
 }
 
 /// Whether the kernel gives huge pages to all memory, glibc's heap included.
@@ -56,6 +51,16 @@ pub fn are_available() -> bool {
     !OFF.load(Relaxed) && !DISABLED_BY_PROGRAM.load(Relaxed)
 }
 
+/// Whether advice would have any effect. If not, the runner hears why.
+pub fn can_advise() -> bool {
+    if sandbox::is_filtered() {
+        record::obstacle(Obstacle::Sandboxed);
+    } else if OFF.load(Relaxed) {
+        record::obstacle(Obstacle::TransparentPagesOff);
+    }
+    are_available() && !sandbox::is_filtered()
+}
+
 /// Returns whether the kernel took the advice.
 pub fn make_huge(range: Range<usize>) -> bool {
     if range.is_empty() {
@@ -72,18 +77,11 @@ pub fn make_huge(range: Range<usize>) -> bool {
 }
 
 /// Gives a huge page to advised memory that was touched too early. Needs Linux 6.1.
-pub fn collapse(start: usize) {
-    sandbox::unless_filtered(|| sys::advise(start..start + page_bytes(), Advice::Collapse));
+pub fn collapse(range: Range<usize>) {
+    sandbox::unless_filtered(|| sys::advise(range, Advice::Collapse));
 }
 
-/// Withdraws advice.
+/// Keeps huge pages of every size from memory, whatever the kernel's default is.
 pub fn make_small(range: Range<usize>) {
     sandbox::unless_filtered(|| sys::advise(range, Advice::NotHuge));
-}
-
-/// Keeps huge pages from new memory.
-pub fn keep_small(range: Range<usize>) {
-    if come_unasked() {
-        make_small(range);
-    }
 }

@@ -3,8 +3,8 @@
 
 use core::ffi::c_int;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 
 use crate::protocol::window::{ALIGNMENT, SHARE_OF_LIMIT, bounds};
 use crate::shim::mimalloc::layout::{AREA_BYTES, CHUNK_BYTES};
@@ -23,9 +23,8 @@ static BASE: AtomicUsize = AtomicUsize::new(1 << 62);
 static CAPACITY: AtomicUsize = AtomicUsize::new(0);
 /// How far from the base mappings have reached.
 static EXTENT: AtomicUsize = AtomicUsize::new(0);
-/// The extent that `free`'s fast path tests: zero while frees are diverted.
-static FAST_EXTENT: AtomicUsize = AtomicUsize::new(0);
-static DIVERTED: AtomicBool = AtomicBool::new(false);
+/// The extent as each fast path of `free` sees it: zero while that is closed.
+static FAST_EXTENTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 /// Where the next mapping is tried. It wraps around, to reuse what was unmapped.
 static CURSOR: AtomicUsize = AtomicUsize::new(0);
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
@@ -48,15 +47,32 @@ pub fn extent() -> usize {
     EXTENT.load(Relaxed)
 }
 
-/// Like [`contains`], but false after [`divert`].
-#[inline(always)]
-pub fn admits(block: *mut u8) -> bool {
-    offset_of(block as usize) < FAST_EXTENT.load(Relaxed)
+#[derive(Clone, Copy)]
+pub enum FastPath {
+    Plain,
+    Counted,
 }
 
-/// Call this before anything is mapped.
-pub fn divert() {
-    DIVERTED.store(true, Relaxed);
+/// Like [`contains`], but false while the path is closed.
+#[inline(always)]
+pub fn admits(path: FastPath, block: *mut u8) -> bool {
+    offset_of(block as usize) < FAST_EXTENTS[path as usize].load(Relaxed)
+}
+
+pub fn set_open(path: FastPath, open: bool) {
+    // One byte admits no block, and lets the extent follow the window from now on.
+    FAST_EXTENTS[path as usize].store(open.into(), SeqCst);
+    widen_open_paths();
+}
+
+fn widen_open_paths() {
+    for fast in &FAST_EXTENTS {
+        let _ = fast.fetch_update(SeqCst, SeqCst, |seen| (seen != 0).then(|| seen.max(extent())));
+    }
+}
+
+pub fn span() -> Range<usize> {
+    BASE.load(Relaxed)..BASE.load(Relaxed) + extent()
 }
 
 pub fn mapped_bytes() -> usize {
@@ -122,9 +138,7 @@ pub fn fill(
             Ok(()) => {
                 MAPPED.fetch_add(length, Relaxed);
                 EXTENT.fetch_max(offset + length, AcqRel);
-                if !DIVERTED.load(Relaxed) {
-                    FAST_EXTENT.fetch_max(extent(), Relaxed);
-                }
+                widen_open_paths();
                 return Ok(address);
             }
             // Growing over another mapping would let its blocks pass for mimalloc's.

@@ -62,10 +62,10 @@ impl Started {
         unsafe { mi::mi_malloc_aligned(size.max(16), alignment.max(16)) }.cast()
     }
 
-    /// Frees the calling thread's empty pages.
-    pub fn collect_thread(self) {
+    /// The usable size of a block for this request.
+    pub fn block_size_for(self, size: usize) -> usize {
         // SAFETY: it has started.
-        unsafe { mi::mi_collect(false) }
+        unsafe { mi::mi_good_size(size) }
     }
 
     pub fn end_thread(self) {
@@ -80,13 +80,6 @@ impl Started {
             unsafe { mi_stats_print(0) }
         }
     }
-}
-
-/// # Safety
-/// `block` is a live block of mimalloc's, and is not used again unless this returns null.
-pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
-    // SAFETY: passed on to the caller.
-    unsafe { mi::mi_realloc(block.cast(), size.max(16)) }.cast()
 }
 
 /// # Safety

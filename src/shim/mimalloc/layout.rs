@@ -20,6 +20,8 @@ facts! {
     /// The largest block that shares its page with others.
     SHARED_BLOCK_BYTES = 80 << 10, "MI_LARGE_MAX_OBJ_SIZE";
     SLICE_BYTES = 64 << 10, "MI_ARENA_SLICE_SIZE";
+    /// A page of shared blocks that are larger than those.
+    MEDIUM_PAGE_BYTES = 512 << 10, "MI_MEDIUM_PAGE_SIZE";
     /// An arena's chunks each hold pages of one size.
     CHUNK_BYTES = 32 << 20, "MI_ARENA_CHUNK_SIZE";
     /// Each aligned area starts with a page record for each of its slices.
@@ -30,17 +32,45 @@ facts! {
     OWNER_ADOPTABLE = 4, "MI_THREAD_ID_ABANDONED_MAPPED";
 
     PAGE_OWNER = 0, "offsetof(mi_page_t, xthread_id)";
+    PAGE_START = 8, "offsetof(mi_page_t, page_start)";
     PAGE_FREE = 16, "offsetof(mi_page_t, free)";
     PAGE_LOCAL_FREE = 24, "offsetof(mi_page_t, local_free)";
     PAGE_BLOCK_SIZE = 32, "offsetof(mi_page_t, block_size)";
     PAGE_COUNTS = 40, "offsetof(mi_page_t, xused)";
     PAGE_FIRST = 48, "offsetof(mi_page_t, self)";
     PAGE_CAPACITY = 56, "offsetof(mi_page_t, capacity)";
+    PAGE_RESERVED = 58, "offsetof(mi_page_t, reserved)";
+    /// Zero unless the page is committed piece by piece.
+    PAGE_COMMITTED = 60, "offsetof(mi_page_t, slice_pcommitted)";
     PAGE_RETIRED = 62, "offsetof(mi_page_t, retire_expire)";
     PAGE_FREE_IS_ZERO = 63, "offsetof(mi_page_t, free_is_zero)";
     /// Its lowest bit says that a thread has the right to change the page.
     PAGE_REMOTE_FREE = 64, "offsetof(mi_page_t, xthread_free)";
+    PAGE_THREAD_HEAP = 72, "offsetof(mi_page_t, theap)";
+    PAGE_PREVIOUS = 96, "offsetof(mi_page_t, prev)";
+    PAGE_MEMORY = 104, "offsetof(mi_page_t, memid)";
+    PAGE_SLICE_COUNT = 116, "offsetof(mi_page_t, memid.mem.arena.slice_count)";
+    PAGE_MEMORY_KIND = 120, "offsetof(mi_page_t, memid.memkind)";
+    PAGE_WAS_ZERO = 126, "offsetof(mi_page_t, memid.initially_zero)";
+    MEMORY_IN_ARENA = 4, "MI_MEM_ARENA";
+
     THREAD_PAGES = 0, "offsetof(mi_theap_t, pages_free_direct)";
+    /// Null in the static heaps of threads that have none of their own.
+    THREAD_HEAP_PARENT = 1040, "offsetof(mi_theap_t, heap)";
+    THREAD_PAGE_COUNT = 1424, "offsetof(mi_theap_t, page_count)";
+    /// A queue of pages for each size class.
+    THREAD_QUEUES = 1520, "offsetof(mi_theap_t, pages)";
+    THREAD_BATCHED_BYTES = 3496, "offsetof(mi_theap_t, free_batch.batched_total)";
+    QUEUE_BYTES = 24, "sizeof(mi_page_queue_t)";
+    QUEUE_LAST = 8, "offsetof(mi_page_queue_t, last)";
+    QUEUE_LENGTH = 16, "offsetof(mi_page_queue_t, count)";
+    SIZE_CLASSES = 57, "MI_ARENA_BIN_COUNT";
+
+    HEAP_PROFILERS = 152, "offsetof(mi_heap_t, profilers)";
+    PROFILER_BYTES = 96, "sizeof(mi_profiler_t)";
+    PROFILER_ON_PAGE = 80, "offsetof(mi_profiler_t, on_page)";
+    PAGE_ACQUIRED = 1, "MI_ON_PAGE_ACQUIRE";
+    PAGE_RELEASED = 2, "MI_ON_PAGE_RELEASE";
 
     ARENA_START = 40, "offsetof(mi_arena_t, start)";
     ARENA_SLICE_COUNT = 48, "offsetof(mi_arena_t, slice_count)";
@@ -51,6 +81,7 @@ facts! {
     ARENA_ADOPTABLE_PAGES = 176, "offsetof(mi_arena_t, pages_main.pages_abandoned)";
     PROCESS_ARENA_COUNT = 24, "offsetof(mi_subproc_t, arena_count)";
     PROCESS_ARENAS = 32, "offsetof(mi_subproc_t, arenas)";
+    PROCESS_HEAP = 1376, "offsetof(mi_subproc_t, heap_main)";
     FREE_BITMAP_BITS = 448, "offsetof(mi_bbitmap_t, chunks)";
     DIRTY_BITMAP_BITS = 128, "offsetof(mi_bitmap_t, chunks)";
 

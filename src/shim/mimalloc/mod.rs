@@ -9,11 +9,19 @@ mod api;
 #[cfg(target_os = "linux")]
 pub mod arenas;
 #[cfg(target_os = "linux")]
+pub mod events;
+#[cfg(target_os = "linux")]
+pub mod free_lists;
+#[cfg(target_os = "linux")]
 pub mod layout;
 #[cfg(target_os = "linux")]
 pub mod page;
 #[cfg(target_os = "linux")]
+pub mod singleton;
+#[cfg(target_os = "linux")]
 pub mod starting_memory;
+#[cfg(target_os = "linux")]
+pub mod thread_heap;
 
 #[cfg(target_os = "linux")]
 pub use api::*;

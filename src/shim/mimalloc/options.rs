@@ -70,7 +70,7 @@ pub fn ask_for_statistics() -> bool {
     SHOW_STATS.get() != 0 || VERBOSE.get() != 0
 }
 
-/// Whether the user chose when memory goes back to the kernel.
+/// Whether the user chose when memory goes back to the kernel, through `purge_delay`.
 pub fn purging_is_users() -> bool {
     PURGING_IS_USERS.load(Relaxed)
 }

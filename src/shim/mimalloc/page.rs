@@ -4,7 +4,7 @@
 //! taking a block from a free list here costs no more than in plain mimalloc.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU16, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
 
 use super::layout::*;
 use crate::shim::os::thread::{self, offset_of_local};
@@ -12,7 +12,7 @@ use crate::shim::os::thread::{self, offset_of_local};
 /// mimalloc's record of one run of equal blocks. Records are never unmapped while their arena is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Page(usize);
+pub struct Page(pub(super) usize);
 
 /// Takes a block of at least `size` bytes from the calling thread's free lists. They are empty
 /// until mimalloc has served the thread.
@@ -88,7 +88,7 @@ impl Page {
     /// `address` is in an arena, in a slice that mimalloc has handed out at some time.
     pub unsafe fn starting_at(address: usize) -> Option<Self> {
         let record = Self::record_of(address);
-        (record.word(PAGE_FIRST) == record.0).then_some(record)
+        (record.word(PAGE_FIRST) == record.0 && record.block_size() != 0).then_some(record)
     }
 
     #[inline(always)]
@@ -100,12 +100,12 @@ impl Page {
     }
 
     #[inline(always)]
-    fn field<T>(self, offset: usize) -> *mut T {
+    pub(super) fn field<T>(self, offset: usize) -> *mut T {
         (self.0 + offset) as *mut T
     }
 
     #[inline(always)]
-    fn word(self, offset: usize) -> usize {
+    pub(super) fn word(self, offset: usize) -> usize {
         // SAFETY: every constructor yields a mapped record, and the offsets are of aligned words.
         unsafe { AtomicUsize::from_ptr(self.field(offset)) }.load(Relaxed)
     }
@@ -120,10 +120,49 @@ impl Page {
         self.word(PAGE_COUNTS) & 0xffff
     }
 
-    /// The blocks that mimalloc has written to so far.
-    pub fn blocks_touched(self) -> usize {
+    #[inline(always)]
+    pub(super) fn half_word(self, offset: usize) -> usize {
         // SAFETY: the record is mapped and the field is aligned.
-        unsafe { AtomicU16::from_ptr(self.field(PAGE_CAPACITY)) }.load(Relaxed).into()
+        unsafe { AtomicU16::from_ptr(self.field(offset)) }.load(Relaxed).into()
+    }
+
+    /// The blocks that mimalloc has written to so far.
+    #[inline(always)]
+    pub fn blocks_touched(self) -> usize {
+        self.half_word(PAGE_CAPACITY)
+    }
+
+    /// Whether some free blocks are on no list; see [`super::free_lists`].
+    #[inline(always)]
+    pub fn has_unlisted_blocks(self) -> bool {
+        self.half_word(PAGE_RESERVED) < self.blocks_touched()
+    }
+
+    /// The address of its first slice.
+    pub fn start(self) -> usize {
+        (self.0 & !(AREA_BYTES - 1)) | (self.0 % AREA_BYTES / PAGE_RECORD_BYTES * SLICE_BYTES)
+    }
+
+    /// The length of its slices, unless it holds a single block.
+    pub fn shared_bytes(self) -> Option<usize> {
+        match self.block_size() {
+            ..=SLICE_BLOCK_BYTES => Some(SLICE_BYTES),
+            size => (size <= SHARED_BLOCK_BYTES).then_some(MEDIUM_PAGE_BYTES),
+        }
+    }
+
+    /// Whether none of its memory had been used since the kernel zeroed it.
+    pub fn was_zero(self) -> bool {
+        // SAFETY: the record is mapped.
+        unsafe { AtomicBool::from_ptr(self.field(PAGE_WAS_ZERO)) }.load(Relaxed)
+    }
+
+    pub(super) fn is_in_arena(self) -> bool {
+        self.half_word(PAGE_MEMORY_KIND) == MEMORY_IN_ARENA
+    }
+
+    pub(super) fn is_abandoned(self) -> bool {
+        self.word(PAGE_OWNER) & !OWNER_FLAGS <= OWNER_ADOPTABLE
     }
 
     /// Whether every pointer handed out is the start of its block, which alignment can prevent.

@@ -1,4 +1,4 @@
-//! What the counters and the sampler keep for each thread. All of it starts as zeros.
+//! What the counters, the sampler and the page manager keep for each thread. All of it starts as zeros.
 
 use core::cell::Cell;
 
@@ -44,4 +44,19 @@ pub struct StackBounds {
     pub lowest_seen: Cell<usize>,
     /// The stack does not reach below this.
     pub floor: Cell<usize>,
+}
+
+#[cfg(target_os = "linux")]
+#[repr(C)]
+pub struct Memory {
+    /// The address of its entry in the table of threads, or zero.
+    pub entry: Cell<usize>,
+    /// Bytes freed less bytes allocated, of those seen, since it last told the page manager.
+    pub net_freed: Cell<isize>,
+    /// The signature of its heap when it last measured that.
+    pub heap_signature: Cell<usize>,
+    /// It has ended, or the table is full.
+    pub goes_without_entry: Cell<bool>,
+    /// The block that it is allocating is for `calloc`.
+    pub is_zeroing: Cell<bool>,
 }

@@ -2,18 +2,18 @@
 
 use super::{counters, sampler};
 use crate::protocol::session::Slot;
+use crate::shim::heap::gate::{self, FastPath};
 use crate::shim::heap::{self, Request};
 use crate::shim::loader::next_allocator;
 use crate::shim::memory::window;
-use crate::shim::mimalloc::layout::SMALL_BYTES;
 use crate::shim::mimalloc::page::{Page, take_block};
 
 #[inline(always)]
 pub fn malloc(size: usize) -> *mut u8 {
-    if size <= SMALL_BYTES
+    if gate::admits_size(FastPath::Counted, size)
         && sampler::can_pass_over(size)
         && let Some(slot) = counters::held_slot()
-        // SAFETY: the size was just checked.
+        // SAFETY: the gate admits only small sizes.
         && let Some((block, page)) = unsafe { take_block(size) }
     {
         sampler::pass_over(size);
@@ -33,7 +33,8 @@ extern "C" fn flush_and_return(block: *mut u8, slot: &Slot) -> *mut u8 {
 
 #[inline(never)]
 extern "C" fn allocate_plain(size: usize) -> *mut u8 {
-    note_allocation(heap::allocate_plain(size), size)
+    let at_hand = heap::allocate_tracked(size);
+    note_allocation(at_hand.map_or_else(|| heap::allocate_plain(size), |(block, _)| block), size)
 }
 
 #[inline(never)]
@@ -58,7 +59,7 @@ fn note_allocation(block: *mut u8, size: usize) -> *mut u8 {
 pub unsafe fn free(block: *mut u8) {
     // SAFETY: the window holds only mimalloc's blocks.
     unsafe {
-        if window::contains(block)
+        if gate::admits_block(FastPath::Counted, block)
             && sampler::ignores(block)
             && let Some(slot) = counters::held_slot()
             && let page = Page::of(block)
@@ -68,7 +69,7 @@ pub unsafe fn free(block: *mut u8) {
             return if must_flush {
                 flush_and_free(block, slot)
             } else {
-                heap::free_own(block, page)
+                heap::free_admitted(block, page)
             };
         }
         free_any(block);

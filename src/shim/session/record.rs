@@ -102,6 +102,14 @@ pub fn zone_model(route: u8) {
     }
 }
 
+pub fn free_resident(bytes: usize) {
+    own().inspect(|record| record.free_resident_bytes.store(bytes as u64, Relaxed));
+}
+
+pub fn returned(bytes: usize) {
+    own().inspect(|record| _ = record.returned_bytes.fetch_add(bytes as u64, Relaxed));
+}
+
 pub fn obstacle(obstacle: Obstacle) {
     if let Some(record) = own() {
         record.obstacles.fetch_or(1 << obstacle as u8, Relaxed);

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::AcqRel;
 
 use crate::shim::heap::start;
 use crate::shim::loader::glibc;
-use crate::shim::memory::{fault_ahead, purge};
+use crate::shim::memory::{fault_ahead, manager, threads};
 use crate::shim::mimalloc::{self, fork::ForkHandler};
 use crate::shim::os::{sandbox, thread};
 use crate::shim::profiler::{counters, sampler};
@@ -42,6 +42,7 @@ unsafe extern "C" fn prepare() {
         unsafe {
             _IO_list_lock();
             start::hold_off();
+            manager::lock_for_fork();
             ForkHandler::Lock.run();
         }
     }
@@ -53,6 +54,7 @@ unsafe extern "C" fn in_parent() {
         // SAFETY: this undoes `prepare`.
         unsafe {
             ForkHandler::Unlock.run();
+            manager::unlock_after_fork();
             start::allow();
             _IO_list_unlock();
         }
@@ -62,12 +64,13 @@ unsafe extern "C" fn in_parent() {
 unsafe extern "C" fn in_child() {
     if thread::state().locked_for_fork.get() {
         sandbox::after_fork_in_child();
-        purge::after_fork_in_child();
+        threads::forget_others();
         // SAFETY: this undoes `prepare`. glibc may have reset the lock, so it cannot be unlocked.
         unsafe {
             ForkHandler::Unlock.run();
             mimalloc::started()
                 .inspect(|&mimalloc| mimalloc::arenas::forget_other_threads(mimalloc));
+            manager::unlock_after_fork();
             start::allow();
             _IO_list_resetlock();
         }

@@ -6,9 +6,9 @@ use super::{exports, fork};
 use crate::protocol::boost::Boost;
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
-use crate::shim::heap::{gate, start};
+use crate::shim::heap::{self, gate, start};
 use crate::shim::loader::next_allocator;
-use crate::shim::memory::{self, fault_ahead};
+use crate::shim::memory::{self, fault_ahead, manager};
 use crate::shim::mimalloc::{self, options};
 use crate::shim::os::environment::{Environment, is_privileged};
 use crate::shim::os::{sys, thread};
@@ -90,12 +90,11 @@ fn begin_counting(environment: Environment, settings: &Settings, heap: HeapState
 
 unsafe extern "C" fn at_thread_exit(_: *mut c_void) {
     counters::end_thread();
-    if let Some(mimalloc) = mimalloc::started() {
-        mimalloc.end_thread();
-    }
+    heap::end_thread();
 }
 
 extern "C" fn at_exit() {
+    mimalloc::started().inspect(|&mimalloc| manager::report(mimalloc));
     record::final_memory();
     patch::at_exit();
     if session::is_alone() {

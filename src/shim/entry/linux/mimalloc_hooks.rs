@@ -48,7 +48,7 @@ extern "C" fn mishim_mmap(_hint: usize, length: usize, protection: c_int, flags:
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mishim_munmap(address: usize, length: usize) -> c_int {
     // SAFETY: mimalloc unmaps only what it mapped and has finished with.
-    as_in_c(unsafe { window::vacate(address, length) }.map(|()| 0)) as c_int
+    as_in_c(unsafe { memory::unmap(address, length) }.map(|()| 0)) as c_int
 }
 
 #[unsafe(no_mangle)]

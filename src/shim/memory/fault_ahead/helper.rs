@@ -10,6 +10,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
+use crate::shim::memory::ranges::RANGE_BYTES;
 use crate::shim::os::futex;
 use crate::shim::os::sys::{self, Advice};
 
@@ -27,7 +28,6 @@ static HOLDS: AtomicU32 = AtomicU32::new(0);
 static REQUESTS: AtomicU32 = AtomicU32::new(0);
 static WANTED_START: AtomicUsize = AtomicUsize::new(0);
 static WANTED_BYTES: AtomicUsize = AtomicUsize::new(0);
-static PAGE_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 #[repr(align(16))]
 struct Stack(UnsafeCell<[u8; 16 << 10]>);
@@ -36,11 +36,10 @@ unsafe impl Sync for Stack {}
 static STACK: Stack = Stack(UnsafeCell::new([0; _]));
 
 /// Has the range faulted in, in place of any earlier one.
-pub fn request(range: Range<usize>, huge_page: usize) {
+pub fn request(range: Range<usize>) {
     if range.is_empty() || STARTING.swap(true, SeqCst) {
         return;
     }
-    PAGE_BYTES.store(huge_page, Relaxed);
     // The helper must never pair a new start with an old, longer length.
     WANTED_BYTES.store(0, SeqCst);
     WANTED_START.store(range.start, SeqCst);
@@ -102,7 +101,7 @@ extern "C" fn work(_: *mut c_void) -> c_int {
             if wait_for_request(seen) { continue } else { break }
         }
         // One page a call, because the call holds a lock that the program's own mappings need.
-        let page = done.end..done.end + PAGE_BYTES.load(Relaxed);
+        let page = done.end..done.end + RANGE_BYTES;
         done.end = page.end;
         match sys::advise(page.clone(), Advice::Populate) {
             Ok(()) => super::note_faulted(page.len()),

@@ -10,6 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 pub use helper::{after_fork_in_child, without_helper};
 
+use super::ranges::RANGE_BYTES;
 use crate::protocol::boost::{Boost, Outcome};
 use crate::shim::loader::glibc;
 use crate::shim::os::sandbox;
@@ -40,25 +41,25 @@ pub fn is_enabled() -> bool {
     ENABLED.load(Relaxed)
 }
 
-/// The heap has just reached the huge page before `ahead`, which is the untouched memory that it
-/// will grow into. `ahead` is `None` where that memory is not advised.
-pub fn heap_grew(huge_page: usize, ahead: Option<Range<usize>>) {
-    let heap = GROWN_BYTES.fetch_add(huge_page, Relaxed) + huge_page;
+/// The heap has just reached another range. `advise_ahead` prepares up to a given length of what it
+/// will grow into, unless that gets no huge pages.
+pub fn heap_grew(advise_ahead: impl FnOnce(usize) -> Option<Range<usize>>) {
+    let heap = GROWN_BYTES.fetch_add(RANGE_BYTES, Relaxed) + RANGE_BYTES;
     let time = glibc::coarse_time();
     let now = time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000;
     let is_steady = now.saturating_sub(LATEST_GROWTH.swap(now, Relaxed)) <= STEADY_MILLISECONDS;
     if heap < LEAST_HEAP_BYTES || !is_steady {
         return;
     }
-    let lead = (heap / 20).min(MOST_LEAD_BYTES) / huge_page * huge_page;
-    let Some(ahead) = ahead.filter(|_| lead > 0) else { return skip(Outcome::NoHugePages) };
     let help = || {
         if heap >= CHECKED_UP_TO.load(Relaxed) {
             CHECKED_UP_TO.store(heap + RECHECK_BYTES, Relaxed);
             HAS_HEADROOM.store(headroom::check().map_err(skip).is_ok(), Relaxed);
         }
-        if HAS_HEADROOM.load(Relaxed) {
-            helper::request(ahead.start..ahead.end.min(ahead.start + lead), huge_page);
+        let lead = if HAS_HEADROOM.load(Relaxed) { (heap / 20).min(MOST_LEAD_BYTES) } else { 0 };
+        match advise_ahead(lead) {
+            Some(ahead) => helper::request(ahead),
+            None => skip(Outcome::NoHugePages),
         }
     };
     if sandbox::unless_filtered(help).is_none() {

@@ -43,6 +43,16 @@ pub fn holds(address: usize, value: u32) -> bool {
     compare(address, value) == Some(true)
 }
 
+/// Whether there is an aligned word at `address` that is not zero. It cannot fault, and unlike
+/// [`holds`] it sets no timer.
+pub fn is_nonzero(address: usize) -> bool {
+    let (operation, nobody) = (libc::FUTEX_CMP_REQUEUE | FUTEX_PRIVATE_FLAG, 0u32);
+    let arguments = [address, operation as usize, 0, 0, &raw const nobody as usize, 0];
+    // SAFETY: this wakes and moves no waiter, and the kernel checks the addresses.
+    let compared = unsafe { sys::call(libc::SYS_futex, arguments) };
+    compared == Err(libc::EAGAIN)
+}
+
 fn compare(address: usize, value: u32) -> Option<bool> {
     let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     match futex(address, FUTEX_WAIT, value, Some(&at_once)) {

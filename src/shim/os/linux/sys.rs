@@ -79,6 +79,10 @@ pub unsafe fn discard(address: usize, length: usize) -> Result<()> {
 pub enum Advice {
     Huge = 14,
     NotHuge = 15,
+    DontDump = 16,
+    DoDump = 17,
+    /// On part of a huge page, this splits it at once.
+    Cold = 20,
     Populate = 23,
     Collapse = 25,
 }
@@ -86,6 +90,15 @@ pub enum Advice {
 pub fn advise(range: Range<usize>, advice: Advice) -> Result<()> {
     // SAFETY: none of this advice changes contents or protection.
     unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }.map(drop)
+}
+
+/// Orders the memory accesses of all the process's running threads, as a fence in each would.
+pub fn fence_all_threads() -> Result<()> {
+    // SAFETY: these commands touch no memory.
+    let command = |command: c_int| unsafe { call(libc::SYS_membarrier, [command as usize]) };
+    let fence = || command(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED).map(drop);
+    fence()
+        .or_else(|_| command(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED).and_then(|_| fence()))
 }
 
 pub fn auxiliary(kind: libc::c_ulong) -> usize {
@@ -285,7 +298,10 @@ impl File {
         let arguments =
             [0, length, READ_WRITE as usize, libc::MAP_SHARED as usize, self.0 as usize, offset];
         // SAFETY: without MAP_FIXED no existing mapping changes.
-        unsafe { call(libc::SYS_mmap, arguments) }
+        let start = unsafe { call(libc::SYS_mmap, arguments) }?;
+        // These are the shim's own tables, which would only swell a core file.
+        let _ = advise(start..start + length, Advice::DontDump);
+        Ok(start)
     }
 }
 

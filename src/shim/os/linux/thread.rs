@@ -9,15 +9,14 @@ use core::num::NonZeroUsize;
 
 use once_cell::race::OnceNonZeroUsize;
 
-use crate::shim::os::thread_state::{Counters, Sampler};
+use crate::shim::os::thread_state::{Counters, Memory, Sampler};
 
 /// All zeros in a new thread.
 #[repr(C)]
 pub struct State {
     pub counters: Counters,
     pub sampler: Sampler,
-    /// Bytes freed since this thread last looked for memory to give back.
-    pub freed_bytes: Cell<u32>,
+    pub memory: Memory,
     /// Counts the times that a free list has run empty, and wraps around.
     pub refills: Cell<u8>,
     /// Whether the fork that this thread is in has taken the heap's locks.

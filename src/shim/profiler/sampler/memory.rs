@@ -42,7 +42,9 @@ pub fn keep<T>(value: T) -> Option<&'static T> {
 
 fn map(bytes: usize) -> Option<NonNull<u8>> {
     let start = sys::map(0, bytes, sys::READ_WRITE, sys::ANONYMOUS | libc::MAP_NORESERVE);
-    NonNull::new(start.ok()? as *mut u8)
+    let start = start.ok()?;
+    sandbox::unless_filtered(|| sys::advise(start..start + bytes, sys::Advice::DontDump));
+    NonNull::new(start as *mut u8)
 }
 
 /// # Safety

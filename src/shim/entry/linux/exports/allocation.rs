@@ -5,7 +5,7 @@
 use core::ffi::c_int;
 use core::ptr::null_mut;
 
-use crate::shim::heap::gate::{self, FreeRoute};
+use crate::shim::heap::gate::{self, FastPath, FreeRoute};
 use crate::shim::heap::{self, Request};
 use crate::shim::mimalloc::page::{Page, take_block};
 use crate::shim::os::sys;
@@ -15,7 +15,7 @@ use crate::shim::zone::model;
 
 #[inline(always)]
 pub fn serve_malloc(size: usize) -> *mut u8 {
-    if gate::admits_size(size) {
+    if gate::admits_size(FastPath::Plain, size) {
         // SAFETY: the gate admits only small sizes.
         return unsafe { take_block(size).map_or_else(|| heap::refill(size), |(block, _)| block) };
     }
@@ -24,15 +24,18 @@ pub fn serve_malloc(size: usize) -> *mut u8 {
 
 #[inline(never)]
 extern "C" fn malloc_past_gate(size: usize) -> *mut u8 {
-    if session::is_counting() { counted::malloc(size) } else { heap::allocate_plain(size) }
+    if session::is_counting() {
+        return counted::malloc(size);
+    }
+    heap::allocate_tracked(size).map_or_else(|| heap::allocate_plain(size), |(block, _)| block)
 }
 
 #[inline(always)]
 pub unsafe fn serve_free(block: *mut u8) {
     // SAFETY: the gate admits only mimalloc's blocks.
     unsafe {
-        if gate::admits_block(block) {
-            heap::free_own(block, Page::of(block))
+        if gate::admits_block(FastPath::Plain, block) {
+            heap::free_admitted(block, Page::of(block))
         } else {
             free_past_gate(block)
         }
@@ -56,13 +59,22 @@ pub fn serve_calloc(count: usize, size: usize) -> *mut u8 {
     let Some(size) = count.checked_mul(size) else { return heap::out_of_memory() };
     // SAFETY: the gate admits only small sizes, and the block is as long as its page says.
     unsafe {
-        if gate::admits_size(size)
+        if gate::admits_size(FastPath::Plain, size)
             && let Some((block, page)) = take_block(size)
         {
             return libc::memset(block.cast(), 0, page.block_size()).cast();
         }
     }
-    serve(size, Request::Zeroed)
+    calloc_past_gate(size)
+}
+
+#[inline(never)]
+fn calloc_past_gate(size: usize) -> *mut u8 {
+    match (!session::is_counting()).then(|| heap::allocate_tracked(size)).flatten() {
+        // SAFETY: the block is as long as its page says.
+        Some((block, page)) => unsafe { libc::memset(block.cast(), 0, page.block_size()).cast() },
+        None => serve(size, Request::Zeroed),
+    }
 }
 
 #[inline(always)]

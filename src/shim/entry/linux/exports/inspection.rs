@@ -7,7 +7,7 @@ use crate::protocol::session::HeapState;
 use crate::shim::heap::start;
 use crate::shim::heap::usage::Usage;
 use crate::shim::loader::function::functions;
-use crate::shim::memory::purge;
+use crate::shim::memory::manager;
 use crate::shim::mimalloc;
 use crate::shim::os::text::Text;
 
@@ -26,13 +26,13 @@ unsafe extern "C" {
 extern "C" fn malloc_trim(keep: usize) -> c_int {
     // SAFETY: it accepts any value.
     let behind = MALLOC_TRIM.next().map_or(0, |trim| unsafe { trim(keep) });
-    c_int::from(purge::trim() || behind != 0)
+    c_int::from(mimalloc::started().is_some_and(manager::trim) || behind != 0)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
     match parameter {
-        libc::M_TRIM_THRESHOLD => purge::keep_at_least(value),
+        libc::M_TRIM_THRESHOLD => manager::keep_at_least(value),
         libc::M_PERTURB if value != 0 => start::fall_back(HeapState::Perturbed),
         _ => {}
     }

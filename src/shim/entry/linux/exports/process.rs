@@ -98,7 +98,7 @@ fn around_prctl(option: c_int, argument: usize, call: impl FnOnce() -> c_long) -
 #[inline(always)]
 fn around_seccomp(strict: bool, call: impl FnOnce() -> c_long) -> c_long {
     sampler::before_filter();
-    let result = without_helper(|| sandbox::install(call));
+    let result = without_helper(|| sandbox::install(memory::before_filter, call));
     if strict && result == 0 {
         sampler::stop();
     }

@@ -1,0 +1,39 @@
+//! What surrounds each of mimalloc's slow paths.
+
+use super::gate::Gate;
+use super::{draining, start};
+use crate::shim::memory::manager;
+use crate::shim::memory::threads::{self, Call};
+use crate::shim::mimalloc;
+
+/// Runs `work` with the calling thread's heap, and then any step of the page manager that is due.
+/// `work` also returns the bytes that it freed in shared pages, or allocated there if negative.
+#[inline(always)]
+pub fn with_thread_heap<T>(work: impl FnOnce() -> (T, isize)) -> T {
+    let call = Call::enter();
+    let (result, freed) = work();
+    call.finish();
+    if threads::note_freed(freed) | manager::is_due() {
+        catch_up();
+    }
+    result
+}
+
+#[cold]
+#[inline(never)]
+pub extern "C" fn catch_up() {
+    threads::flush();
+    let Some(mimalloc) = mimalloc::started().filter(|_| manager::is_due()) else { return };
+    if start::has_fallen_back() {
+        draining::unmap_free_memory(mimalloc);
+    }
+    // A fork that holds the manager's lock may be waiting for one that this thread holds.
+    manager::catch_up::<Gate>(mimalloc, || !start::is_held_off());
+}
+
+pub fn end_thread() {
+    if let Some(mimalloc) = mimalloc::started() {
+        threads::end_thread(|| mimalloc.end_thread());
+        catch_up();
+    }
+}

@@ -1,0 +1,272 @@
+//! The steps in which the page manager gives memory back. It has no thread or timer, so the call
+//! that moves a total far enough takes the step.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+
+pub use super::accounts::is_due;
+use super::accounts::{
+    self, GROWN, IDLE, IDLE_LIMIT, IN_PAGES, NET_FREED, THREAD_GROWN, THREAD_HELD,
+};
+use super::holes::HoleMap;
+use super::policy::holes::Quota;
+use super::policy::purge::{Context, Idle, PurgePolicy};
+use super::policy::{self, MIB, STEP_BYTES};
+use super::ranges::{self, LOCKED};
+use super::sweep::{Punching, Sweep};
+use super::threads::{self, Supervisor};
+use super::{advice, growth, purge};
+use crate::shim::mimalloc::arenas::WORD_BYTES;
+use crate::shim::mimalloc::events::{self, Listener};
+use crate::shim::mimalloc::page::Page;
+use crate::shim::mimalloc::{self, Started, options};
+use crate::shim::os::{futex, sandbox};
+use crate::shim::session::{self, record};
+
+/// A sweep passes this many bytes of the heap for each that was freed or grown.
+const SWEEP_RATIO: usize = 64;
+// These bound the pause.
+const MOST_SWEPT_WORDS: usize = 256;
+const MOST_SPLIT_WORDS: usize = 32;
+const MOST_TAKEN_PAGES: usize = 512;
+/// With this much waiting for the manager, threads wait for their turn instead of freeing more.
+const MOST_BACKLOG: usize = 4 * MIB;
+
+/// Closes the fast paths while calls are tracked, and opens them afterwards.
+///
+/// # Safety
+/// After `set_tracking(true)`, a call touches its thread's heap only inside a [`threads::Call`].
+pub unsafe trait Gate {
+    /// Whether all calls can be tracked.
+    fn can_track() -> bool;
+    fn set_tracking(is_tracking: bool);
+}
+
+struct Manager {
+    supervisor: Supervisor,
+    sweep: Sweep,
+    purge: PurgePolicy,
+    /// Growth since the free slices were last counted.
+    grown_since_count: usize,
+}
+
+struct Locked(AtomicBool, UnsafeCell<Manager>);
+// SAFETY: the flag guards the rest.
+unsafe impl Sync for Locked {}
+
+static MANAGER: Locked = Locked(
+    AtomicBool::new(false),
+    // SAFETY: this is the only supervisor, and the functions below are called outside calls.
+    UnsafeCell::new(Manager {
+        supervisor: unsafe { Supervisor::new() },
+        sweep: Sweep::NEW,
+        purge: PurgePolicy::NEW,
+        grown_since_count: 0,
+    }),
+);
+/// The program's own `M_TRIM_THRESHOLD`.
+static ASKED: AtomicUsize = AtomicUsize::new(0);
+
+/// The wait is bounded, because the holder may be stopped, or be the thread that a signal has interrupted.
+fn with_manager<T>(
+    mut should_wait: impl FnMut() -> bool,
+    work: impl FnOnce(&mut Manager) -> T,
+) -> Option<T> {
+    let mut waits = 0..1000;
+    while MANAGER.0.load(Relaxed) || MANAGER.0.swap(true, Acquire) {
+        waits.next().filter(|_| should_wait())?;
+        futex::pause();
+    }
+    // SAFETY: this thread set the flag.
+    let result = work(unsafe { &mut *MANAGER.1.get() });
+    MANAGER.0.store(false, Release);
+    Some(result)
+}
+
+/// Call this once, as soon as mimalloc has started.
+pub fn start(mimalloc: Started) {
+    if sandbox::may_be_inherited() {
+        threads::use_fences();
+    }
+    events::listen::<Manager>(mimalloc);
+}
+
+impl Listener for Manager {
+    fn acquired(page: Page, bytes: usize) {
+        let Some(mimalloc) = mimalloc::started() else { return };
+        IN_PAGES.change(bytes as isize);
+        let fresh = growth::note_acquired(mimalloc, page, page.start()..page.start() + bytes);
+        IDLE.reduce(bytes - fresh);
+        if fresh > 0 {
+            GROWN.raise(fresh, STEP_BYTES);
+        }
+    }
+
+    fn released(page: Page, bytes: usize) {
+        let Some(mimalloc) = mimalloc::started() else { return };
+        match HoleMap::of(page) {
+            Some(map) => map.clear(),
+            None => growth::note_released(mimalloc, page.start()..page.start() + bytes),
+        }
+        note_slices_freed(bytes);
+    }
+}
+
+pub fn note_slices_freed(bytes: usize) {
+    IN_PAGES.change(-(bytes as isize));
+    IDLE.raise(bytes, IDLE_LIMIT.get());
+}
+
+/// Takes the steps that are due. Call this outside a [`threads::Call`].
+pub fn catch_up<G: Gate>(mimalloc: Started, may_wait: impl Fn() -> bool) {
+    let backlog =
+        || NET_FREED.get() + THREAD_GROWN.get() + IDLE.get().saturating_sub(IDLE_LIMIT.get());
+    // A thread that finds the manager busy leaves the step to the one that is in it.
+    for _ in (0..3).take_while(|_| is_due()) {
+        if with_manager(
+            || backlog() > MOST_BACKLOG && may_wait(),
+            |manager| manager.step::<G>(mimalloc),
+        )
+        .is_none()
+        {
+            break;
+        }
+    }
+}
+
+impl Manager {
+    fn step<G: Gate>(&mut self, mimalloc: Started) {
+        accounts::set_due(false);
+        let (freed, grown, thread_grown) = (NET_FREED.take(), GROWN.take(), THREAD_GROWN.take());
+        self.limit_threads::<G>(freed + thread_grown);
+        self.sweep_pages(mimalloc, freed, grown);
+        self.purge.note_growth(grown);
+        self.grown_since_count += grown;
+        // Growth leaves the free ends of huge pages out of the estimate.
+        if IDLE.get() > IDLE_LIMIT.get()
+            || self.grown_since_count > 8 * MIB + IN_PAGES.get() / 64
+            || (grown > 0 && IDLE_LIMIT.get() < 4 * MIB)
+        {
+            self.purge_slices(mimalloc);
+        }
+        advice::limit_splits();
+        record::free_resident(IDLE.get() + self.sweep.occupancy.free);
+    }
+
+    fn limit_threads<G: Gate>(&mut self, moved: usize) {
+        let is_tracking = self.supervisor.is_tracking();
+        if policy::threads::should_track(is_tracking, THREAD_HELD.get()) != is_tracking
+            && G::can_track()
+        {
+            G::set_tracking(!is_tracking);
+            // SAFETY: the gate's contract.
+            unsafe { self.supervisor.set_tracking(!is_tracking) };
+        }
+        let excess = policy::threads::excess(THREAD_HELD.get(), self.sweep.occupancy.dense_live);
+        if excess > 0 && moved > 0 {
+            self.supervisor.take_from_idle(excess, MOST_TAKEN_PAGES);
+        }
+    }
+
+    fn sweep_pages(&mut self, mimalloc: Started, freed: usize, grown: usize) {
+        let words =
+            ((freed + grown).saturating_mul(SWEEP_RATIO) / WORD_BYTES).min(MOST_SWEPT_WORDS);
+        let quota = self.sweep.occupancy.quota(freed, grown, asked());
+        if quota.pages == 0 {
+            self.sweep.advance(mimalloc, words / 2, None);
+        } else {
+            let paused = self.supervisor.pause_large_owners();
+            self.sweep.advance(
+                mimalloc,
+                words,
+                Some(Punching { quota, paused: &paused, is_thorough: false }),
+            );
+        }
+    }
+
+    fn purge_slices(&mut self, mimalloc: Started) {
+        self.grown_since_count = 0;
+        let context = Context {
+            dense_live: self.sweep.occupancy.dense_live,
+            slack_in_use: growth::budget().at_risk() + THREAD_HELD.get(),
+            asked: if options::purging_is_users() { usize::MAX } else { asked() },
+        };
+        // Slices that other threads free meanwhile count twice, until the next time.
+        IDLE.set(0);
+        let mut idle = purge::measure(mimalloc, self.purge.is_falling());
+        let excess = self.purge.excess(idle, context);
+        if excess.total() > 0 {
+            self.purge.note_purged(purge::purge(mimalloc, idle, excess, MOST_SPLIT_WORDS));
+            idle = purge::measure(mimalloc, true);
+        }
+        IDLE.change(idle.total() as isize);
+        let soonest = idle.total() + STEP_BYTES + IN_PAGES.get() / 4096;
+        IDLE_LIMIT.set(self.purge.limit(idle, context).max(soonest).min(isize::MAX as usize));
+    }
+
+    fn trim(&mut self, mimalloc: Started) -> usize {
+        self.supervisor.take_all();
+        ranges::all()
+            .filter(|(_, state)| state.flags() & LOCKED != 0)
+            .for_each(|(_, state)| _ = state.clear(LOCKED));
+        let (paused, quota) =
+            (self.supervisor.pause_large_owners(), Quota { pages: usize::MAX, bytes: usize::MAX });
+        let holes = self.sweep.advance(
+            mimalloc,
+            usize::MAX,
+            Some(Punching { quota, paused: &paused, is_thorough: true }),
+        );
+        drop(paused);
+        let all = Idle { whole: usize::MAX, partial: usize::MAX };
+        let slices = purge::purge(mimalloc, all, all, usize::MAX);
+        IDLE.set(0);
+        record::free_resident(self.sweep.occupancy.free);
+        holes + slices
+    }
+}
+
+/// What stays resident at the user's or the program's wish.
+fn asked() -> usize {
+    let is_delayed = options::purging_is_users() && options::PURGE_DELAY.get() != 0;
+    if is_delayed { usize::MAX } else { ASKED.load(Relaxed) }
+}
+
+/// Follows `mallopt(M_TRIM_THRESHOLD)`, with which a negative value means "never".
+pub fn keep_at_least(bytes: libc::c_int) {
+    ASKED.store(bytes as usize, Relaxed);
+    IDLE_LIMIT.set(0);
+}
+
+/// Gives back all that can be, and returns whether there was any. Call this outside a [`threads::Call`].
+pub fn trim(mimalloc: Started) -> bool {
+    with_manager(|| true, |manager| manager.trim(mimalloc) > 0).unwrap_or(false)
+}
+
+/// Brings the figures in the process's record up to date, as it exits.
+pub fn report(mimalloc: Started) {
+    if session::view().is_some() {
+        with_manager(
+            || false,
+            |manager| {
+                manager.sweep.advance(mimalloc, usize::MAX, None);
+                record::free_resident(
+                    purge::measure(mimalloc, true).total() + manager.sweep.occupancy.free,
+                );
+            },
+        );
+    }
+}
+
+/// Waits for a step that is under way, so that no child gets half of one.
+pub fn lock_for_fork() {
+    while MANAGER.0.swap(true, Acquire) {
+        futex::pause();
+    }
+}
+
+/// # Safety
+/// This thread called [`lock_for_fork`].
+pub unsafe fn unlock_after_fork() {
+    MANAGER.0.store(false, Release);
+}

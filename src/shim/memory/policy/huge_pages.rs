@@ -1,0 +1,106 @@
+//! How much fresh memory gets huge pages.
+
+use super::{MIB, SHARED_SLACK};
+
+const MOST_UNPROVEN: usize = 40 * MIB;
+/// A smaller heap would mostly waste its one huge page.
+const LEAST_HEAP: usize = 5 * MIB / 4;
+
+/// Bytes that were sampled, and how many of them had been touched.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Density {
+    pub touched: usize,
+    pub sampled: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Unknown,
+    Sparse,
+    Dense,
+}
+
+impl Density {
+    pub fn add(&mut self, bytes: usize, is_touched: bool) {
+        self.sampled += bytes;
+        self.touched += if is_touched { bytes } else { 0 };
+    }
+
+    /// Dense means that huge pages add at most a third.
+    pub fn verdict(self) -> Verdict {
+        match self.sampled {
+            sampled if sampled < MIB / 4 => Verdict::Unknown,
+            sampled if 4 * self.touched >= 3 * sampled => Verdict::Dense,
+            _ => Verdict::Sparse,
+        }
+    }
+}
+
+/// What the accounts say.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    pub proven: usize,
+    pub unproven: usize,
+    pub thread_held: usize,
+    pub in_pages: usize,
+}
+
+impl Budget {
+    /// What may be advised now. If it all turns out sparse, the promise still holds.
+    pub fn allowance(self) -> usize {
+        let fixed = MOST_UNPROVEN.min(SHARED_SLACK.saturating_sub(self.thread_held.min(24 * MIB)));
+        (fixed + self.proven / 8).saturating_sub(self.unproven)
+    }
+
+    /// Unproven bytes that the proven ones do not make up for.
+    pub fn at_risk(self) -> usize {
+        self.unproven.saturating_sub(self.proven / 8)
+    }
+
+    /// Whether the heap is more than the barely begun pages that each thread has for each size.
+    pub fn is_filling(self) -> bool {
+        self.in_pages >= LEAST_HEAP && 4 * self.in_pages >= 5 * self.thread_held
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn three_quarters_is_dense_and_a_little_is_no_evidence() {
+        let verdict = |touched, sampled| Density { touched, sampled }.verdict();
+        assert_eq!(verdict(3 * MIB, 4 * MIB), Verdict::Dense);
+        assert_eq!(verdict(3 * MIB - 1, 4 * MIB), Verdict::Sparse);
+        assert_eq!(verdict(4096, 4096), Verdict::Unknown);
+    }
+
+    #[test]
+    fn small_heaps_and_idle_threads_are_not_filling() {
+        let is_filling = |in_pages, thread_held| {
+            Budget { in_pages, thread_held, ..Budget::default() }.is_filling()
+        };
+        assert!(!is_filling(MIB, 0) && !is_filling(20 * MIB, 19 * MIB));
+        assert!(is_filling(2 * MIB, MIB));
+    }
+
+    proptest! {
+        #![proptest_config(crate::shim::memory::policy::seeded())]
+
+        #[test]
+        fn no_history_wastes_more_than_an_eighth_and_the_fixed_part(
+            blocks in prop::collection::vec((1..64 * MIB, 0..=100usize), 1..200),
+        ) {
+            let mut budget = Budget::default();
+            for (bytes, percent_touched) in blocks {
+                let advised = bytes.min(budget.allowance());
+                let touched = advised * percent_touched / 100;
+                budget.proven += touched;
+                budget.unproven += advised - touched;
+                prop_assert!(budget.at_risk() <= MOST_UNPROVEN);
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! When free slices go back to the kernel.
+//!
+//! Keeping them spares page faults for a program that soon wants them again. So there is a reserve,
+//! which grows to fit a program that keeps coming back for a little. A fall that is too deep for
+//! any reserve gives back everything.
+
+use super::{MIB, SHARED_SLACK, STEP_BYTES};
+
+const LEAST_RESERVE: usize = 4 * MIB;
+const MOST_RESERVE: usize = 32 * MIB;
+
+/// Free bytes that are still resident.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Idle {
+    /// In ranges that hold nothing else, which are cheap to give back and to fault in again.
+    pub whole: usize,
+    /// Beside pages that are in use. Giving these back splits huge pages.
+    pub partial: usize,
+}
+
+impl Idle {
+    pub fn total(self) -> usize {
+        self.whole + self.partial
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Context {
+    /// Live bytes that would be resident under any allocator.
+    pub dense_live: usize,
+    /// What threads and unproven huge pages have of the shared slack.
+    pub slack_in_use: usize,
+    /// What the program has asked to keep.
+    pub asked: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PurgePolicy {
+    reserve: usize,
+    /// Given back since the heap last grew.
+    purged: usize,
+}
+
+impl PurgePolicy {
+    pub const NEW: Self = Self { reserve: LEAST_RESERVE, purged: 0 };
+
+    pub fn is_falling(&self) -> bool {
+        self.purged > 0
+    }
+
+    fn partial_allowance(context: Context) -> usize {
+        3 * MIB + context.dense_live / 8
+    }
+
+    /// The most that may stay idle.
+    pub fn limit(&self, idle: Idle, context: Context) -> usize {
+        let reserve = if self.is_falling() {
+            0
+        } else {
+            self.reserve.min(SHARED_SLACK.saturating_sub(context.slack_in_use))
+        };
+        reserve
+            .max(context.asked)
+            .saturating_add(idle.partial.min(Self::partial_allowance(context)))
+    }
+
+    /// What to give back now.
+    pub fn excess(&self, idle: Idle, context: Context) -> Idle {
+        if idle.total() <= self.limit(idle, context) {
+            return Idle::default();
+        }
+        let allowance = Self::partial_allowance(context)
+            .saturating_add(context.asked.saturating_sub(idle.whole));
+        // Well under the allowance, so that the next few frees split nothing.
+        let partial = if idle.partial > allowance {
+            idle.partial - allowance + Self::partial_allowance(context) / 4
+        } else {
+            0
+        };
+        Idle { whole: idle.whole.saturating_sub(context.asked), partial }
+    }
+
+    pub fn note_purged(&mut self, bytes: usize) {
+        self.purged = self.purged.saturating_add(bytes);
+    }
+
+    pub fn note_growth(&mut self, bytes: usize) {
+        if self.is_falling() && bytes >= STEP_BYTES / 2 {
+            self.reserve = match core::mem::take(&mut self.purged) {
+                purged @ ..=MOST_RESERVE => (self.reserve.max(purged) + 2 * MIB).min(MOST_RESERVE),
+                _ => LEAST_RESERVE,
+            };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Allocates and frees `bytes`, and returns how many of them had to be faulted in.
+    fn burst(policy: &mut PurgePolicy, idle: &mut Idle, bytes: usize) -> usize {
+        let faulted = bytes.saturating_sub(idle.whole);
+        policy.note_growth(faulted);
+        idle.whole += faulted;
+        let purged = policy.excess(*idle, Context::default()).whole;
+        policy.note_purged(purged);
+        idle.whole -= purged;
+        faulted
+    }
+
+    #[test]
+    fn a_small_burst_that_repeats_is_soon_kept() {
+        let (mut policy, mut idle) = (PurgePolicy::NEW, Idle::default());
+        let faulted = [(); 4].map(|()| burst(&mut policy, &mut idle, 24 * MIB) / MIB);
+        assert_eq!(faulted, [24, 24, 0, 0]);
+    }
+
+    #[test]
+    fn a_large_burst_leaves_nothing_however_often_it_comes() {
+        let (mut policy, mut idle) = (PurgePolicy::NEW, Idle::default());
+        for bytes in [24 * MIB, 24 * MIB, 300 * MIB, 300 * MIB, 300 * MIB] {
+            burst(&mut policy, &mut idle, bytes);
+        }
+        assert_eq!(idle.total(), 0);
+    }
+
+    #[test]
+    fn what_the_program_asked_to_keep_stays() {
+        let idle = Idle { whole: 300 * MIB, partial: 0 };
+        let excess = |asked| PurgePolicy::NEW.excess(idle, Context { asked, ..Context::default() });
+        assert_eq!([excess(100 * MIB).whole, excess(usize::MAX).whole], [200 * MIB, 0]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::shim::memory::policy::seeded())]
+
+        #[test]
+        fn no_history_keeps_more_than_the_slack(
+            steps in prop::collection::vec((0..40 * MIB, 0..40 * MIB, 0..8 * MIB, 0..80 * MIB), 1..100),
+            dense_live in 0..1024 * MIB,
+        ) {
+            let (mut policy, mut idle) = (PurgePolicy::NEW, Idle::default());
+            for (whole, partial, grown, slack_in_use) in steps {
+                policy.note_growth(grown);
+                idle = Idle { whole: idle.whole + whole, partial: idle.partial + partial };
+                let excess = policy.excess(idle, Context { dense_live, slack_in_use, asked: 0 });
+                policy.note_purged(excess.total());
+                idle = Idle { whole: idle.whole - excess.whole, partial: idle.partial - excess.partial };
+                let reserve = MOST_RESERVE.min(SHARED_SLACK.saturating_sub(slack_in_use));
+                prop_assert!(idle.total() <= reserve + 3 * MIB + dense_live / 8);
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The pages that one thread owns, and so can use without atomic instructions.
+
+use core::num::NonZeroUsize;
+use core::sync::atomic::Ordering::Acquire;
+use core::sync::atomic::fence;
+
+use super::api::size_class;
+use super::layout::*;
+use super::page::Page;
+use crate::shim::os::thread::{self, offset_of_local};
+
+unsafe extern "C" {
+    fn _mi_theap_free_batch_collect(heap: usize);
+    fn _mi_page_abandon(page: Page, queue: usize, owner_is_done: bool);
+}
+
+/// The methods are for the heap's own thread, or for another that keeps it out of the allocator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ThreadHeap(pub NonZeroUsize);
+
+impl ThreadHeap {
+    /// None until mimalloc has served the calling thread, and after it has ended it.
+    #[inline(always)]
+    pub fn current() -> Option<Self> {
+        let variable = offset_of_local!("__mi_theap_default");
+        // SAFETY: the variable always points to a thread heap.
+        unsafe {
+            let heap = Self(NonZeroUsize::new(thread::read_local(variable))?);
+            (heap.read::<usize>(THREAD_HEAP_PARENT) != 0).then_some(heap)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn read<T>(self, offset: usize) -> T {
+        // SAFETY: the offsets are of fields of that type, and the caller has the heap to itself.
+        unsafe { ((self.0.get() + offset) as *const T).read() }
+    }
+
+    /// A number that changes when [`Self::held_bytes`] is likely to have.
+    ///
+    /// # Safety
+    /// No other thread is using the heap.
+    #[inline(always)]
+    pub unsafe fn signature(self) -> usize {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            2 * self.read::<usize>(THREAD_PAGE_COUNT)
+                + usize::from(self.read::<usize>(THREAD_BATCHED_BYTES) != 0)
+        }
+    }
+
+    /// The memory that it keeps from other threads.
+    ///
+    /// # Safety
+    /// No other thread is using the heap.
+    pub unsafe fn held_bytes(self) -> usize {
+        // Frees of other threads' blocks wait in a batch, and keep those blocks' pages in use.
+        const BATCH_BYTES: usize = 512 << 10;
+        let medium_classes = size_class(SLICE_BLOCK_BYTES + 1)..=size_class(SHARED_BLOCK_BYTES);
+        // SAFETY: passed on to the caller. Each class has a queue.
+        unsafe {
+            let length = |class| {
+                self.read::<u32>(THREAD_QUEUES + class * QUEUE_BYTES + QUEUE_LENGTH) as usize
+            };
+            let medium_pages: usize = medium_classes.map(length).sum();
+            let signature = self.signature();
+            signature / 2 * SLICE_BYTES
+                + medium_pages * (MEDIUM_PAGE_BYTES - SLICE_BYTES)
+                + signature % 2 * BATCH_BYTES
+        }
+    }
+
+    /// Completes its batched frees, and gives up pages until `budget` is spent: empty ones to the
+    /// arenas, and the rest to whichever thread next needs their size.
+    ///
+    /// # Safety
+    /// No other thread is using this heap or the calling thread's.
+    pub unsafe fn abandon_pages(self, budget: &mut usize) {
+        // SAFETY: passed on to the caller. mimalloc does the same when a thread ends.
+        unsafe {
+            _mi_theap_free_batch_collect(self.0.get());
+            for queue in (0..SIZE_CLASSES).rev().map(|class| THREAD_QUEUES + class * QUEUE_BYTES) {
+                while let (page @ 1.., 1..) = (self.read::<usize>(queue + QUEUE_LAST), *budget) {
+                    // An adopter would take it for one that is listed as empty.
+                    *Page(page).field::<u8>(PAGE_RETIRED) = 0;
+                    _mi_page_abandon(Page(page), self.0.get() + queue, false);
+                    *budget -= 1;
+                }
+            }
+        }
+    }
+
+    /// Whether it owns the page. The answer is firm only while no other thread is using the heap.
+    pub fn owns(self, page: Page) -> bool {
+        // An abandoned page remembers its last owner, and a freed one has none.
+        let is_named = || {
+            fence(Acquire);
+            page.word(PAGE_THREAD_HEAP) == self.0.get()
+        };
+        // Asked again, because a thread that adopts the page names its heap before its identity.
+        is_named()
+            && {
+                fence(Acquire);
+                !page.is_abandoned()
+            }
+            && is_named()
+    }
+}
