@@ -13,7 +13,7 @@ pub fn render(snapshot: &Snapshot, others_running: bool) -> String {
         "label": snapshot.processes.iter().find_map(|process| process.zone_model).map(|_| ZONE_MODEL_LABEL),
         "still_running": others_running,
         "not_counted": {"processes": snapshot.processes_not_counted, "threads": snapshot.threads_not_counted()},
-        "total": with_counters(json!({}), &snapshot.total()),
+        "total": with_counters(json!({}), &snapshot.total(), snapshot.processes.iter().any(|process| process.used_mimalloc)),
         "processes": snapshot.processes.iter().map(process).collect::<Vec<_>>(),
     });
     format!("{document:#}\n")
@@ -37,10 +37,11 @@ fn process(process: &ProcessStats) -> Value {
         "huge_page_obstacles": process.obstacles.iter().map(|obstacle| obstacle.name()).collect::<Vec<_>>(),
         "boosts": Value::from_iter(boosts),
     });
-    with_counters(fields, &process.counters)
+    with_counters(fields, &process.counters, process.used_mimalloc)
 }
 
-fn with_counters(mut object: Value, counters: &Counters) -> Value {
+fn with_counters(mut object: Value, counters: &Counters, used_mimalloc: bool) -> Value {
+    let has_page_manager = used_mimalloc && cfg!(target_os = "linux");
     let classes = counters.size_classes.iter().enumerate().filter(|&(_, &count)| count > 0);
     object["size_classes"] = classes
         .map(|(class, count)| json!({"up_to": class_limit(class), "count": count}))
@@ -51,5 +52,7 @@ fn with_counters(mut object: Value, counters: &Counters) -> Value {
     object["bytes_requested"] = counters.bytes_requested.into();
     object["live_bytes"] = counters.live_bytes.into();
     object["peak_live_bytes"] = counters.peak_live_bytes.into();
+    object["free_resident_bytes"] = has_page_manager.then_some(counters.free_resident_bytes).into();
+    object["returned_bytes"] = has_page_manager.then_some(counters.returned_bytes).into();
     object
 }

@@ -17,6 +17,9 @@ pub struct Counters {
     pub bytes_requested: u64,
     pub live_bytes: u64,
     pub peak_live_bytes: u64,
+    /// These two are of mimalloc's heap alone.
+    pub free_resident_bytes: u64,
+    pub returned_bytes: u64,
     pub size_classes: [u64; SIZE_CLASSES],
 }
 
@@ -30,6 +33,8 @@ impl Counters {
             bytes_requested: self.bytes_requested.saturating_add(other.bytes_requested),
             live_bytes: self.live_bytes.saturating_add(other.live_bytes),
             peak_live_bytes: self.peak_live_bytes.max(other.peak_live_bytes),
+            free_resident_bytes: self.free_resident_bytes.saturating_add(other.free_resident_bytes),
+            returned_bytes: self.returned_bytes.saturating_add(other.returned_bytes),
             size_classes: std::array::from_fn(|class| {
                 self.size_classes[class].saturating_add(other.size_classes[class])
             }),
@@ -119,6 +124,8 @@ impl ProcessStats {
                 bytes_requested: tally.bytes_requested,
                 live_bytes: tally.live_bytes(record),
                 peak_live_bytes: tally.peak_live_bytes(record),
+                free_resident_bytes: record.free_resident_bytes.load(Relaxed),
+                returned_bytes: record.returned_bytes.load(Relaxed),
                 size_classes: tally.size_classes,
             },
             threads_not_counted: record.threads_without_slot.load(Relaxed).into(),

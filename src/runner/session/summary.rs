@@ -36,6 +36,16 @@ pub fn render(
         ("live bytes", format!("{} at the end", Bytes(total.live_bytes))),
         ("peak live bytes", format!("{}{largest}", Bytes(total.peak_live_bytes))),
     ]);
+    if cfg!(target_os = "linux") && processes.iter().any(|process| process.used_mimalloc) {
+        rows.push((
+            "free bytes",
+            format!("{} still resident at the end", Bytes(total.free_resident_bytes)),
+        ));
+        rows.push((
+            "returned bytes",
+            format!("{} given back to the kernel", Bytes(total.returned_bytes)),
+        ));
+    }
     let peak = processes
         .iter()
         .map(|process| process.peak_resident_bytes)

@@ -16,6 +16,6 @@ pub use call::end_thread;
 pub use realloc::reallocate;
 pub use request::Request;
 pub use routing::{
-    allocate, allocate_plain, allocate_tracked, free, free_admitted, refill, usable_size,
+    allocate, allocate_tracked, free, free_admitted, refill, take_tracked, usable_size,
 };
 pub use system::out_of_memory;

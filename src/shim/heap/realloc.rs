@@ -6,7 +6,7 @@ use super::call::with_thread_heap;
 use super::gate::{self, FastPath};
 use super::request::Request;
 use super::routing::{
-    allocate_plain, allocate_tracked, ask_mimalloc, free, free_admitted, from_mimalloc, from_system,
+    allocate_plain, ask_mimalloc, free, free_admitted, from_mimalloc, from_system, take_tracked,
 };
 use super::system::{self, OWN_MAPPING_BYTES};
 use super::{contents, draining, start};
@@ -36,7 +36,7 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
             return reallocate_large(block, old_size, size);
         }
         let is_admitted = gate::admits_size(FastPath::Plain, size);
-        let at_hand = if is_admitted { take_block(size) } else { allocate_tracked(size) };
+        let at_hand = if is_admitted { take_block(size) } else { take_tracked(size) };
         let moved = at_hand.map_or_else(|| allocate_plain(size), |(moved, _)| moved);
         move_block(block, old_size, moved, size, |from, to, length| {
             to.copy_from_nonoverlapping(from, length)

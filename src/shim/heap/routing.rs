@@ -8,7 +8,7 @@ use super::request::Request;
 use super::system::{self, OWN_MAPPING_BYTES};
 use super::{draining, gate, start};
 use crate::shim::memory::threads::{self, Call};
-use crate::shim::memory::{self, window};
+use crate::shim::memory::{self, reuse, window};
 use crate::shim::mimalloc::layout::{SHARED_BLOCK_BYTES, SLICE_BYTES};
 use crate::shim::mimalloc::page::{Page, take_block, take_recycled_block};
 use crate::shim::mimalloc::{self, Started};
@@ -32,7 +32,8 @@ pub(super) fn from_mimalloc(size: usize, request: Request) -> *mut u8 {
 #[inline(always)]
 pub(super) fn ask_mimalloc(mimalloc: Started, size: usize, request: Request) -> *mut u8 {
     match request {
-        Request::Plain => take_slowly(|| mimalloc.allocate(size)),
+        Request::Plain if size < LARGE_BYTES => take_slowly(|| mimalloc.allocate(size)),
+        Request::Plain => prepare_large(take_slowly(|| mimalloc.allocate(size)), size),
         Request::Zeroed if size < LARGE_BYTES => take_slowly(|| mimalloc.allocate_zeroed(size)),
         Request::Zeroed => allocate_large_zeroed(mimalloc, size),
         Request::Memalign(alignment)
@@ -63,6 +64,17 @@ fn take_slowly(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
 #[inline(always)]
 fn shared_size(page: Page) -> isize {
     if page.block_size() <= SHARED_BLOCK_BYTES { page.block_size() as isize } else { 0 }
+}
+
+#[inline(never)]
+fn prepare_large(block: *mut u8, size: usize) -> *mut u8 {
+    // SAFETY: the block is new, and at least that long.
+    unsafe {
+        if !block.is_null() && !Page::of(block).was_zero() {
+            reuse::prepare(block.addr()..block.addr() + size);
+        }
+    }
+    block
 }
 
 #[inline(never)]
@@ -99,16 +111,23 @@ fn allocate_aligned(mimalloc: Started, size: usize, alignment: usize) -> *mut u8
         // SAFETY: nobody has seen it.
         unsafe { free(block) };
     }
-    take_slowly(|| mimalloc.allocate_aligned(size, alignment))
+    let block = take_slowly(|| mimalloc.allocate_aligned(size, alignment));
+    if size < LARGE_BYTES { block } else { prepare_large(block, size) }
+}
+
+/// For a request that the gate has not admitted.
+#[inline(never)]
+pub extern "C" fn allocate_tracked(size: usize) -> *mut u8 {
+    take_tracked(size).map_or_else(|| allocate_plain(size), |(block, _)| block)
 }
 
 /// The fast path of a call that is tracked.
 #[inline(always)]
-pub fn allocate_tracked(size: usize) -> Option<(*mut u8, Page)> {
+pub fn take_tracked(size: usize) -> Option<(*mut u8, Page)> {
     gate::admits_tracked_size(size).then_some(())?;
     let _call = Call::try_enter()?;
     // SAFETY: the gate admits only small sizes, and this is inside a call.
-    let (block, page) = unsafe { take_block(size) }?;
+    let (block, page) = unsafe { take_block(size).or_else(|| recycle(size)) }?;
     threads::note_freed(-(page.block_size() as isize));
     Some((block, page))
 }
@@ -143,8 +162,8 @@ pub unsafe fn free(block: *mut u8) {
 
 /// # Safety
 /// `block` is live, in `page`, and not used again.
-#[inline(always)]
-unsafe fn free_tracked(block: *mut u8, page: Page) {
+#[inline(never)]
+unsafe extern "C" fn free_tracked(block: *mut u8, page: Page) {
     let size = page.block_size();
     // SAFETY: passed on to the caller, and this is inside a call.
     unsafe {
@@ -214,16 +233,19 @@ pub unsafe fn usable_size(block: *mut u8) -> usize {
 /// [`take_block`] has just found nothing for this size, which the gate admitted.
 #[inline(never)]
 pub unsafe extern "C" fn refill(size: usize) -> *mut u8 {
+    // SAFETY: passed on to the caller.
+    unsafe { recycle(size) }.map_or_else(|| allocate_plain(size), |(block, _)| block)
+}
+
+/// # Safety
+/// As for [`take_recycled_block`].
+#[inline(always)]
+unsafe fn recycle(size: usize) -> Option<(*mut u8, Page)> {
     let refills = &thread::state().refills;
     refills.set(refills.get().wrapping_add(1));
     // mimalloc does its housekeeping in its slow path, so that still gets every eighth turn.
-    if !refills.get().is_multiple_of(8)
-        // SAFETY: passed on to the caller.
-        && let Some(block) = unsafe { take_recycled_block(size) }
-    {
-        return block;
-    }
-    allocate_plain(size)
+    // SAFETY: passed on to the caller.
+    if refills.get().is_multiple_of(8) { None } else { unsafe { take_recycled_block(size) } }
 }
 
 #[inline(never)]

@@ -15,23 +15,48 @@ use crate::shim::os::futex;
 
 const KERNEL_PAGE: usize = 4096;
 
-/// Looks at a few words of one kernel page in the `length` bytes at `start`.
-fn sample_is_touched(start: usize, length: usize) -> bool {
+/// A few words in one kernel page of the `length` bytes at `start`, which is aligned to such a page.
+fn sampled_words(start: usize, length: usize) -> [usize; 6] {
     // Scattered, so that a program's regular pattern cannot hide from it.
-    let hash = (start / SLICE_BYTES).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-    let page = (start + ((hash * length) >> 32)) & !(KERNEL_PAGE - 1);
+    let hash = (start / KERNEL_PAGE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+    let page = start + ((hash * (length / KERNEL_PAGE)) >> 24) * KERNEL_PAGE;
     // Small integers are zero in the upper half of a word, and round floats in the lower.
     [0x400, 0x92c, 0xe58, 0x274, 0x6b0, 0xbc8]
-        .iter()
-        .any(|offset| futex::is_nonzero(page + (offset + hash % 32 * 8) % KERNEL_PAGE))
+        .map(|offset| page + (offset + hash % 32 * 8) % KERNEL_PAGE)
 }
 
-/// A block with a mapping of its own.
-pub fn of_mapping(mapping: Range<usize>) -> Density {
-    let (mut density, part) = (Density::default(), mapping.end.saturating_sub(mapping.start) / 32);
-    (0..32)
-        .for_each(|index| density.add(part, sample_is_touched(mapping.start + index * part, part)));
+fn sample_is_touched(start: usize, length: usize) -> bool {
+    sampled_words(start, length).into_iter().any(futex::is_nonzero)
+}
+
+/// The start and length of `count` equal parts, in whole kernel pages.
+fn parts(span: Range<usize>, count: usize) -> impl Iterator<Item = (usize, usize)> {
+    let start = span.start.next_multiple_of(KERNEL_PAGE);
+    let length = (span.end.saturating_sub(start) / count.max(1)) & !(KERNEL_PAGE - 1);
+    (0..count).filter(move |_| length > 0).map(move |index| (start + index * length, length))
+}
+
+/// One block, from `count` samples.
+pub fn of_span(span: Range<usize>, count: usize) -> Density {
+    let mut density = Density::default();
+    parts(span, count)
+        .for_each(|(start, length)| density.add(length, sample_is_touched(start, length)));
     density
+}
+
+/// Makes used memory look untouched to [`of_span`].
+///
+/// # Safety
+/// The memory is the caller's, and its contents do not matter.
+pub unsafe fn erase_samples(span: Range<usize>, count: usize) {
+    for word in parts(span, count).flat_map(|(start, length)| sampled_words(start, length)) {
+        // SAFETY: the word is aligned and lies in the span. Reading first leaves an untouched page so.
+        unsafe {
+            if (word as *const u32).read_volatile() != 0 {
+                (word as *mut u32).write(0);
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]

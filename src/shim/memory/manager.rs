@@ -16,7 +16,7 @@ use super::policy::{self, MIB, STEP_BYTES};
 use super::ranges::{self, LOCKED};
 use super::sweep::{Punching, Sweep};
 use super::threads::{self, Supervisor};
-use super::{advice, growth, purge};
+use super::{advice, growth, purge, reuse};
 use crate::shim::mimalloc::arenas::WORD_BYTES;
 use crate::shim::mimalloc::events::{self, Listener};
 use crate::shim::mimalloc::page::Page;
@@ -107,7 +107,10 @@ impl Listener for Manager {
         let Some(mimalloc) = mimalloc::started() else { return };
         match HoleMap::of(page) {
             Some(map) => map.clear(),
-            None => growth::note_released(mimalloc, page.start()..page.start() + bytes),
+            None => {
+                growth::note_released(mimalloc, page.start()..page.start() + bytes);
+                reuse::note_released(page.start());
+            }
         }
         note_slices_freed(bytes);
     }
@@ -142,12 +145,10 @@ impl Manager {
         self.limit_threads::<G>(freed + thread_grown);
         self.sweep_pages(mimalloc, freed, grown);
         self.purge.note_growth(grown);
-        self.grown_since_count += grown;
-        // Growth leaves the free ends of huge pages out of the estimate.
-        if IDLE.get() > IDLE_LIMIT.get()
-            || self.grown_since_count > 8 * MIB + IN_PAGES.get() / 64
-            || (grown > 0 && IDLE_LIMIT.get() < 4 * MIB)
-        {
+        self.grown_since_count += grown + thread_grown;
+        // Growth leaves the free ends of huge pages out of the estimate, and can use up the slack.
+        let is_stale = self.grown_since_count > 8 * MIB + IN_PAGES.get() / 64;
+        if is_stale || IDLE.get() > IDLE_LIMIT.get() {
             self.purge_slices(mimalloc);
         }
         advice::limit_splits();
@@ -194,11 +195,11 @@ impl Manager {
         };
         // Slices that other threads free meanwhile count twice, until the next time.
         IDLE.set(0);
-        let mut idle = purge::measure(mimalloc, self.purge.is_falling());
-        let excess = self.purge.excess(idle, context);
+        let mut idle = purge::measure(mimalloc, self.purge.is_in_deep_fall());
+        let excess = self.purge.take_excess(idle, context);
         if excess.total() > 0 {
-            self.purge.note_purged(purge::purge(mimalloc, idle, excess, MOST_SPLIT_WORDS));
-            idle = purge::measure(mimalloc, true);
+            purge::purge(mimalloc, idle, excess, self.purge.is_in_deep_fall(), MOST_SPLIT_WORDS);
+            idle = purge::measure(mimalloc, false);
         }
         IDLE.change(idle.total() as isize);
         let soonest = idle.total() + STEP_BYTES + IN_PAGES.get() / 4096;
@@ -219,7 +220,7 @@ impl Manager {
         );
         drop(paused);
         let all = Idle { whole: usize::MAX, partial: usize::MAX };
-        let slices = purge::purge(mimalloc, all, all, usize::MAX);
+        let slices = purge::purge(mimalloc, all, all, true, usize::MAX);
         IDLE.set(0);
         record::free_resident(self.sweep.occupancy.free);
         holes + slices

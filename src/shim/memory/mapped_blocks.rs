@@ -15,6 +15,8 @@ use super::{density, growth, transparent};
 use crate::protocol::settings::HugePages;
 use crate::shim::os::sys;
 
+const SAMPLES: usize = 32;
+
 /// How a block came to be.
 #[derive(Clone, Copy)]
 pub enum Origin {
@@ -51,7 +53,7 @@ impl Entry {
         if block == 0 || self.is_measured.swap(true, Relaxed) || !transparent::can_advise() {
             return;
         }
-        let found = density::of_mapping(block..self.end.load(Relaxed));
+        let found = density::of_span(block..self.end.load(Relaxed), SAMPLES);
         LATEST_WAS_DENSE.store(found.verdict() == Verdict::Dense, Relaxed);
         // Touched memory leaves the same room under the promise on pages of either size.
         self.set_proof(
@@ -81,7 +83,7 @@ pub fn keep_small_if_asked(block: Range<usize>) {
 
 pub fn advise(block: Range<usize>, origin: Origin) {
     let mapping = mapping_of(&block);
-    let is_dense = |memory| density::of_mapping(memory).verdict() == Verdict::Dense;
+    let is_dense = |memory| density::of_span(memory, SAMPLES).verdict() == Verdict::Dense;
     match (mode(), origin) {
         (HugePages::Never, _) => transparent::make_small(mapping),
         (HugePages::Auto, _) if transparent::come_unasked() || !transparent::can_advise() => {}

@@ -19,6 +19,7 @@ mod density;
 pub mod fault_ahead;
 mod growth;
 pub mod mapped_blocks;
+pub mod reuse;
 
 // Giving back.
 mod holes;

@@ -58,7 +58,13 @@ pub fn measure(mimalloc: Started, with_prefaulted: bool) -> Idle {
 
 /// Gives back about `excess` of what is `idle`, and returns how much that came to. It keeps the
 /// lowest addresses, which mimalloc reuses first. At most `most_splits` words lose partial ranges.
-pub fn purge(mimalloc: Started, idle: Idle, excess: Idle, mut most_splits: usize) -> usize {
+pub fn purge(
+    mimalloc: Started,
+    idle: Idle,
+    excess: Idle,
+    with_prefaulted: bool,
+    mut most_splits: usize,
+) -> usize {
     let mut kept = Idle {
         whole: idle.whole.saturating_sub(excess.whole),
         partial: idle.partial.saturating_sub(excess.partial),
@@ -68,7 +74,7 @@ pub fn purge(mimalloc: Started, idle: Idle, excess: Idle, mut most_splits: usize
     };
     let mut purged = 0;
     for word in arenas::bitmap_words(mimalloc, 0) {
-        let slices = idle_slices(word, true);
+        let slices = idle_slices(word, with_prefaulted);
         if slices.whole_ranges != 0 && !keeps(&mut kept.whole, slices.whole) {
             for claim in word.claim_runs(slices.whole_ranges) {
                 let resident = slices.whole & mask(word, claim.range());

@@ -1,6 +1,6 @@
 //! mimalloc's options. They may be read and set before it starts.
 
-use core::ffi::{c_char, c_int, c_long};
+use core::ffi::{CStr, c_char, c_int, c_long};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
@@ -62,15 +62,16 @@ macro_rules! options {
 }
 
 options! {
-    ALLOW_LARGE_OS_PAGES ALLOW_THP ARENA_EAGER_COMMIT ARENA_RESERVE MAX_VABITS OS_EXTEND
-    PURGE_DELAY REMAP_THRESHOLD RESERVE_HUGE_OS_PAGES SHOW_STATS VERBOSE
+    ALLOW_LARGE_OS_PAGES ALLOW_THP ARENA_EAGER_COMMIT ARENA_PURGE_IMMEDIATE_SIZE ARENA_PURGE_MULT
+    ARENA_RESERVE MAX_VABITS OS_EXTEND PURGE_DECOMMITS PURGE_DELAY
+    REMAP_THRESHOLD RESERVE_HUGE_OS_PAGES SHOW_STATS VERBOSE
 }
 
 pub fn ask_for_statistics() -> bool {
     SHOW_STATS.get() != 0 || VERBOSE.get() != 0
 }
 
-/// Whether the user chose when memory goes back to the kernel, through `purge_delay`.
+/// Whether the user chose when memory goes back to the kernel, through one of mimalloc's options.
 pub fn purging_is_users() -> bool {
     PURGING_IS_USERS.load(Relaxed)
 }
@@ -82,23 +83,35 @@ pub fn read(environment: Environment, settings: &Settings) -> HugePages {
     if is_privileged() {
         return settings.huge_pages;
     }
-    let usual_delay = 1000;
-    let any_variable = read_variables(environment);
-    if !any_variable && settings.mimalloc.is_empty() {
+    // No user would choose this, so it shows whether one has chosen the usual delay.
+    const UNCHOSEN: c_long = c_long::MIN;
+    const USUAL_DELAY: c_long = 1000;
+    if settings.mimalloc.is_empty() && own_variables(environment).next().is_none() {
         return settings.huge_pages;
     }
+    PURGE_DELAY.prefer(UNCHOSEN);
+    read_variables(environment);
     for option in mimalloc_options::parse(settings.mimalloc).flatten() {
         let kib = (option.value.max(0) as u64).div_ceil(1024) as i64;
         let value = if option.is_held_in_kib() { kib } else { option.value };
         OptionId::named(option.name).inspect(|id| id.set(value));
     }
-    PURGING_IS_USERS.store(PURGE_DELAY.get() != usual_delay, Relaxed);
+    let defaults = [
+        (PURGE_DELAY, UNCHOSEN),
+        (ARENA_PURGE_MULT, 4),
+        (ARENA_PURGE_IMMEDIATE_SIZE, 32 << 10),
+        (PURGE_DECOMMITS, 1),
+    ];
+    PURGING_IS_USERS
+        .store(defaults.iter().any(|&(option, default)| option.get() != default), Relaxed);
+    if PURGE_DELAY.get() == UNCHOSEN {
+        PURGE_DELAY.set(USUAL_DELAY);
+    }
     let implied = take_huge_page_options();
     if settings.huge_pages == HugePages::Auto { implied } else { settings.huge_pages }
 }
 
-fn read_variables(environment: Environment) -> bool {
-    let mut list = [core::ptr::null(); 2 * NAMES.len()];
+fn own_variables(environment: Environment<'_>) -> impl Iterator<Item = &CStr> {
     let ours = environment.variables().filter(|entry| {
         entry
             .to_bytes()
@@ -106,19 +119,23 @@ fn read_variables(environment: Environment) -> bool {
             .is_some_and(|prefix| prefix.eq_ignore_ascii_case(b"MIMALLOC_"))
     });
     // That spelling is the builtin-pages boost's, for a program's own mimalloc.
-    let ours = ours.filter(|entry| {
+    ours.filter(|entry| {
         entry.to_bytes().strip_prefix(b"MIMALLOC_LARGE_OS_PAGES=")
             != Some(FOR_BUILTIN_MIMALLOC.as_bytes())
-    });
+    })
+}
+
+fn read_variables(environment: Environment) {
+    let mut list = [core::ptr::null(); 2 * NAMES.len()];
     let slots = list.split_last_mut().map_or(&mut [][..], |(_end, slots)| slots);
-    if slots.iter_mut().zip(ours).map(|(slot, entry)| *slot = entry.as_ptr()).count() == 0 {
-        return false;
-    }
+    slots
+        .iter_mut()
+        .zip(own_variables(environment))
+        .for_each(|(slot, entry)| *slot = entry.as_ptr());
     let empty = ENVIRON.swap(list.as_mut_ptr(), Relaxed);
     // SAFETY: the list ends with a null pointer, and mimalloc keeps only the values.
     unsafe { _mi_options_init() };
     ENVIRON.store(empty, Relaxed);
-    true
 }
 
 /// Takes over the options that ask for huge pages, since the shim places all memory itself.

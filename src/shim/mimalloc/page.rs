@@ -41,7 +41,7 @@ pub unsafe fn take_block(size: usize) -> Option<(*mut u8, Page)> {
 /// # Safety
 /// [`take_block`] has just found nothing for this size.
 #[inline(always)]
-pub unsafe fn take_recycled_block(size: usize) -> Option<*mut u8> {
+pub unsafe fn take_recycled_block(size: usize) -> Option<(*mut u8, Page)> {
     // SAFETY: as in `take_block`. The shared empty page has no freed blocks, so is never written.
     unsafe {
         let page = Page::serving(size);
@@ -54,7 +54,7 @@ pub unsafe fn take_recycled_block(size: usize) -> Option<*mut u8> {
         *page.field::<*mut u8>(PAGE_LOCAL_FREE) = core::ptr::null_mut();
         *page.field::<bool>(PAGE_FREE_IS_ZERO) = false;
         *page.field::<u8>(PAGE_RETIRED) = 0;
-        take_block(size).map(|(block, _)| block)
+        take_block(size)
     }
 }
 

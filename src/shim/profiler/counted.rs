@@ -6,14 +6,18 @@ use crate::shim::heap::gate::{self, FastPath};
 use crate::shim::heap::{self, Request};
 use crate::shim::loader::next_allocator;
 use crate::shim::memory::window;
+use crate::shim::mimalloc::layout::SMALL_BYTES;
 use crate::shim::mimalloc::page::{Page, take_block};
 
+/// # Safety
+/// The gate has admitted the size to [`FastPath::Counted`].
 #[inline(always)]
-pub fn malloc(size: usize) -> *mut u8 {
-    if gate::admits_size(FastPath::Counted, size)
-        && sampler::can_pass_over(size)
+pub unsafe fn malloc(size: usize) -> *mut u8 {
+    // SAFETY: the gate admits only small sizes.
+    unsafe { core::hint::assert_unchecked(size <= SMALL_BYTES) };
+    if sampler::can_pass_over(size)
         && let Some(slot) = counters::held_slot()
-        // SAFETY: the gate admits only small sizes.
+        // SAFETY: as above.
         && let Some((block, page)) = unsafe { take_block(size) }
     {
         sampler::pass_over(size);
@@ -32,9 +36,8 @@ extern "C" fn flush_and_return(block: *mut u8, slot: &Slot) -> *mut u8 {
 }
 
 #[inline(never)]
-extern "C" fn allocate_plain(size: usize) -> *mut u8 {
-    let at_hand = heap::allocate_tracked(size);
-    note_allocation(at_hand.map_or_else(|| heap::allocate_plain(size), |(block, _)| block), size)
+pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
+    note_allocation(heap::allocate_tracked(size), size)
 }
 
 #[inline(never)]

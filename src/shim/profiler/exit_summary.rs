@@ -77,6 +77,12 @@ fn describe(record: &Process) -> Text<2048> {
             Bytes(tally.peak_live_bytes(record))
         ),
     );
+    if cfg!(target_os = "linux") && record.used_mimalloc.load(Relaxed) != 0 {
+        let [free, returned] =
+            [&record.free_resident_bytes, &record.returned_bytes].map(|it| Bytes(it.load(Relaxed)));
+        line("free bytes", format_args!("{free} still resident at the end"));
+        line("returned bytes", format_args!("{returned} given back to the kernel"));
+    }
     let (resident, huge) =
         (record.final_anonymous_bytes.load(Relaxed), record.final_huge_bytes.load(Relaxed));
     if resident > 0 {

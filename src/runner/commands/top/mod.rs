@@ -90,5 +90,8 @@ fn table(rows: &[Row]) -> String {
         return format!("{NO_PROCESSES}\n");
     }
     let head = [row::totals(rows), Column::ALL.map(Column::heading).join(" ")];
-    head.into_iter().chain(rows.iter().map(Row::line)).map(|line| line + "\n").collect()
+    head.into_iter()
+        .chain(rows.iter().map(|row| row.line(&Column::ALL)))
+        .map(|line| line + "\n")
+        .collect()
 }

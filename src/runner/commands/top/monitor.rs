@@ -127,6 +127,8 @@ fn row(pid: u32, description: Description, stats: &ProcessStats) -> Row {
         bytes_requested: stats.counters.bytes_requested,
         live_bytes: stats.counters.live_bytes,
         peak_live_bytes: stats.counters.peak_live_bytes,
+        free_resident_bytes: stats.used_mimalloc.then_some(stats.counters.free_resident_bytes),
+        returned_bytes: stats.used_mimalloc.then_some(stats.counters.returned_bytes),
         resident_bytes: description.resident_bytes,
         anonymous_bytes: residency.map(|residency| residency.anonymous_bytes),
         huge_bytes: residency.map(|residency| residency.huge_bytes),

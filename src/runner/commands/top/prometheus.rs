@@ -10,7 +10,7 @@ struct Family {
     value: fn(&Row) -> Option<u64>,
 }
 
-const FAMILIES: [Family; 9] = [
+const FAMILIES: [Family; 11] = [
     Family {
         name: "allocations_total",
         help: "Blocks allocated.",
@@ -36,6 +36,16 @@ const FAMILIES: [Family; 9] = [
         name: "peak_live_bytes",
         help: "The most bytes live at once.",
         value: |row| Some(row.peak_live_bytes),
+    },
+    Family {
+        name: "free_resident_bytes",
+        help: "Free memory in mimalloc's heap that is still resident.",
+        value: |row| row.free_resident_bytes,
+    },
+    Family {
+        name: "returned_bytes_total",
+        help: "Memory given back to the kernel.",
+        value: |row| row.returned_bytes,
     },
     Family { name: "resident_bytes", help: "Resident memory.", value: |row| row.resident_bytes },
     Family {

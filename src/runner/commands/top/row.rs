@@ -18,6 +18,9 @@ pub struct Row {
     pub bytes_requested: u64,
     pub live_bytes: u64,
     pub peak_live_bytes: u64,
+    /// None unless mimalloc has served the process.
+    pub free_resident_bytes: Option<u64>,
+    pub returned_bytes: Option<u64>,
     /// None until the process has been seen twice.
     pub allocations_per_second: Option<u64>,
     pub bytes_per_second: Option<u64>,
@@ -48,6 +51,8 @@ pub enum Column {
     Allocations,
     Bytes,
     Live,
+    Free,
+    Returned,
     Resident,
     Huge,
     Heap,
@@ -55,16 +60,25 @@ pub enum Column {
 }
 
 impl Column {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Pid,
         Self::Allocations,
         Self::Bytes,
         Self::Live,
+        Self::Free,
+        Self::Returned,
         Self::Resident,
         Self::Huge,
         Self::Heap,
         Self::Command,
     ];
+
+    /// A narrow window does without some, to leave room for the command.
+    pub fn fitting(width: u16) -> Vec<Self> {
+        let is_shown =
+            |column: &Self| width >= 100 || !matches!(column, Self::Free | Self::Returned);
+        Self::ALL.into_iter().filter(is_shown).collect()
+    }
 
     /// Its title and its width. The command takes whatever is left.
     fn layout(self) -> (&'static str, usize) {
@@ -73,6 +87,8 @@ impl Column {
             Self::Allocations => ("ALLOCS/S", 11),
             Self::Bytes => ("BYTES/S", 9),
             Self::Live => ("LIVE", 9),
+            Self::Free => ("FREE", 9),
+            Self::Returned => ("RETURNED", 9),
             Self::Resident => ("RESIDENT", 9),
             Self::Huge => ("HUGE", 4),
             Self::Heap => ("HEAP", 8),
@@ -95,6 +111,8 @@ impl Column {
             Self::Allocations => Count(row.allocations_per_second?).to_string(),
             Self::Bytes => Bytes(row.bytes_per_second?).to_string(),
             Self::Live => Bytes(row.live_bytes).to_string(),
+            Self::Free => Bytes(row.free_resident_bytes?).to_string(),
+            Self::Returned => Bytes(row.returned_bytes?).to_string(),
             Self::Resident => Bytes(row.resident_bytes?).to_string(),
             Self::Huge => format!("{}%", row.huge_percent()?),
             Self::Heap => row.heap.to_owned(),
@@ -110,6 +128,8 @@ impl Column {
                 Self::Allocations => b.allocations_per_second.cmp(&a.allocations_per_second),
                 Self::Bytes => b.bytes_per_second.cmp(&a.bytes_per_second),
                 Self::Live => b.live_bytes.cmp(&a.live_bytes),
+                Self::Free => b.free_resident_bytes.cmp(&a.free_resident_bytes),
+                Self::Returned => b.returned_bytes.cmp(&a.returned_bytes),
                 Self::Resident => b.resident_bytes.cmp(&a.resident_bytes),
                 Self::Huge => b.huge_percent().cmp(&a.huge_percent()),
                 Self::Heap => a.heap.cmp(b.heap),
@@ -121,9 +141,18 @@ impl Column {
 }
 
 impl Row {
-    pub fn line(&self) -> String {
-        let cell = |column: Column| column.padded(column.cell(self).as_deref().unwrap_or("-"));
-        Column::ALL.map(cell).join(" ")
+    pub fn line(&self, columns: &[Column]) -> String {
+        let cell = |column: &Column| column.padded(column.cell(self).as_deref().unwrap_or("-"));
+        columns.iter().map(cell).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn heap_memory(&self) -> Option<String> {
+        let [live, free, returned] =
+            [self.live_bytes, self.free_resident_bytes?, self.returned_bytes?].map(Bytes);
+        Some(format!(
+            "Heap of {}: {live} live, {free} free but resident, {returned} returned",
+            self.pid
+        ))
     }
 
     fn huge_percent(&self) -> Option<u64> {

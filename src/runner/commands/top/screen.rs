@@ -23,6 +23,7 @@ pub struct Screen {
     /// The selection stays with its process as the rows move. None follows the first row.
     chosen_pid: Option<u32>,
     list: ListState,
+    columns: Vec<Column>,
     sorted_by: Column,
     sites_by_live: bool,
 }
@@ -34,6 +35,7 @@ impl Screen {
             rows: Vec::new(),
             chosen_pid: None,
             list: ListState::default(),
+            columns: Column::ALL.into(),
             sorted_by: Column::Bytes,
             sites_by_live: false,
         }
@@ -64,7 +66,7 @@ impl Screen {
             KeyCode::PageDown => self.move_selection(PAGE),
             KeyCode::Home => self.move_selection(isize::MIN),
             KeyCode::End => self.move_selection(isize::MAX),
-            KeyCode::Left | KeyCode::Char('<') => self.move_sort(Column::ALL.len() - 1),
+            KeyCode::Left | KeyCode::Char('<') => self.move_sort(self.columns.len() - 1),
             KeyCode::Right | KeyCode::Char('>') => self.move_sort(1),
             KeyCode::Char('s') => self.sites_by_live ^= true,
             _ => {}
@@ -78,17 +80,18 @@ impl Screen {
     }
 
     fn move_sort(&mut self, columns: usize) {
-        self.sorted_by = Column::ALL[(self.sorted_by as usize + columns) % Column::ALL.len()];
+        let current = self.columns.iter().position(|&column| column == self.sorted_by).unwrap_or(0);
+        self.sorted_by = self.columns[(current + columns) % self.columns.len()];
         self.sorted_by.sort(&mut self.rows);
     }
 
     pub fn draw(&mut self, frame: &mut Frame) {
         let site_rows = (TOP_SITES as u16 + 2).min(frame.area().height * 2 / 5);
-        let heights = [1, 1, 1, 0, site_rows, 1].map(|height| match height {
+        let heights = [1, 1, 1, 0, 1, site_rows, 1].map(|height| match height {
             0 => Constraint::Fill(1),
             _ => Constraint::Length(height),
         });
-        let [totals, problem, heading, processes, sites, keys] =
+        let [totals, problem, heading, processes, memory, sites, keys] =
             Layout::vertical(heights).areas(frame.area());
         frame.render_widget(KEYS.dim(), keys);
         frame.render_widget(self.problem.as_deref().unwrap_or_default().yellow(), problem);
@@ -97,11 +100,13 @@ impl Screen {
                 .render_widget(Paragraph::new(NO_PROCESSES).wrap(Wrap { trim: true }), processes);
         }
         frame.render_widget(row::totals(&self.rows).bold(), totals);
+        self.columns = Column::fitting(frame.area().width);
         frame.render_widget(self.heading(), heading);
         self.list.select(Some(self.position()));
-        let list =
-            List::new(self.rows.iter().map(Row::line)).highlight_style(Style::new().reversed());
+        let list = List::new(self.rows.iter().map(|row| row.line(&self.columns)))
+            .highlight_style(Style::new().reversed());
         frame.render_stateful_widget(list, processes, &mut self.list);
+        frame.render_widget(self.rows[self.position()].heap_memory().unwrap_or_default(), memory);
         self.draw_sites(frame, sites);
     }
 
@@ -110,7 +115,7 @@ impl Screen {
             let title = Span::from(column.heading()).bold();
             [if column == self.sorted_by { title.cyan().underlined() } else { title }, " ".into()]
         };
-        Column::ALL.into_iter().flat_map(title).collect()
+        self.columns.iter().copied().flat_map(title).collect()
     }
 
     fn draw_sites(&self, frame: &mut Frame, area: Rect) {

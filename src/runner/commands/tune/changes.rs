@@ -27,7 +27,6 @@ const FOR_SPEED: &[Change] = &[
     change(Key::Boost, "fault-ahead"),
     change(Key::HugePages, "hugetlb"),
     change(Key::StartAfter, "0"),
-    change(Key::Mimalloc, "arena_purge_immediate_size=0"),
     change(Key::Boost, "builtin-pages"),
     change(Key::Mimalloc, "page_reclaim_on_free=1"),
     change(Key::Mimalloc, "page_full_retain=16"),

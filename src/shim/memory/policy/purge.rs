@@ -7,7 +7,9 @@
 use super::{MIB, SHARED_SLACK, STEP_BYTES};
 
 const LEAST_RESERVE: usize = 4 * MIB;
-const MOST_RESERVE: usize = 32 * MIB;
+const MOST_RESERVE: usize = 40 * MIB;
+/// A fall that goes this far past the reserve is deep.
+const DEEP_FALL: usize = 16 * MIB;
 
 /// Free bytes that are still resident.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,52 +46,35 @@ pub struct PurgePolicy {
 impl PurgePolicy {
     pub const NEW: Self = Self { reserve: LEAST_RESERVE, purged: 0 };
 
-    pub fn is_falling(&self) -> bool {
-        self.purged > 0
-    }
-
-    fn partial_allowance(context: Context) -> usize {
-        3 * MIB + context.dense_live / 8
+    pub fn is_in_deep_fall(&self) -> bool {
+        self.purged >= DEEP_FALL
     }
 
     /// The most that may stay idle.
     pub fn limit(&self, idle: Idle, context: Context) -> usize {
-        let reserve = if self.is_falling() {
-            0
-        } else {
-            self.reserve.min(SHARED_SLACK.saturating_sub(context.slack_in_use))
+        let reserve = match self.is_in_deep_fall() {
+            true => 0,
+            false => self.reserve.min(SHARED_SLACK.saturating_sub(context.slack_in_use)),
         };
-        reserve
-            .max(context.asked)
-            .saturating_add(idle.partial.min(Self::partial_allowance(context)))
+        reserve.max(context.asked).saturating_add(idle.partial.min(MIB + context.dense_live / 8))
     }
 
-    /// What to give back now.
-    pub fn excess(&self, idle: Idle, context: Context) -> Idle {
-        if idle.total() <= self.limit(idle, context) {
-            return Idle::default();
-        }
-        let allowance = Self::partial_allowance(context)
-            .saturating_add(context.asked.saturating_sub(idle.whole));
-        // Well under the allowance, so that the next few frees split nothing.
-        let partial = if idle.partial > allowance {
-            idle.partial - allowance + Self::partial_allowance(context) / 4
-        } else {
-            0
-        };
-        Idle { whole: idle.whole.saturating_sub(context.asked), partial }
-    }
-
-    pub fn note_purged(&mut self, bytes: usize) {
-        self.purged = self.purged.saturating_add(bytes);
+    /// What to give back now. It counts as given back.
+    pub fn take_excess(&mut self, idle: Idle, context: Context) -> Idle {
+        let excess = |policy: &Self| idle.total().saturating_sub(policy.limit(idle, context));
+        let earlier = self.purged;
+        self.purged += excess(self);
+        // Asked again, in case that has made the fall deep.
+        let excess = excess(self);
+        self.purged = earlier + excess;
+        Idle { whole: excess.min(idle.whole), partial: excess.saturating_sub(idle.whole) }
     }
 
     pub fn note_growth(&mut self, bytes: usize) {
-        if self.is_falling() && bytes >= STEP_BYTES / 2 {
-            self.reserve = match core::mem::take(&mut self.purged) {
-                purged @ ..=MOST_RESERVE => (self.reserve.max(purged) + 2 * MIB).min(MOST_RESERVE),
-                _ => LEAST_RESERVE,
-            };
+        if bytes >= STEP_BYTES / 2
+            && let purged @ 1..=MOST_RESERVE = core::mem::take(&mut self.purged)
+        {
+            self.reserve = (self.reserve + purged).min(MOST_RESERVE);
         }
     }
 }
@@ -105,8 +90,7 @@ mod tests {
         let faulted = bytes.saturating_sub(idle.whole);
         policy.note_growth(faulted);
         idle.whole += faulted;
-        let purged = policy.excess(*idle, Context::default()).whole;
-        policy.note_purged(purged);
+        let purged = policy.take_excess(*idle, Context::default()).whole;
         idle.whole -= purged;
         faulted
     }
@@ -130,7 +114,8 @@ mod tests {
     #[test]
     fn what_the_program_asked_to_keep_stays() {
         let idle = Idle { whole: 300 * MIB, partial: 0 };
-        let excess = |asked| PurgePolicy::NEW.excess(idle, Context { asked, ..Context::default() });
+        let excess =
+            |asked| { PurgePolicy::NEW }.take_excess(idle, Context { asked, ..Context::default() });
         assert_eq!([excess(100 * MIB).whole, excess(usize::MAX).whole], [200 * MIB, 0]);
     }
 
@@ -146,11 +131,10 @@ mod tests {
             for (whole, partial, grown, slack_in_use) in steps {
                 policy.note_growth(grown);
                 idle = Idle { whole: idle.whole + whole, partial: idle.partial + partial };
-                let excess = policy.excess(idle, Context { dense_live, slack_in_use, asked: 0 });
-                policy.note_purged(excess.total());
+                let excess = policy.take_excess(idle, Context { dense_live, slack_in_use, asked: 0 });
                 idle = Idle { whole: idle.whole - excess.whole, partial: idle.partial - excess.partial };
                 let reserve = MOST_RESERVE.min(SHARED_SLACK.saturating_sub(slack_in_use));
-                prop_assert!(idle.total() <= reserve + 3 * MIB + dense_live / 8);
+                prop_assert!(idle.total() <= reserve + MIB + dense_live / 8);
             }
         }
     }

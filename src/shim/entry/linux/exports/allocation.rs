@@ -24,10 +24,15 @@ pub fn serve_malloc(size: usize) -> *mut u8 {
 
 #[inline(never)]
 extern "C" fn malloc_past_gate(size: usize) -> *mut u8 {
-    if session::is_counting() {
-        return counted::malloc(size);
+    if gate::admits_size(FastPath::Counted, size) {
+        // SAFETY: that was just checked.
+        return unsafe { counted::malloc(size) };
     }
-    heap::allocate_tracked(size).map_or_else(|| heap::allocate_plain(size), |(block, _)| block)
+    if session::is_counting() {
+        counted::allocate_plain(size)
+    } else {
+        heap::allocate_tracked(size)
+    }
 }
 
 #[inline(always)]
@@ -70,7 +75,7 @@ pub fn serve_calloc(count: usize, size: usize) -> *mut u8 {
 
 #[inline(never)]
 fn calloc_past_gate(size: usize) -> *mut u8 {
-    match (!session::is_counting()).then(|| heap::allocate_tracked(size)).flatten() {
+    match (!session::is_counting()).then(|| heap::take_tracked(size)).flatten() {
         // SAFETY: the block is as long as its page says.
         Some((block, page)) => unsafe { libc::memset(block.cast(), 0, page.block_size()).cast() },
         None => serve(size, Request::Zeroed),
