@@ -131,6 +131,20 @@ impl Machine {
         assert!(parent["heap"] == "mimalloc" && child["heap"] == "mimalloc", "{outcome}");
     }
 
+    /// The bytes advised for huge pages while a heap fills. qemu ignores the advice, but logs it.
+    fn advised_for_heap_of(self, mebibytes: usize) -> usize {
+        let prefix = self.preloading(&["MISHIM_START_AFTER=0"]);
+        let mut qemu = command(&prefix[0]);
+        qemu.args(&prefix[1..]).arg("-strace").arg(program("hold_heap")).arg(mebibytes.to_string());
+        let log = qemu.succeeds().stderr;
+        assert!(log.contains("madvise("), "the shim gave no advice at all\n{log}");
+        let huge_bytes = |call: &str| match call.split([',', ')']).collect::<Vec<_>>()[..] {
+            [_, bytes, "14" | "MADV_HUGEPAGE", ..] => Some(bytes.parse::<usize>().unwrap()),
+            _ => None,
+        };
+        log.split("madvise(").skip(1).filter_map(huge_bytes).sum()
+    }
+
     fn starts_late_and_frees_through_zones(self) {
         let settings = ["--start-after=64K", "--zone-model=zone-late"];
         let (outcome, stats) = self.run_counted(&settings, "zone_routes");
@@ -167,6 +181,13 @@ macro_rules! on_each_machine {
 }
 
 on_each_machine!(pages_of_4_kib = 4096, pages_of_16_kib = 16384);
+
+#[test]
+fn with_16_kib_pages_only_a_large_heap_is_advised_enough_for_a_huge_page() {
+    const HUGE_PAGE: usize = 32 << 20;
+    let [small, large] = [3, 128].map(|mebibytes| Machine(16384).advised_for_heap_of(mebibytes));
+    assert!(small < HUGE_PAGE && large >= 2 * HUGE_PAGE, "{small} and {large} bytes");
+}
 
 #[test]
 fn boosts_for_x86_say_that_they_were_skipped() {

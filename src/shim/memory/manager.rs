@@ -57,8 +57,8 @@ unsafe impl Sync for Locked {}
 
 static MANAGER: Locked = Locked(
     AtomicBool::new(false),
-    // SAFETY: this is the only supervisor, and the functions below are called outside calls.
     UnsafeCell::new(Manager {
+        // SAFETY: this is the only supervisor, and the functions below are called outside calls.
         supervisor: unsafe { Supervisor::new() },
         sweep: Sweep::NEW,
         purge: PurgePolicy::NEW,

@@ -71,8 +71,8 @@ fn map_and_advise(length: usize, protection: c_int, flags: c_int) -> sys::Result
     };
     let mapping = address..address + length;
     if is_arena {
-        // SAFETY: nobody has seen the mapping.
         prepare_arena(mapping, pool_end, protection)
+            // SAFETY: nobody has seen the mapping.
             .inspect_err(|_| _ = unsafe { unmap(address, length) })?;
         size_next_arena();
     } else {

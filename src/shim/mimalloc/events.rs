@@ -9,6 +9,9 @@ use super::arenas::_mi_subproc_main;
 use super::layout::*;
 use super::page::Page;
 
+const PROCESS_HEAP: usize = PROCESS_HEAP_LESS_MUTEX + size_of::<libc::pthread_mutex_t>();
+const HEAP_PROFILERS: usize = HEAP_PROFILERS_LESS_MUTEX + size_of::<libc::pthread_mutex_t>();
+
 /// Both run in the middle of mimalloc's work, so they must not allocate or free.
 pub trait Listener {
     /// Nothing has been written to a new page's blocks yet.

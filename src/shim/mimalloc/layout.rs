@@ -66,7 +66,8 @@ facts! {
     QUEUE_LENGTH = 16, "offsetof(mi_page_queue_t, count)";
     SIZE_CLASSES = 57, "MI_ARENA_BIN_COUNT";
 
-    HEAP_PROFILERS = 152, "offsetof(mi_heap_t, profilers)";
+    /// This and `PROCESS_HEAP_LESS_MUTEX` each follow a mutex, whose size depends on the processor.
+    HEAP_PROFILERS_LESS_MUTEX = 112, "offsetof(mi_heap_t, profilers) - sizeof(pthread_mutex_t)";
     PROFILER_BYTES = 96, "sizeof(mi_profiler_t)";
     PROFILER_ON_PAGE = 80, "offsetof(mi_profiler_t, on_page)";
     PAGE_ACQUIRED = 1, "MI_ON_PAGE_ACQUIRE";
@@ -81,7 +82,7 @@ facts! {
     ARENA_ADOPTABLE_PAGES = 176, "offsetof(mi_arena_t, pages_main.pages_abandoned)";
     PROCESS_ARENA_COUNT = 24, "offsetof(mi_subproc_t, arena_count)";
     PROCESS_ARENAS = 32, "offsetof(mi_subproc_t, arenas)";
-    PROCESS_HEAP = 1376, "offsetof(mi_subproc_t, heap_main)";
+    PROCESS_HEAP_LESS_MUTEX = 1336, "offsetof(mi_subproc_t, heap_main) - sizeof(pthread_mutex_t)";
     FREE_BITMAP_BITS = 448, "offsetof(mi_bbitmap_t, chunks)";
     DIRTY_BITMAP_BITS = 128, "offsetof(mi_bitmap_t, chunks)";
 
