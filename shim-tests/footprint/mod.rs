@@ -5,6 +5,7 @@
 
 mod core_files;
 mod settings;
+mod side_effects;
 
 use crate::support::cases::{Case, allocator_of, passed, test_each_case};
 use crate::support::{RUNNER, Run, case_window, library, scratch};
@@ -35,6 +36,7 @@ test_each_case!("footprint", check, {
         burst_freed_in_random_order,
         bursts_at_every_size,
         bursts_in_several_threads,
+        freed_blocks_stay_locked,
         idle_after_bursts,
         many_quick_bursts,
     }
@@ -54,12 +56,14 @@ test_each_case!("footprint", check, {
     }
     sparse {
         dense_and_sparse_take_turns,
+        full_blocks_grow_sparse_tails,
         full_buffers_replaced_by_sparse,
         full_buffers_reserve_more,
         one_buffer_in_eight_is_full,
         one_byte_in_every_huge_page,
         sparse_after_full_of_the_same_size,
         sparse_beside_dense_at_every_size,
+        sparse_blocks_are_moved,
         sparse_buffers_after_spike,
         sparse_buffers_among_small_blocks,
         sparse_buffers_in_many_threads,
@@ -69,6 +73,7 @@ test_each_case!("footprint", check, {
         cache_drops_and_refills,
         khugepaged_finds_nothing_to_refill,
         shifting_sizes_with_survivors,
+        sizes_shift_beside_sparse_buffers,
         survivors_do_not_pin,
         trim_between_survivors,
         trim_reaches_sleeping_threads,
@@ -88,6 +93,8 @@ test_each_case!("footprint", check, {
         sleeping_pool_keeps_nothing,
         threads_free_and_exit,
         two_thousand_threads,
+        workers_are_never_idle,
+        workers_wake_again_and_again,
     }
     zeroed {
         calloc_after_a_spike,

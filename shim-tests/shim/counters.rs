@@ -195,3 +195,19 @@ fn a_bare_summary_does_not_call_the_programs_allocator_too_early() {
     let outcome = preloaded(program("late_allocator")).env("MISHIM_STATS", "1").succeeds();
     outcome.says("another malloc comes before the shim's");
 }
+
+#[test]
+fn they_split_freed_memory_into_resident_and_returned() {
+    let after_burst = program("after_burst");
+    let mib = |settings: &[&str]| {
+        let (outcome, stats) =
+            run_counted(settings.iter().chain(&["--stats", after_burst.to_str().unwrap()]));
+        outcome.says("still resident at the end").says("given back to the kernel");
+        ["free_resident_bytes", "returned_bytes"]
+            .map(|key| number(&stats["processes"][0], key) >> 20)
+    };
+    assert!(matches!(mib(&[]), [..=8, 190..=220]), "{:?}", mib(&[]));
+    assert!(matches!(mib(&["--mimalloc=purge_delay=-1"]), [190..=220, 0]));
+    let (_, stats) = count(&["--heap=system"], &["return"]);
+    assert_eq!(stats["total"].get("returned_bytes"), Some(&Value::Null));
+}

@@ -177,3 +177,19 @@ fn calloc_clears_reused_hugetlb_memory() {
         build(&["--huge-pages=hugetlb", "--mimalloc=purge_delay=0"], "recycled", 300_000, 24);
     assert!(heap.hugetlb >= 16, "{heap:?}");
 }
+
+#[test]
+#[ignore = "needs root and Linux 6.8, to show the program a setting for one size"]
+fn the_setting_for_the_huge_page_size_overrides_the_general_one() {
+    let folder = scratch();
+    let off = folder.path().join("enabled");
+    fs::write(&off, "always inherit madvise [never]\n").unwrap();
+    let setting = "/sys/kernel/mm/transparent_hugepage/hugepages-2048kB/enabled";
+    let mut hidden = command("unshare");
+    hidden.args(["--mount", "sh", "-c", &format!(r#"mount --bind "$0" {setting} && exec "$@""#)]);
+    hidden.arg(&off).args([RUNNER, "run", "--stats"]).arg(program("heap_shapes"));
+    let outcome = hidden.args(["dense", "256", "32"]).succeeds();
+    let heap = HeapPages::printed_by(&outcome);
+    assert!(heap.from_mimalloc && heap.advised == 0, "{heap:?}");
+    outcome.says("transparent huge pages are off");
+}

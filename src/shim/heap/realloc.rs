@@ -87,10 +87,11 @@ unsafe fn reallocate_large(block: *mut u8, old_size: usize, size: usize) -> *mut
         }
         let mut moved = mimalloc.map_or(null_mut(), |it| ask_mimalloc(it, size, Request::Plain));
         if moved.is_null() {
-            moved = from_system(size, Request::Plain);
-            if size >= OWN_MAPPING_BYTES && size / 4 <= old_size {
-                system::advise(moved, Origin::CopyOf(block, old_size));
-            }
+            moved = from_system(
+                size,
+                Request::Plain,
+                Origin::Resized { contents: block, length: old_size },
+            );
         }
         move_block(block, old_size, moved, size, |from, to, length| {
             contents::copy(from, to, length)
@@ -133,12 +134,7 @@ unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
         if !moved.is_null() {
             return adopt(block, old_size, moved, size);
         }
-        let resized = system::reallocate(block, size);
-        // Advice follows a mapping as it grows, so once for each doubling is enough.
-        if size >= OWN_MAPPING_BYTES && size.leading_zeros() < old_size.leading_zeros() {
-            system::advise(resized, Origin::GrownFrom(old_size));
-        }
-        resized
+        system::reallocate(block, size)
     }
 }
 

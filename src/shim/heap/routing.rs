@@ -7,6 +7,7 @@ use super::contents::{self, LARGE_BYTES};
 use super::request::Request;
 use super::system::{self, OWN_MAPPING_BYTES};
 use super::{draining, gate, start};
+use crate::shim::memory::mapped_blocks::Origin;
 use crate::shim::memory::threads::{self, Call};
 use crate::shim::memory::{self, reuse, window};
 use crate::shim::mimalloc::layout::{SHARED_BLOCK_BYTES, SLICE_BYTES};
@@ -17,7 +18,7 @@ use crate::shim::os::thread;
 #[inline(always)]
 pub fn allocate(size: usize, request: Request) -> *mut u8 {
     let block = from_mimalloc(size, request);
-    if block.is_null() { from_system(size, request) } else { block }
+    if block.is_null() { from_system(size, request, Origin::New) } else { block }
 }
 
 #[inline(always)]
@@ -133,17 +134,17 @@ pub fn take_tracked(size: usize) -> Option<(*mut u8, Page)> {
 }
 
 #[inline(never)]
-pub(super) fn from_system(size: usize, request: Request) -> *mut u8 {
+pub(super) fn from_system(size: usize, request: Request, origin: Origin) -> *mut u8 {
     if let Some(mimalloc) = draining::mimalloc() {
         let from_mimalloc = || ask_mimalloc(mimalloc, size, request);
         return draining::allocate(
             mimalloc,
             size,
-            || system::allocate(size, request),
+            || system::allocate(size, request, origin),
             from_mimalloc,
         );
     }
-    system::allocate(size, request)
+    system::allocate(size, request, origin)
 }
 
 /// # Safety

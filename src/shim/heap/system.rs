@@ -6,7 +6,7 @@ use super::request::Request;
 use super::start;
 use crate::shim::loader::next_allocator as next;
 use crate::shim::memory::mapped_blocks::{self, Origin};
-use crate::shim::memory::window;
+use crate::shim::memory::{system_heap, window};
 use crate::shim::os::sys;
 
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
@@ -14,7 +14,7 @@ use crate::shim::os::sys;
 pub const OWN_MAPPING_BYTES: usize = 32 << 20;
 
 #[inline(always)]
-pub fn allocate(size: usize, request: Request) -> *mut u8 {
+pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
     // With all other addresses taken, the kernel can put a block in a gap of the window. It would
     // pass for mimalloc's, so it is quarantined there: never used and never freed.
     let mut block = allocate_anywhere(size, request);
@@ -23,10 +23,9 @@ pub fn allocate(size: usize, request: Request) -> *mut u8 {
     }
     if size >= OWN_MAPPING_BYTES {
         // SAFETY: the system allocator has just returned it.
-        unsafe { advise(block, Origin::New) };
-    } else if size >= 2 << 20 && !block.is_null() {
-        mapped_blocks::keep_small_if_asked(block as usize..block as usize + size);
+        unsafe { advise(block, origin) };
     }
+    system_heap::keep_small_if_asked(block, size);
     block
 }
 
@@ -56,11 +55,23 @@ fn allocate_anywhere(size: usize, request: Request) -> *mut u8 {
 /// As for `realloc`, with a block of the system allocator's.
 pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     let Some(realloc) = next::REALLOC.next() else { return out_of_memory() };
-    mapped_blocks::forget(block as usize, true);
-    // SAFETY: passed on to the caller.
-    let block = unsafe { realloc(block, size) };
+    let is_large = size >= OWN_MAPPING_BYTES && start::is_running() && !next::is_interposed();
+    // SAFETY: passed on to the caller. The block is measured while it is live.
+    let block = unsafe {
+        let length = if is_large { usable_size(block) } else { 0 };
+        let (resized, is_advised) = mapped_blocks::resize(block, size, || realloc(block, size));
+        if is_large && !is_advised {
+            advise(resized, Origin::Resized { contents: resized, length });
+        }
+        resized
+    };
+    system_heap::keep_small_if_asked(block, size);
     // It is copied out of a gap of the window; see `allocate`.
-    let copy = if window::contains(block) { allocate(size, Request::Plain) } else { null_mut() };
+    let copy = if window::contains(block) {
+        allocate(size, Request::Plain, Origin::New)
+    } else {
+        null_mut()
+    };
     if copy.is_null() {
         return block;
     }
@@ -73,7 +84,7 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
 /// `block` is a live block of the system allocator's, and is not used again.
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8) {
-    mapped_blocks::forget(block as usize, false);
+    mapped_blocks::forget(block as usize);
     if let Some(free) = next::FREE.next() {
         // SAFETY: passed on to the caller.
         unsafe { free(block) }
@@ -93,7 +104,7 @@ pub unsafe fn usable_size(block: *mut u8) -> usize {
 /// # Safety
 /// `block` is null or live.
 #[cold]
-pub unsafe fn advise(block: *mut u8, origin: Origin) {
+unsafe fn advise(block: *mut u8, origin: Origin) {
     let is_mapped = !block.is_null() && !window::contains(block);
     if is_mapped && start::is_running() && !next::is_interposed() {
         // SAFETY: a live block outside the window is the system allocator's.

@@ -1,8 +1,8 @@
 //! What the shim asks of glibc itself, past any wrapper of the program's.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::function::{Function, functions};
 
@@ -34,4 +34,11 @@ pub fn single_threaded_flag() -> &'static AtomicU8 {
 
 pub fn is_single_threaded() -> bool {
     single_threaded_flag().load(Relaxed) != 0
+}
+
+/// The end of the main heap, or zero if that is not known.
+pub fn program_break() -> usize {
+    // SAFETY: the look-up only yields an address, and this variable is a pointer.
+    static BREAK: Function<&AtomicUsize> = unsafe { Function::new(c"__curbrk") };
+    BREAK.glibc().map_or(0, |end| end.load(Relaxed))
 }

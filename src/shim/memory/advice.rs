@@ -10,6 +10,8 @@ use super::ranges::{
     self, EMPTY, HUGE, POOL, PREFAULTED, RANGE_BYTES, RANGE_SLICES, SPLIT, State, UNDUMPED,
 };
 use super::{transparent, window};
+use crate::shim::mimalloc;
+use crate::shim::mimalloc::arenas::BitmapWord;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
@@ -105,6 +107,9 @@ pub fn split(part: Range<usize>) {
     for (start, state) in ranges::overlapping(part.clone()) {
         if state.flags() & (SPLIT | HUGE) != SPLIT && state.set(SPLIT) & HUGE != 0 {
             set_proof(state, 0, 0);
+            if let Some(word) = mimalloc::started().and_then(|it| BitmapWord::at(it, start)) {
+                word.mark_resident((u32::MAX as usize) << (start / SLICE_BYTES % 64));
+            }
             sandbox::unless_filtered(|| {
                 switch(start..start + RANGE_BYTES, HUGE, false, Advice::NotHuge);
                 let page = part.start.max(start);

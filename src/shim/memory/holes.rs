@@ -82,7 +82,11 @@ pub fn punch(page: &mut ExclusivePage) -> Option<Search> {
     let listed = blocks.filter(|&block| free.contains(block) && !holes.hide(geometry, block));
     // SAFETY: the blocks were on the lists or in holes, and `between` leaves one of them listed.
     unsafe { page.replace_lists(geometry, listed) };
-    map.set_holes(holes);
+    // With every block listed, nothing would tell us when the holes were used again.
+    map.set_holes(Holes {
+        bits: if page.page().has_unlisted_blocks() { holes.bits } else { 0 },
+        ..holes
+    });
     let start = page.page().start();
     // SAFETY: no live block and no link lies in a hole, and nobody can allocate from the page.
     let discard = |run: core::ops::Range<usize>| unsafe {

@@ -1,17 +1,18 @@
 //! The steps in which the page manager gives memory back. It has no thread or timer, so the call
 //! that moves a total far enough takes the step.
 
-use core::cell::UnsafeCell;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
 pub use super::accounts::is_due;
 use super::accounts::{
     self, GROWN, IDLE, IDLE_LIMIT, IN_PAGES, NET_FREED, THREAD_GROWN, THREAD_HELD,
 };
 use super::holes::HoleMap;
+use super::lock::Lock;
 use super::policy::holes::Quota;
 use super::policy::purge::{Context, Idle, PurgePolicy};
+use super::policy::threads::ThreadBudget;
 use super::policy::{self, MIB, STEP_BYTES};
 use super::ranges::{self, LOCKED};
 use super::sweep::{Punching, Sweep};
@@ -21,7 +22,7 @@ use crate::shim::mimalloc::arenas::WORD_BYTES;
 use crate::shim::mimalloc::events::{self, Listener};
 use crate::shim::mimalloc::page::Page;
 use crate::shim::mimalloc::{self, Started, options};
-use crate::shim::os::{futex, sandbox};
+use crate::shim::os::sandbox;
 use crate::shim::session::{self, record};
 
 /// A sweep passes this many bytes of the heap for each that was freed or grown.
@@ -45,43 +46,32 @@ pub unsafe trait Gate {
 
 struct Manager {
     supervisor: Supervisor,
+    thread_budget: ThreadBudget,
     sweep: Sweep,
     purge: PurgePolicy,
     /// Growth since the free slices were last counted.
     grown_since_count: usize,
 }
 
-struct Locked(AtomicBool, UnsafeCell<Manager>);
-// SAFETY: the flag guards the rest.
-unsafe impl Sync for Locked {}
-
-static MANAGER: Locked = Locked(
-    AtomicBool::new(false),
-    UnsafeCell::new(Manager {
-        // SAFETY: this is the only supervisor, and the functions below are called outside calls.
-        supervisor: unsafe { Supervisor::new() },
-        sweep: Sweep::NEW,
-        purge: PurgePolicy::NEW,
-        grown_since_count: 0,
-    }),
-);
+static MANAGER: Lock<Manager> = Lock::new(Manager {
+    // SAFETY: this is the only supervisor, and the functions below are called outside calls.
+    supervisor: unsafe { Supervisor::new() },
+    thread_budget: ThreadBudget::NEW,
+    sweep: Sweep::NEW,
+    purge: PurgePolicy::NEW,
+    grown_since_count: 0,
+});
 /// The program's own `M_TRIM_THRESHOLD`.
 static ASKED: AtomicUsize = AtomicUsize::new(0);
 
-/// The wait is bounded, because the holder may be stopped, or be the thread that a signal has interrupted.
 fn with_manager<T>(
-    mut should_wait: impl FnMut() -> bool,
-    work: impl FnOnce(&mut Manager) -> T,
+    should_wait: impl FnMut() -> bool,
+    mut work: impl FnMut(&mut Manager) -> T,
 ) -> Option<T> {
-    let mut waits = 0..1000;
-    while MANAGER.0.load(Relaxed) || MANAGER.0.swap(true, Acquire) {
-        waits.next().filter(|_| should_wait())?;
-        futex::pause();
-    }
-    // SAFETY: this thread set the flag.
-    let result = work(unsafe { &mut *MANAGER.1.get() });
-    MANAGER.0.store(false, Release);
-    Some(result)
+    MANAGER.try_with(should_wait, |manager, signals_are_blocked| {
+        manager.supervisor.may_pause_others = signals_are_blocked;
+        work(manager)
+    })
 }
 
 /// Call this once, as soon as mimalloc has started.
@@ -164,9 +154,10 @@ impl Manager {
             // SAFETY: the gate's contract.
             unsafe { self.supervisor.set_tracking(!is_tracking) };
         }
-        let excess = policy::threads::excess(THREAD_HELD.get(), self.sweep.occupancy.dense_live);
-        if excess > 0 && moved > 0 {
-            self.supervisor.take_from_idle(excess, MOST_TAKEN_PAGES);
+        let excess = self.thread_budget.excess(THREAD_HELD.get(), self.sweep.occupancy.dense_live);
+        if excess.bytes > 0 && moved > 0 {
+            let taken_from = self.supervisor.take_excess(excess, MOST_TAKEN_PAGES);
+            self.thread_budget.note(taken_from, threads::take_comebacks());
         }
     }
 
@@ -261,13 +252,12 @@ pub fn report(mimalloc: Started) {
 
 /// Waits for a step that is under way, so that no child gets half of one.
 pub fn lock_for_fork() {
-    while MANAGER.0.swap(true, Acquire) {
-        futex::pause();
-    }
+    MANAGER.lock();
 }
 
 /// # Safety
 /// This thread called [`lock_for_fork`].
 pub unsafe fn unlock_after_fork() {
-    MANAGER.0.store(false, Release);
+    // SAFETY: passed on to the caller.
+    unsafe { MANAGER.unlock() }
 }

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::accounts::{PROVEN, UNPROVEN};
 use super::mode::mode;
-use super::policy::huge_pages::Verdict;
+use super::policy::huge_pages::{Density, Verdict};
 use super::ranges::RANGE_BYTES;
 use super::{density, growth, transparent};
 use crate::protocol::settings::HugePages;
@@ -17,20 +17,26 @@ use crate::shim::os::sys;
 
 const SAMPLES: usize = 32;
 
+/// A block that keeps growing is measured again after this much.
+const GROWTH_BETWEEN_SAMPLES: usize = 8 << 20;
+
 /// How a block came to be.
 #[derive(Clone, Copy)]
 pub enum Origin {
     New,
-    GrownFrom(usize),
-    /// A copy of this memory is about to fill a good part of it.
-    CopyOf(*mut u8, usize),
+    /// It begins with these contents, or is about to.
+    Resized {
+        contents: *mut u8,
+        length: usize,
+    },
 }
 
 struct Entry {
     /// Zero if the entry is vacant.
     block: AtomicUsize,
     end: AtomicUsize,
-    /// From the block's start.
+    /// Its length when its advice was chosen, and how much of that was advised.
+    length: AtomicUsize,
     advised: AtomicUsize,
     /// Its parts of the accounts of the same names.
     proven: AtomicUsize,
@@ -48,6 +54,12 @@ impl Entry {
         UNPROVEN.change(unproven as isize - self.unproven.swap(unproven, Relaxed) as isize);
     }
 
+    fn vacate(&self) {
+        self.set_proof(0, 0);
+        self.block.store(0, Relaxed);
+    }
+
+    #[inline(never)]
     fn measure(&self) {
         let block = self.block.load(Relaxed);
         if block == 0 || self.is_measured.swap(true, Relaxed) || !transparent::can_advise() {
@@ -74,82 +86,93 @@ fn may_have_entry(block: usize) -> bool {
     block % 4096 <= 64
 }
 
-/// Overrules the advice that glibc gives under its `hugetlb` tunable, or the kernel's default.
-pub fn keep_small_if_asked(block: Range<usize>) {
-    if mode() == HugePages::Never {
-        transparent::make_small(mapping_of(&block));
-    }
-}
-
 pub fn advise(block: Range<usize>, origin: Origin) {
-    let mapping = mapping_of(&block);
-    let is_dense = |memory| density::of_span(memory, SAMPLES).verdict() == Verdict::Dense;
-    match (mode(), origin) {
-        (HugePages::Never, _) => transparent::make_small(mapping),
-        (HugePages::Auto, _) if transparent::come_unasked() || !transparent::can_advise() => {}
-        (HugePages::Auto, Origin::New) => advise_new(block),
-        // What grows by `realloc` is filled from its start, and so wastes one huge page at most.
-        (HugePages::Auto, Origin::GrownFrom(old))
-            if old >= block.end.saturating_sub(block.start) / 4
-                && is_dense(block.start..block.start + old / 2) =>
-        {
-            _ = transparent::make_huge(mapping)
-        }
-        (HugePages::Auto, Origin::CopyOf(old, length))
-            if is_dense(old as usize..old as usize + length) =>
-        {
-            _ = transparent::make_huge(mapping)
-        }
-        (HugePages::Auto, _) => transparent::make_small(mapping),
-        _ => _ = transparent::make_huge(mapping),
+    match mode() {
+        HugePages::Never => {}
+        HugePages::Auto if transparent::come_unasked() || !transparent::can_advise() => {}
+        HugePages::Auto => advise_within_budget(block, origin),
+        _ => _ = transparent::make_huge(mapping_of(&block)),
     }
 }
 
-fn advise_new(block: Range<usize>) {
+fn advise_within_budget(block: Range<usize>, origin: Origin) {
+    let length = block.end.saturating_sub(block.start);
     ENTRIES.iter().for_each(Entry::measure);
-    let take = |entry: &&Entry| {
-        let old = entry.block.load(Relaxed);
-        old == 0 && entry.block.compare_exchange(old, block.start, Relaxed, Relaxed).is_ok()
+    let (is_dense, found) = match origin {
+        Origin::New => (LATEST_WAS_DENSE.load(Relaxed), Density::default()),
+        Origin::Resized { contents, length: old } => {
+            let found =
+                density::of_span(contents.addr()..contents.addr() + old.min(length), SAMPLES);
+            (found.verdict() == Verdict::Dense, found)
+        }
     };
-    // A block that has proved dense needs its entry least.
-    let evict = || {
-        let is_proven =
-            |entry: &&Entry| entry.unproven.load(Relaxed) <= entry.proven.load(Relaxed) / 8;
-        ENTRIES.iter().find(is_proven).inspect(|entry| entry.block.store(block.start, Relaxed))
-    };
-    let entry = may_have_entry(block.start).then(|| ENTRIES.iter().find(take).or_else(evict));
-    let Some(entry) = entry.flatten() else { return };
+    let entry = may_have_entry(block.start).then(|| new_entry(block.start)).flatten();
+    entry.inspect(|entry| entry.set_proof(found.touched, 0));
+    let allowed =
+        if is_dense && entry.is_some() { found.touched + growth::budget().allowance() } else { 0 };
     let mapping = mapping_of(&block);
-    let allowance = if LATEST_WAS_DENSE.load(Relaxed) { growth::budget().allowance() } else { 0 };
-    let advised =
-        mapping.start..mapping.end.min(mapping.start + allowance / RANGE_BYTES * RANGE_BYTES);
-    let bytes =
-        if transparent::make_huge(advised.clone()) { advised.end - advised.start } else { 0 };
-    entry.end.store(block.end, Relaxed);
-    entry.advised.store(bytes, Relaxed);
-    entry.set_proof(0, bytes);
-    entry.is_measured.store(false, Relaxed);
-}
-
-/// Call this before any block of the system allocator's is freed or resized.
-#[inline(always)]
-pub fn forget(block: usize, is_resizing: bool) {
-    if may_have_entry(block) {
-        forget_entry(block, is_resizing);
-    }
-}
-
-#[inline(never)]
-fn forget_entry(block: usize, is_resizing: bool) {
-    let Some(entry) = ENTRIES.iter().find(|entry| entry.block.load(Relaxed) == block) else {
-        return;
+    let end = if allowed >= length {
+        mapping.end
+    } else {
+        mapping.start + allowed / RANGE_BYTES * RANGE_BYTES
     };
-    entry.measure();
-    let whole = block..entry.end.load(Relaxed);
-    if is_resizing && entry.advised.load(Relaxed) > 0 {
-        // Only a mapping with the same advice throughout can be remapped.
-        transparent::make_small(mapping_of(&whole));
+    let advised = if transparent::make_huge(mapping.start..end) { allowed.min(length) } else { 0 };
+    // Advice follows a mapping as it grows.
+    if matches!(origin, Origin::Resized { .. }) && end < mapping.end {
+        transparent::make_small(end..mapping.end);
     }
-    entry.set_proof(0, 0);
-    entry.block.store(0, Relaxed);
+    if let Some(entry) = entry {
+        entry.end.store(block.end, Relaxed);
+        entry.length.store(length, Relaxed);
+        entry.advised.store(advised, Relaxed);
+        entry.set_proof(found.touched, advised.saturating_sub(found.touched));
+        entry.is_measured.store(false, Relaxed);
+    }
+}
+
+fn new_entry(block: usize) -> Option<&'static Entry> {
+    let take = |entry: &&Entry| entry.block.compare_exchange(0, block, Relaxed, Relaxed).is_ok();
+    // A block that has proved dense needs its entry least.
+    let is_proven = |entry: &&Entry| entry.unproven.load(Relaxed) <= entry.proven.load(Relaxed) / 8;
+    let evict =
+        || ENTRIES.iter().find(is_proven).inspect(|entry| entry.block.store(block, Relaxed));
+    ENTRIES.iter().find(take).or_else(evict)
+}
+
+#[inline(always)]
+fn entry_of(block: usize) -> Option<&'static Entry> {
+    may_have_entry(block)
+        .then(|| ENTRIES.iter().find(|entry| entry.block.load(Relaxed) == block))?
+}
+
+/// Call this before any block of the system allocator's is freed.
+#[inline(always)]
+pub fn forget(block: usize) {
+    entry_of(block).inspect(|entry| {
+        entry.measure();
+        entry.vacate();
+    });
+}
+
+/// Runs the system allocator's `realloc`. Also returns whether the block needs no new advice.
+pub fn resize(block: *mut u8, size: usize, realloc: impl FnOnce() -> *mut u8) -> (*mut u8, bool) {
+    let Some(entry) = entry_of(block.addr()) else { return (realloc(), false) };
+    let (length, advised) = (entry.length.load(Relaxed), entry.advised.load(Relaxed));
+    let is_uniform = advised == 0 || advised == length;
+    if !is_uniform {
+        // Only a mapping with the same advice throughout can be remapped.
+        transparent::make_small(mapping_of(&(block.addr()..entry.end.load(Relaxed))));
+    }
+    let resized = realloc();
+    let advice_holds = is_uniform
+        && !resized.is_null()
+        && size.abs_diff(length) < GROWTH_BETWEEN_SAMPLES
+        && may_have_entry(resized.addr());
+    if advice_holds {
+        entry.block.store(resized.addr(), Relaxed);
+        entry.end.store(resized.addr() + size, Relaxed);
+    } else {
+        entry.vacate();
+    }
+    (resized, advice_holds)
 }

@@ -71,9 +71,9 @@ fn map_and_advise(length: usize, protection: c_int, flags: c_int) -> sys::Result
     };
     let mapping = address..address + length;
     if is_arena {
-        prepare_arena(mapping, pool_end, protection)
-            // SAFETY: nobody has seen the mapping.
-            .inspect_err(|_| _ = unsafe { unmap(address, length) })?;
+        // SAFETY: nobody has seen the mapping.
+        let undo = |_: &c_int| _ = unsafe { unmap(address, length) };
+        prepare_arena(mapping, pool_end, protection).inspect_err(undo)?;
         size_next_arena();
     } else {
         transparent::make_small(mapping);

@@ -20,9 +20,11 @@ pub mod fault_ahead;
 mod growth;
 pub mod mapped_blocks;
 pub mod reuse;
+pub mod system_heap;
 
 // Giving back.
 mod holes;
+mod lock;
 mod purge;
 mod sweep;
 pub mod threads;

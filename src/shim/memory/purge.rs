@@ -7,7 +7,8 @@ use super::ranges::{self, EMPTY, HUGE, LOCKED, POOL, PREFAULTED, RANGE_BYTES, RA
 use super::{advice, mapping};
 use crate::shim::mimalloc::Started;
 use crate::shim::mimalloc::arenas::{self, BitmapWord, Claim};
-use crate::shim::mimalloc::layout::SLICE_BYTES;
+use crate::shim::mimalloc::layout::{PAGE_RECORD_BYTES, SLICE_BYTES};
+use crate::shim::mimalloc::page::Page;
 use crate::shim::os::sys;
 use crate::shim::session::record;
 
@@ -76,10 +77,7 @@ pub fn purge(
     for word in arenas::bitmap_words(mimalloc, 0) {
         let slices = idle_slices(word, with_prefaulted);
         if slices.whole_ranges != 0 && !keeps(&mut kept.whole, slices.whole) {
-            for claim in word.claim_runs(slices.whole_ranges) {
-                let resident = slices.whole & mask(word, claim.range());
-                purged += if discard(claim, true) { bytes(resident) } else { 0 };
-            }
+            purged += bytes(slices.whole & discard_runs(word, slices.whole_ranges, true));
         }
         if slices.partial != 0
             && excess.partial != 0
@@ -87,14 +85,31 @@ pub fn purge(
             && !keeps(&mut kept.partial, slices.partial)
         {
             most_splits -= 1;
-            for claim in word.claim_runs(slices.partial) {
-                let length = claim.range().len();
-                purged += if discard(claim, false) { length } else { 0 };
-            }
+            purged += bytes(discard_runs(word, slices.partial, false));
         }
     }
     record::returned(purged);
     purged
+}
+
+/// Returns the slices that went back.
+fn discard_runs(word: BitmapWord, slices: usize, is_whole: bool) -> usize {
+    let (mut discarded, mut refused) = (0, 0);
+    for claim in word.claim_runs(slices) {
+        let run = mask(word, claim.range());
+        *if discard(claim, is_whole) { &mut discarded } else { &mut refused } |= run;
+    }
+    // The kernel stops at a locked page, which a program may well have left in a freed block.
+    for slice in (0..64).map(|slice| 1 << slice).filter(|slice| refused & slice != 0) {
+        discarded |=
+            if word.claim_runs(slice).any(|claim| discard(claim, false)) { slice } else { 0 };
+    }
+    for first in
+        [0, RANGE_SLICES].into_iter().filter(|first| ((refused & !discarded) >> first) as u32 != 0)
+    {
+        ranges::at(word.address() + first * SLICE_BYTES).inspect(|state| _ = state.set(LOCKED));
+    }
+    discarded
 }
 
 fn mask(word: BitmapWord, span: Range<usize>) -> usize {
@@ -114,12 +129,14 @@ fn discard(claim: Claim, is_whole: bool) -> bool {
         } else {
             mapping::discard(span.clone())
         };
-        if result.is_err() {
-            ranges::overlapping(span).for_each(|(_, state)| _ = state.set(LOCKED));
-        } else {
+        if result.is_ok() {
             claim.mark_clean();
             if is_whole {
-                advice::mark_empty(span);
+                advice::mark_empty(span.clone());
+                // A range's page records fill one small page, and nothing needs them until it is used again.
+                if sys::page_size() == RANGE_SLICES * PAGE_RECORD_BYTES {
+                    let _ = mapping::discard(Page::records_of(span));
+                }
             }
         }
         claim.release();

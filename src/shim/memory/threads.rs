@@ -11,6 +11,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, compiler_fence, fence};
 
 use super::accounts::{NET_FREED, THREAD_GROWN, THREAD_HELD};
+use super::policy::threads::Excess;
 use super::policy::{MIB, STEP_BYTES};
 use crate::shim::mimalloc::free_lists::ExclusivePage;
 use crate::shim::mimalloc::page::Page;
@@ -27,6 +28,8 @@ const IDLE: u8 = 2;
 const ACKNOWLEDGE: u8 = 4;
 /// Use a fence on each entry, since the manager cannot call `membarrier`.
 const FENCE: u8 = 8;
+/// Clear this, to show that the thread was not done with the pages that were taken from it.
+const TAKEN: u8 = 16;
 
 #[repr(C, align(64))]
 struct Entry {
@@ -37,12 +40,15 @@ struct Entry {
     heap: AtomicUsize,
     /// Its part of [`THREAD_HELD`].
     held: AtomicUsize,
+    /// The signature of its heap when that was measured.
+    signature: AtomicUsize,
 }
 
 type Block = [Entry; 1024];
 
 static BLOCKS: [AtomicPtr<Block>; 256] = [const { AtomicPtr::new(core::ptr::null_mut()) }; _];
 static ENTRY_COUNT: AtomicUsize = AtomicUsize::new(0);
+static COMEBACKS: AtomicUsize = AtomicUsize::new(0);
 static NEEDS_FENCES: AtomicBool = AtomicBool::new(false);
 
 fn entry_at(index: usize) -> Option<&'static Entry> {
@@ -90,7 +96,6 @@ fn register() -> Option<&'static Entry> {
     fence(SeqCst);
     entry.requests.fetch_or(if NEEDS_FENCES.load(SeqCst) { FENCE } else { 0 }, SeqCst);
     local.entry.set(core::ptr::from_ref(entry) as usize);
-    local.heap_signature.set(usize::MAX);
     thread::watch_exit();
     Some(entry)
 }
@@ -126,7 +131,11 @@ impl Call {
         let Some(entry) = own_entry().or_else(register) else { return Self(None) };
         loop {
             entry.is_inside.store(true, SeqCst);
-            if entry.requests.fetch_and(!(IDLE | ACKNOWLEDGE), SeqCst) & PAUSE == 0 {
+            let requests = entry.requests.fetch_and(!(IDLE | ACKNOWLEDGE | TAKEN), SeqCst);
+            if requests & TAKEN != 0 {
+                COMEBACKS.fetch_add(1, Relaxed);
+            }
+            if requests & PAUSE == 0 {
                 return Self(Some(entry));
             }
             entry.is_inside.store(false, Release);
@@ -142,7 +151,7 @@ impl Call {
         if let Some((entry, heap)) = self.0.zip(ThreadHeap::current()) {
             // SAFETY: we are inside a call.
             let signature = unsafe { heap.signature() };
-            if thread::state().memory.heap_signature.replace(signature) != signature {
+            if entry.signature.load(Relaxed) != signature {
                 // SAFETY: as above.
                 unsafe { entry.measure(heap, MIB) };
             }
@@ -166,7 +175,9 @@ impl Entry {
     unsafe fn measure(&self, heap: ThreadHeap, tolerance: usize) {
         self.heap.store(heap.0.get(), Relaxed);
         // SAFETY: passed on to the caller.
-        let (before, now) = (self.held.load(Relaxed), unsafe { heap.held_bytes() });
+        let (signature, now) = unsafe { (heap.signature(), heap.held_bytes()) };
+        self.signature.store(signature, Relaxed);
+        let before = self.held.load(Relaxed);
         if now > before {
             THREAD_GROWN.raise(now - before, STEP_BYTES);
         } else if before - now <= tolerance {
@@ -182,7 +193,9 @@ impl Entry {
 
     fn vacate(&self) {
         self.heap.store(0, Relaxed);
+        self.signature.store(0, Relaxed);
         THREAD_HELD.change(-(self.held.swap(0, Relaxed) as isize));
+        self.requests.fetch_and(!TAKEN, Relaxed);
         self.is_inside.store(false, Release);
         self.thread.store(0, Release);
     }
@@ -215,6 +228,11 @@ pub fn end_thread(end_heap: impl FnOnce()) {
     call.0.take().inspect(|entry| entry.vacate());
 }
 
+/// Threads that have called again after losing their pages, since this was last asked.
+pub fn take_comebacks() -> usize {
+    COMEBACKS.swap(0, Relaxed)
+}
+
 /// Call this in a child that has lost its other threads.
 pub fn forget_others() {
     let own = thread::pointer();
@@ -229,6 +247,8 @@ pub fn use_fences() {
 /// The right to pause other threads. One exists, behind the manager's lock.
 pub struct Supervisor {
     is_tracking: bool,
+    /// False unless signals are blocked. A handler that waited would keep the paused threads waiting.
+    pub may_pause_others: bool,
     /// Where the search for idle threads goes on.
     cursor: usize,
 }
@@ -240,7 +260,7 @@ impl Supervisor {
     /// # Safety
     /// No other is used, and this one only by a thread that is not inside a [`Call`].
     pub const unsafe fn new() -> Self {
-        Self { is_tracking: false, cursor: 0 }
+        Self { is_tracking: false, may_pause_others: false, cursor: 0 }
     }
 
     pub fn is_tracking(&self) -> bool {
@@ -260,7 +280,10 @@ impl Supervisor {
         let [own, rest @ ..] = &mut paused.0;
         *own = own_entry();
         let can_pause = |entry: &&Entry| {
-            self.is_tracking && entry.requests.load(Acquire) & ACKNOWLEDGE == 0 && !is_own(entry)
+            self.is_tracking
+                && self.may_pause_others
+                && entry.requests.load(Acquire) & ACKNOWLEDGE == 0
+                && !is_own(entry)
         };
         let ask = |entry: &&Entry| _ = entry.requests.fetch_or(PAUSE, SeqCst);
         if rest
@@ -284,23 +307,27 @@ impl Supervisor {
         self.pause(entries().filter(|entry| entry.held.load(Relaxed) >= 2 * MIB))
     }
 
-    /// Takes about `excess` bytes from threads that have made no call since it last passed them,
-    /// but no more than `most_pages`.
-    pub fn take_from_idle(&mut self, excess: usize, mut most_pages: usize) {
+    /// Takes the pages of threads that have made no call since it last passed them, and of others
+    /// if the excess is urgent, but no more than `most_pages`. Returns how many threads lost theirs.
+    pub fn take_excess(&mut self, excess: Excess, mut most_pages: usize) -> usize {
         let (count, first, mut passed, mut found) = (ENTRY_COUNT.load(SeqCst), self.cursor, 0, 0);
-        let idle = (first..count).chain(0..first).filter_map(|index| {
-            (found < excess).then_some(())?;
+        let chosen = (first..count).chain(0..first).filter_map(|index| {
+            (found < excess.bytes).then_some(())?;
             passed = index + 1;
             let entry = entry_at(index).filter(|entry| entry.held.load(Relaxed) > 0)?;
-            let is_idle = entry.requests.load(Relaxed) & IDLE != 0
-                || entry.requests.fetch_or(IDLE, Relaxed) & IDLE != 0;
-            (is_idle && entry.requests.load(Relaxed) & ACKNOWLEDGE == 0)
-                .then(|| found += entry.held.load(Relaxed))?;
+            let requests = entry.requests.load(Relaxed);
+            if requests & IDLE == 0 {
+                entry.requests.fetch_or(IDLE, Relaxed);
+            }
+            let can_take = requests & ACKNOWLEDGE == 0 && !is_own(entry);
+            (can_take && (requests & IDLE != 0 || found < excess.urgent)).then_some(())?;
+            found += entry.held.load(Relaxed);
             Some(entry)
         });
-        let paused = self.pause(idle);
+        let paused = self.pause(chosen);
         self.cursor = passed;
         paused.abandon_pages(1, &mut most_pages);
+        paused.heaps(1).inspect(|(entry, _)| _ = entry.requests.fetch_or(TAKEN, Relaxed)).count()
     }
 
     /// Takes all the pages of every thread that can be paused, the caller included.

@@ -128,6 +128,19 @@ impl BitmapWord {
         }
     }
 
+    /// Notes that the free ones among `slices` are resident, although they were never handed out.
+    pub fn mark_resident(self, slices: usize) {
+        for slice in (0..64).filter(|slice| (slices & self.free & !self.dirty) >> slice & 1 != 0) {
+            // SAFETY: the bitmap has a bit for every slice, and this one only makes mimalloc zero more.
+            unsafe {
+                mi_bitmap_set(
+                    self.arena.field(ARENA_DIRTY_SLICES).load(Relaxed),
+                    self.first + slice,
+                )
+            };
+        }
+    }
+
     /// Claims each run of `slices`, unless another thread has taken part of it.
     pub fn claim_runs(self, mut slices: usize) -> impl Iterator<Item = Claim> {
         let runs = core::iter::from_fn(move || {

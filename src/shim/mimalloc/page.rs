@@ -3,6 +3,7 @@
 //! Its own begin with a size check and a null check, which the shim's gate has made already, so
 //! taking a block from a free list here costs no more than in plain mimalloc.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
 
@@ -89,6 +90,11 @@ impl Page {
     pub unsafe fn starting_at(address: usize) -> Option<Self> {
         let record = Self::record_of(address);
         (record.word(PAGE_FIRST) == record.0 && record.block_size() != 0).then_some(record)
+    }
+
+    /// Where the records of some slices of one area lie. Zeros there stand for "no page".
+    pub fn records_of(slices: Range<usize>) -> Range<usize> {
+        Self::record_of(slices.start).0..Self::record_of(slices.end - 1).0 + PAGE_RECORD_BYTES
     }
 
     #[inline(always)]

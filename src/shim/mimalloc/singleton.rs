@@ -22,6 +22,8 @@ unsafe extern "C" {
 /// The caller has the page's only block, which is shorter than `size`.
 pub unsafe fn grow(mimalloc: Started, page: Page, size: usize) -> bool {
     let size = mimalloc.block_size_for(size);
+    // SAFETY: no other thread changes a page whose only block is live.
+    unsafe { *page.field::<bool>(PAGE_WAS_ZERO) = false };
     // SAFETY: passed on to the caller. `mi_realloc` makes the same call.
     page.holds_whole_blocks() && unsafe { _mi_arenas_page_try_extend(page, size, size, &mut false) }
 }

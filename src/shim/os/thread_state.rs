@@ -53,8 +53,6 @@ pub struct Memory {
     pub entry: Cell<usize>,
     /// Bytes freed less bytes allocated, of those seen, since it last told the page manager.
     pub net_freed: Cell<isize>,
-    /// The signature of its heap when it last measured that.
-    pub heap_signature: Cell<usize>,
     /// It has ended, or the table is full.
     pub goes_without_entry: Cell<bool>,
     /// The block that it is allocating is for `calloc`.

@@ -88,7 +88,7 @@ impl Occupancy {
         };
         if spare > self.live {
             Quota { pages: pages(freed + grown, 256), bytes: usize::MAX }
-        } else if spare > self.live / 8 {
+        } else if spare > self.dense_live / 8 {
             Quota { pages: pages(grown, 128), bytes: 2 * grown }
         } else {
             Quota::default()
@@ -179,7 +179,7 @@ mod tests {
     fn holes_wait_for_an_empty_heap_or_for_growth() {
         let heap = |live: usize, free: usize| Occupancy {
             live: live * MIB,
-            dense_live: 0,
+            dense_live: live * MIB,
             free: free * MIB,
         };
         assert_eq!(heap(1, 15).quota(MIB, MIB, 0), Quota::default());

@@ -4,7 +4,7 @@ use super::{MIB, SHARED_SLACK};
 
 const MOST_UNPROVEN: usize = 40 * MIB;
 /// A smaller heap would mostly waste its one huge page.
-const LEAST_HEAP: usize = 5 * MIB / 4;
+const LEAST_FILLED: usize = MIB;
 
 /// Bytes that were sampled, and how many of them had been touched.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,7 +48,7 @@ pub struct Budget {
 impl Budget {
     /// What may be advised now. If it all turns out sparse, the promise still holds.
     pub fn allowance(self) -> usize {
-        let fixed = MOST_UNPROVEN.min(SHARED_SLACK.saturating_sub(self.thread_held.min(24 * MIB)));
+        let fixed = MOST_UNPROVEN.min(SHARED_SLACK.saturating_sub(self.thread_held).max(4 * MIB));
         (fixed + self.proven / 8).saturating_sub(self.unproven)
     }
 
@@ -59,7 +59,7 @@ impl Budget {
 
     /// Whether the heap is more than the barely begun pages that each thread has for each size.
     pub fn is_filling(self) -> bool {
-        self.in_pages >= LEAST_HEAP && 4 * self.in_pages >= 5 * self.thread_held
+        self.in_pages.saturating_sub(self.thread_held) >= LEAST_FILLED.max(self.thread_held / 4)
     }
 }
 
@@ -82,7 +82,7 @@ mod tests {
         let is_filling = |in_pages, thread_held| {
             Budget { in_pages, thread_held, ..Budget::default() }.is_filling()
         };
-        assert!(!is_filling(MIB, 0) && !is_filling(20 * MIB, 19 * MIB));
+        assert!(!is_filling(MIB, MIB / 8) && !is_filling(20 * MIB, 19 * MIB));
         assert!(is_filling(2 * MIB, MIB));
     }
 

@@ -4,18 +4,44 @@ use super::MIB;
 
 /// Above this, calls are tracked, so that an idle thread's pages can be taken from it.
 const TRACK_ABOVE: usize = 16 * MIB;
-const BUDGET: usize = 24 * MIB;
+const LEAST_BUDGET: usize = 20 * MIB;
+const MOST_BUDGET: usize = 44 * MIB;
+/// This far over the budget, busy threads lose their pages too. They might all be about to sleep.
+const URGENT_ABOVE: usize = 12 * MIB;
 
 /// It takes much less to end tracking than to begin it, so that it does not flicker.
 pub fn should_track(is_tracking: bool, held: usize) -> bool {
     held > if is_tracking { TRACK_ABOVE / 3 } else { TRACK_ABOVE }
 }
 
-/// What to take from idle threads. It goes well under the budget, so that it is seldom needed.
-pub fn excess(held: usize, dense_live: usize) -> usize {
-    let budget = BUDGET + dense_live / 32;
-    if held > budget { held - budget * 3 / 4 } else { 0 }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Excess {
+    pub bytes: usize,
+    /// The part that cannot wait for threads to become idle.
+    pub urgent: usize,
 }
+
+/// It grows while the threads that lose their pages keep coming back for more.
+pub struct ThreadBudget(usize);
+
+impl ThreadBudget {
+    pub const NEW: Self = Self(LEAST_BUDGET);
+
+    pub fn note(&mut self, taken_from: usize, comebacks: usize) {
+        self.0 = (self.0 + 2 * comebacks * MIB)
+            .saturating_sub(taken_from * MIB)
+            .clamp(LEAST_BUDGET, MOST_BUDGET);
+    }
+
+    /// What to take. It goes well under the budget, so that it is seldom needed.
+    pub fn excess(&self, held: usize, dense_live: usize) -> Excess {
+        let budget = self.0 + dense_live / 32;
+        let bytes = if held > budget { held - budget * 7 / 8 } else { 0 };
+        Excess { bytes, urgent: held.saturating_sub(budget + URGENT_ABOVE) }
+    }
+}
+
+const _: () = assert!(MOST_BUDGET + URGENT_ABOVE <= super::SHARED_SLACK);
 
 #[cfg(test)]
 mod tests {
@@ -25,12 +51,21 @@ mod tests {
     fn tracking_begins_before_anything_must_be_taken_and_ends_much_later() {
         assert!(!should_track(false, 16 * MIB) && should_track(false, 17 * MIB));
         assert!(should_track(true, 8 * MIB) && !should_track(true, 5 * MIB));
-        assert_eq!(excess(17 * MIB, 0), 0);
+        assert_eq!(ThreadBudget::NEW.excess(17 * MIB, 0), Excess::default());
     }
 
     #[test]
     fn the_budget_grows_with_the_heap() {
-        assert_eq!(excess(100 * MIB, 0), 82 * MIB);
-        assert_eq!(excess(100 * MIB, 4096 * MIB), 0);
+        assert_eq!(ThreadBudget::NEW.excess(100 * MIB, 0).urgent, 68 * MIB);
+        assert_eq!(ThreadBudget::NEW.excess(100 * MIB, 4096 * MIB), Excess::default());
+    }
+
+    #[test]
+    fn threads_that_come_back_earn_more_until_they_stop() {
+        let mut budget = ThreadBudget::NEW;
+        budget.note(1000, 1000);
+        assert_eq!((budget.excess(44 * MIB, 0).bytes, budget.excess(57 * MIB, 0).urgent), (0, MIB));
+        budget.note(24, 0);
+        assert!(budget.excess(21 * MIB, 0).bytes > 0);
     }
 }
