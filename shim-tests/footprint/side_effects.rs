@@ -4,11 +4,15 @@ use crate::support::{Run, case_window, mishim, program};
 
 #[test]
 fn a_thread_that_is_stopped_by_a_signal_holds_up_no_other() {
-    mishim(["run", "--"])
-        .arg(program("stopped_thread"))
-        .envs([case_window()])
-        .succeeds()
-        .prints("ok");
+    for arguments in [&[][..], &["filtered"]] {
+        let mut runner = mishim(["run", "--"]);
+        runner
+            .arg(program("stopped_thread"))
+            .args(arguments)
+            .envs([case_window()])
+            .succeeds()
+            .prints("ok");
+    }
 }
 
 #[test]

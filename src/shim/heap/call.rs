@@ -8,15 +8,16 @@ use crate::shim::mimalloc;
 
 /// Runs `work` with the calling thread's heap, and then any step of the page manager that is due.
 /// `work` also returns the bytes that it freed in shared pages, or allocated there if negative.
+/// It is not run if the heap cannot be had; see [`Call::enter`].
 #[inline(always)]
-pub fn with_thread_heap<T>(work: impl FnOnce() -> (T, isize)) -> T {
-    let call = Call::enter();
+pub fn with_thread_heap<T>(work: impl FnOnce() -> (T, isize)) -> Option<T> {
+    let call = Call::enter()?;
     let (result, freed) = work();
     call.finish();
     if threads::note_freed(freed) | manager::is_due() {
         catch_up();
     }
-    result
+    Some(result)
 }
 
 #[cold]

@@ -81,7 +81,7 @@ unsafe fn reallocate_large(block: *mut u8, old_size: usize, size: usize) -> *mut
             }
         };
         if page.shared_bytes().is_none()
-            && mimalloc.is_some_and(|it| with_thread_heap(|| (resize_in_place(it), 0)))
+            && mimalloc.and_then(|it| with_thread_heap(|| (resize_in_place(it), 0))) == Some(true)
         {
             return block;
         }

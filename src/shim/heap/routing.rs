@@ -60,6 +60,7 @@ fn take_slowly(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
         };
         (block, -shared_size(page))
     })
+    .unwrap_or(null_mut())
 }
 
 #[inline(always)]
@@ -205,7 +206,11 @@ unsafe extern "C" fn free_last(block: *mut u8, page: Page) {
 unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
     let size = shared_size(page);
     // SAFETY: as for `free_tracked`.
-    with_thread_heap(|| (unsafe { mimalloc::free(block) }, size));
+    unsafe {
+        if with_thread_heap(|| (mimalloc::free(block), size)).is_none() {
+            page.put_remote_block(block);
+        }
+    }
 }
 
 #[inline(always)]

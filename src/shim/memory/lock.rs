@@ -31,27 +31,26 @@ impl<T> Lock<T> {
         }
     }
 
-    /// `work` is told whether signals are blocked. They are not in a process with one thread, or
-    /// under the program's own seccomp filter.
+    /// Signals stay open in a process with one thread, and under the program's own seccomp filter.
     pub fn try_with<R>(
         &self,
         mut should_wait: impl FnMut() -> bool,
-        mut work: impl FnMut(&mut T, bool) -> R,
+        mut work: impl FnMut(&mut T) -> R,
     ) -> Option<R> {
-        let mut attempt = |signals_are_blocked| {
+        let mut attempt = || {
             (!self.is_held.swap(true, Acquire)).then_some(())?;
             // SAFETY: this thread has just taken the lock.
             unsafe {
-                let result = work(&mut *self.value.get(), signals_are_blocked);
+                let result = work(&mut *self.value.get());
                 self.unlock();
                 Some(result)
             }
         };
         for _ in 0..MOST_PAUSES {
             if !self.is_held.load(Relaxed) {
-                let blocked = || sandbox::unless_filtered(|| without_signals(|| attempt(true)));
+                let blocked = || sandbox::unless_filtered(|| without_signals(&mut attempt));
                 let result = (!glibc::is_single_threaded()).then(blocked).flatten();
-                if let Some(result) = result.unwrap_or_else(|| attempt(false)) {
+                if let Some(result) = result.unwrap_or_else(&mut attempt) {
                     return Some(result);
                 }
             }

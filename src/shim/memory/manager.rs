@@ -64,16 +64,6 @@ static MANAGER: Lock<Manager> = Lock::new(Manager {
 /// The program's own `M_TRIM_THRESHOLD`.
 static ASKED: AtomicUsize = AtomicUsize::new(0);
 
-fn with_manager<T>(
-    should_wait: impl FnMut() -> bool,
-    mut work: impl FnMut(&mut Manager) -> T,
-) -> Option<T> {
-    MANAGER.try_with(should_wait, |manager, signals_are_blocked| {
-        manager.supervisor.may_pause_others = signals_are_blocked;
-        work(manager)
-    })
-}
-
 /// Call this once, as soon as mimalloc has started.
 pub fn start(mimalloc: Started) {
     if sandbox::may_be_inherited() {
@@ -117,11 +107,12 @@ pub fn catch_up<G: Gate>(mimalloc: Started, may_wait: impl Fn() -> bool) {
         || NET_FREED.get() + THREAD_GROWN.get() + IDLE.get().saturating_sub(IDLE_LIMIT.get());
     // A thread that finds the manager busy leaves the step to the one that is in it.
     for _ in (0..3).take_while(|_| is_due()) {
-        if with_manager(
-            || backlog() > MOST_BACKLOG && may_wait(),
-            |manager| manager.step::<G>(mimalloc),
-        )
-        .is_none()
+        if MANAGER
+            .try_with(
+                || backlog() > MOST_BACKLOG && may_wait(),
+                |manager| manager.step::<G>(mimalloc),
+            )
+            .is_none()
         {
             break;
         }
@@ -232,13 +223,13 @@ pub fn keep_at_least(bytes: libc::c_int) {
 
 /// Gives back all that can be, and returns whether there was any. Call this outside a [`threads::Call`].
 pub fn trim(mimalloc: Started) -> bool {
-    with_manager(|| true, |manager| manager.trim(mimalloc) > 0).unwrap_or(false)
+    MANAGER.try_with(|| true, |manager| manager.trim(mimalloc) > 0).unwrap_or(false)
 }
 
 /// Brings the figures in the process's record up to date, as it exits.
 pub fn report(mimalloc: Started) {
     if session::view().is_some() {
-        with_manager(
+        MANAGER.try_with(
             || false,
             |manager| {
                 manager.sweep.advance(mimalloc, usize::MAX, None);

@@ -44,6 +44,9 @@ struct Entry {
     signature: AtomicUsize,
 }
 
+/// How long a paused thread waits before it does without its heap.
+const MOST_PAUSES: usize = 400;
+
 type Block = [Entry; 1024];
 
 static BLOCKS: [AtomicPtr<Block>; 256] = [const { AtomicPtr::new(core::ptr::null_mut()) }; _];
@@ -121,26 +124,34 @@ impl Call {
         }
     }
 
+    /// Fails if the manager has paused this thread and seems to have been stopped itself.
     #[inline(always)]
-    pub fn enter() -> Self {
-        Self::try_enter().unwrap_or_else(Self::answer_requests)
+    pub fn enter() -> Option<Self> {
+        Self::try_enter().or_else(Self::answer_requests)
     }
 
     #[cold]
-    fn answer_requests() -> Self {
-        let Some(entry) = own_entry().or_else(register) else { return Self(None) };
+    fn answer_requests() -> Option<Self> {
+        let Some(entry) = own_entry().or_else(register) else { return Some(Self(None)) };
         loop {
             entry.is_inside.store(true, SeqCst);
             let requests = entry.requests.fetch_and(!(IDLE | ACKNOWLEDGE | TAKEN), SeqCst);
             if requests & TAKEN != 0 {
                 COMEBACKS.fetch_add(1, Relaxed);
             }
+            let has_given_up = &thread::state().memory.has_given_up_waiting;
             if requests & PAUSE == 0 {
-                return Self(Some(entry));
+                has_given_up.set(false);
+                return Some(Self(Some(entry)));
             }
             entry.is_inside.store(false, Release);
-            while entry.requests.load(Relaxed) & PAUSE != 0 {
+            let is_resumed = |_| {
                 futex::pause();
+                entry.requests.load(Relaxed) & PAUSE == 0
+            };
+            if has_given_up.get() || !(0..MOST_PAUSES).any(is_resumed) {
+                has_given_up.set(true);
+                return None;
             }
         }
     }
@@ -221,7 +232,12 @@ pub fn flush() {
 pub fn end_thread(end_heap: impl FnOnce()) {
     let local = &thread::state().memory;
     local.goes_without_entry.set(true);
-    let mut call = Call::enter();
+    let mut call = loop {
+        match Call::enter() {
+            Some(call) => break call,
+            None => futex::pause(),
+        }
+    };
     end_heap();
     flush();
     local.entry.set(0);
@@ -247,8 +263,6 @@ pub fn use_fences() {
 /// The right to pause other threads. One exists, behind the manager's lock.
 pub struct Supervisor {
     is_tracking: bool,
-    /// False unless signals are blocked. A handler that waited would keep the paused threads waiting.
-    pub may_pause_others: bool,
     /// Where the search for idle threads goes on.
     cursor: usize,
 }
@@ -260,7 +274,7 @@ impl Supervisor {
     /// # Safety
     /// No other is used, and this one only by a thread that is not inside a [`Call`].
     pub const unsafe fn new() -> Self {
-        Self { is_tracking: false, may_pause_others: false, cursor: 0 }
+        Self { is_tracking: false, cursor: 0 }
     }
 
     pub fn is_tracking(&self) -> bool {
@@ -280,10 +294,7 @@ impl Supervisor {
         let [own, rest @ ..] = &mut paused.0;
         *own = own_entry();
         let can_pause = |entry: &&Entry| {
-            self.is_tracking
-                && self.may_pause_others
-                && entry.requests.load(Acquire) & ACKNOWLEDGE == 0
-                && !is_own(entry)
+            self.is_tracking && entry.requests.load(Acquire) & ACKNOWLEDGE == 0 && !is_own(entry)
         };
         let ask = |entry: &&Entry| _ = entry.requests.fetch_or(PAUSE, SeqCst);
         if rest

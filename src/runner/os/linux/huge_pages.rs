@@ -15,12 +15,26 @@ pub fn transparent_setting(file: &str) -> Option<String> {
     Some(text.split_once('[')?.1.split_once(']')?.0.to_owned())
 }
 
+/// The file that decides. Since Linux 6.8 each page size has one, which may override the general one.
+pub fn transparent_mode_file() -> String {
+    let size = fs::read(format!("{TRANSPARENT}/hpage_pmd_size"))
+        .ok()
+        .and_then(|text| leading_number(&text));
+    let own = format!("hugepages-{}kB/enabled", size.unwrap_or(0) >> 10);
+    if transparent_setting(&own).is_some_and(|word| word != "inherit") {
+        own
+    } else {
+        "enabled".into()
+    }
+}
+
 /// Why advice gets no transparent huge pages, with the remedy.
 pub fn transparent_obstacle() -> Option<String> {
-    match transparent_setting("enabled").as_deref() {
+    let file = transparent_mode_file();
+    match transparent_setting(&file).as_deref() {
         None => Some("this kernel shows no transparent huge pages; it needs CONFIG_TRANSPARENT_HUGEPAGE and /sys".into()),
         Some("never") => Some(format!(
-            "transparent huge pages are off; to turn them on: echo madvise | sudo tee {TRANSPARENT}/enabled"
+            "transparent huge pages are off; to turn them on: echo madvise | sudo tee {TRANSPARENT}/{file}"
         )),
         Some(_) => None,
     }

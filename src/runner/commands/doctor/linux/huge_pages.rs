@@ -7,7 +7,9 @@ use crate::protocol::settings::HugePages;
 use crate::runner::base::units::Bytes;
 use crate::runner::inspect::Finding;
 use crate::runner::inspect::Severity::{Info, Warning};
-use crate::runner::os::huge_pages::{Pool, TRANSPARENT, transparent_setting};
+use crate::runner::os::huge_pages::{
+    Pool, TRANSPARENT, transparent_mode_file, transparent_setting,
+};
 
 pub struct Transparent {
     /// The file that decides, and its word.
@@ -18,11 +20,7 @@ pub struct Transparent {
 
 impl Transparent {
     pub fn read() -> Self {
-        // Since Linux 6.8 each page size has a setting of its own, which may override the general one.
-        let bytes = text_of(format!("{TRANSPARENT}/hpage_pmd_size")).trim().parse().unwrap_or(0u64);
-        let own = format!("hugepages-{}kB/enabled", bytes >> 10);
-        let overrides = transparent_setting(&own).is_some_and(|word| word != "inherit");
-        let file = if overrides { own } else { "enabled".into() };
+        let file = transparent_mode_file();
         let word = transparent_setting(&file);
         Self {
             mode: (file, word),
