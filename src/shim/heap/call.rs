@@ -7,14 +7,14 @@ use crate::shim::memory::threads::{self, Call};
 use crate::shim::mimalloc;
 
 /// Runs `work` with the calling thread's heap, and then any step of the page manager that is due.
-/// `work` also returns the bytes that it freed in shared pages, or allocated there if negative.
+/// `work` also returns whether the thread's count of freed bytes is due to be flushed.
 /// It is not run if the heap cannot be had; see [`Call::enter`].
 #[inline(always)]
-pub fn with_thread_heap<T>(work: impl FnOnce() -> (T, isize)) -> Option<T> {
+pub fn with_thread_heap<T>(work: impl FnOnce() -> (T, bool)) -> Option<T> {
     let call = Call::enter()?;
-    let (result, freed) = work();
+    let (result, must_flush) = work();
     call.finish();
-    if threads::note_freed(freed) | manager::is_due() {
+    if must_flush | manager::is_due() {
         catch_up();
     }
     Some(result)

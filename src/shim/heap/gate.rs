@@ -41,12 +41,8 @@ pub fn admits_block(path: FastPath, block: *mut u8) -> bool {
 }
 
 #[inline(always)]
-pub fn free_route() -> FreeRoute {
-    match FREE_ROUTE.load(Relaxed) {
-        0 => FreeRoute::Heap,
-        1 => FreeRoute::Counters,
-        _ => FreeRoute::ZoneModel,
-    }
+pub fn routes_frees_to(route: FreeRoute) -> bool {
+    FREE_ROUTE.load(Relaxed) == route as u8
 }
 
 /// Call this at load, before mimalloc starts.
@@ -68,7 +64,7 @@ pub fn open() {
 
 fn set_open(open: bool) {
     let path = if session::is_counting() { FastPath::Counted } else { FastPath::Plain };
-    window::set_open(path, open && free_route() != FreeRoute::ZoneModel);
+    window::set_open(path, open && !routes_frees_to(FreeRoute::ZoneModel));
     SIZE_LIMITS[path as usize].store(if open { SMALL_BYTES + 1 } else { 0 }, SeqCst);
     if FALLEN_BACK.load(SeqCst) {
         close_to_allocations();
@@ -87,7 +83,7 @@ pub struct Gate;
 // apart from the zone model's.
 unsafe impl manager::Gate for Gate {
     fn can_track() -> bool {
-        free_route() != FreeRoute::ZoneModel
+        !routes_frees_to(FreeRoute::ZoneModel)
     }
 
     fn set_tracking(is_tracking: bool) {

@@ -81,7 +81,8 @@ unsafe fn reallocate_large(block: *mut u8, old_size: usize, size: usize) -> *mut
             }
         };
         if page.shared_bytes().is_none()
-            && mimalloc.and_then(|it| with_thread_heap(|| (resize_in_place(it), 0))) == Some(true)
+            && mimalloc.and_then(|it| with_thread_heap(|| (resize_in_place(it), false)))
+                == Some(true)
         {
             return block;
         }

@@ -48,7 +48,7 @@ fn take_slowly(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
     with_thread_heap(|| {
         let block = allocate();
         if block.is_null() {
-            return (block, 0);
+            return (block, false);
         }
         // SAFETY: mimalloc has just handed it out, inside a call.
         let page = unsafe {
@@ -58,14 +58,14 @@ fn take_slowly(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
             }
             page
         };
-        (block, -shared_size(page))
+        (block, threads::note_allocated(shared_size(page)))
     })
     .unwrap_or(null_mut())
 }
 
 #[inline(always)]
-fn shared_size(page: Page) -> isize {
-    if page.block_size() <= SHARED_BLOCK_BYTES { page.block_size() as isize } else { 0 }
+fn shared_size(page: Page) -> usize {
+    Some(page.block_size()).filter(|&size| size <= SHARED_BLOCK_BYTES).unwrap_or(0)
 }
 
 #[inline(never)]
@@ -130,7 +130,7 @@ pub fn take_tracked(size: usize) -> Option<(*mut u8, Page)> {
     let _call = Call::try_enter()?;
     // SAFETY: the gate admits only small sizes, and this is inside a call.
     let (block, page) = unsafe { take_block(size).or_else(|| recycle(size)) }?;
-    threads::note_freed(-(page.block_size() as isize));
+    threads::note_allocated(page.block_size());
     Some((block, page))
 }
 
@@ -150,8 +150,8 @@ pub(super) fn from_system(size: usize, request: Request, origin: Origin) -> *mut
 
 /// # Safety
 /// `block` is null or live, and is not used again.
-#[inline(always)]
-pub unsafe fn free(block: *mut u8) {
+#[inline(never)]
+pub unsafe extern "C" fn free(block: *mut u8) {
     // SAFETY: the window holds only mimalloc's blocks.
     unsafe {
         if window::contains(block) {
@@ -164,18 +164,18 @@ pub unsafe fn free(block: *mut u8) {
 
 /// # Safety
 /// `block` is live, in `page`, and not used again.
-#[inline(never)]
-unsafe extern "C" fn free_tracked(block: *mut u8, page: Page) {
+#[inline(always)]
+unsafe fn free_tracked(block: *mut u8, page: Page) {
     let size = page.block_size();
     // SAFETY: passed on to the caller, and this is inside a call.
     unsafe {
-        if !Call::try_enter()
-            .is_some_and(|_call| page.put_block(block) || page.put_last_block(block))
-        {
+        let Some(call) = Call::try_enter() else { return free_slowly(block, page) };
+        if !page.put_block(block) && !page.put_last_block(block) {
+            drop(call);
             return free_slowly(block, page);
         }
     }
-    if threads::note_freed(size as isize) {
+    if threads::note_freed(size) {
         catch_up();
     }
 }
@@ -207,7 +207,7 @@ unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
     let size = shared_size(page);
     // SAFETY: as for `free_tracked`.
     unsafe {
-        if with_thread_heap(|| (mimalloc::free(block), size)).is_none() {
+        if with_thread_heap(|| (mimalloc::free(block), threads::note_freed(size))).is_none() {
             page.put_remote_block(block);
         }
     }

@@ -157,7 +157,7 @@ impl Manager {
             ((freed + grown).saturating_mul(SWEEP_RATIO) / WORD_BYTES).min(MOST_SWEPT_WORDS);
         let quota = self.sweep.occupancy.quota(freed, grown, asked());
         if quota.pages == 0 {
-            self.sweep.advance(mimalloc, words / 2, None);
+            self.sweep.advance(mimalloc, words / 4, None);
         } else {
             let paused = self.supervisor.pause_large_owners();
             self.sweep.advance(

@@ -47,6 +47,8 @@ struct Entry {
 /// How long a paused thread waits before it does without its heap.
 const MOST_PAUSES: usize = 400;
 
+const FLUSH_BYTES: isize = STEP_BYTES as isize / 8;
+
 type Block = [Entry; 1024];
 
 static BLOCKS: [AtomicPtr<Block>; 256] = [const { AtomicPtr::new(core::ptr::null_mut()) }; _];
@@ -114,14 +116,13 @@ impl Call {
         entry.is_inside.store(true, Relaxed);
         compiler_fence(SeqCst);
         let call = Self(Some(entry));
-        match entry.requests.load(Acquire) {
-            0 => Some(call),
-            FENCE => {
+        let requests = entry.requests.load(Acquire);
+        (requests == 0
+            || requests == FENCE && {
                 entry.is_inside.swap(true, SeqCst);
-                (entry.requests.load(SeqCst) == FENCE).then_some(call)
-            }
-            _ => None,
-        }
+                entry.requests.load(SeqCst) == FENCE
+            })
+        .then_some(call)
     }
 
     /// Fails if the manager has paused this thread and seems to have been stopped itself.
@@ -212,12 +213,20 @@ impl Entry {
     }
 }
 
-/// Counts bytes freed in shared pages, or allocated there if negative. Returns whether to [`flush`].
+/// Counts bytes freed in shared pages. Returns whether to [`flush`].
 #[inline(always)]
-pub fn note_freed(bytes: isize) -> bool {
+pub fn note_freed(bytes: usize) -> bool {
     let net_freed = &thread::state().memory.net_freed;
-    net_freed.set(net_freed.get().wrapping_add(bytes));
-    net_freed.get().unsigned_abs() > STEP_BYTES / 8
+    net_freed.set(net_freed.get().wrapping_add(bytes as isize));
+    net_freed.get() > FLUSH_BYTES
+}
+
+/// The same for bytes allocated.
+#[inline(always)]
+pub fn note_allocated(bytes: usize) -> bool {
+    let net_freed = &thread::state().memory.net_freed;
+    net_freed.set(net_freed.get().wrapping_sub(bytes as isize));
+    net_freed.get() < -FLUSH_BYTES
 }
 
 #[cold]
@@ -322,22 +331,23 @@ impl Supervisor {
     /// if the excess is urgent, but no more than `most_pages`. Returns how many threads lost theirs.
     pub fn take_excess(&mut self, excess: Excess, mut most_pages: usize) -> usize {
         let (count, first, mut passed, mut found) = (ENTRY_COUNT.load(SeqCst), self.cursor, 0, 0);
+        let share = excess.shared.checked_div(count).unwrap_or(0);
         let chosen = (first..count).chain(0..first).filter_map(|index| {
             (found < excess.bytes).then_some(())?;
             passed = index + 1;
-            let entry = entry_at(index).filter(|entry| entry.held.load(Relaxed) > 0)?;
+            let entry = entry_at(index).filter(|entry| entry.held.load(Relaxed) > share)?;
             let requests = entry.requests.load(Relaxed);
             if requests & IDLE == 0 {
                 entry.requests.fetch_or(IDLE, Relaxed);
             }
             let can_take = requests & ACKNOWLEDGE == 0 && !is_own(entry);
             (can_take && (requests & IDLE != 0 || found < excess.urgent)).then_some(())?;
-            found += entry.held.load(Relaxed);
+            found += entry.held.load(Relaxed).saturating_sub(share);
             Some(entry)
         });
         let paused = self.pause(chosen);
         self.cursor = passed;
-        paused.abandon_pages(1, &mut most_pages);
+        paused.abandon_pages(1, share, &mut most_pages);
         paused.heaps(1).inspect(|(entry, _)| _ = entry.requests.fetch_or(TAKEN, Relaxed)).count()
     }
 
@@ -345,9 +355,9 @@ impl Supervisor {
     pub fn take_all(&mut self) {
         let mut others = entries().filter(|entry| entry.held.load(Relaxed) > 0).peekable();
         while others.peek().is_some() {
-            self.pause(&mut others).abandon_pages(1, &mut { usize::MAX });
+            self.pause(&mut others).abandon_pages(1, 0, &mut { usize::MAX });
         }
-        self.pause(others).abandon_pages(0, &mut { usize::MAX });
+        self.pause(others).abandon_pages(0, 0, &mut { usize::MAX });
     }
 }
 
@@ -377,11 +387,11 @@ impl Paused {
     }
 
     /// The first entry, which is the caller's own, can be `skipped`.
-    fn abandon_pages(&self, skipped: usize, most_pages: &mut usize) {
+    fn abandon_pages(&self, skipped: usize, kept: usize, most_pages: &mut usize) {
         for (entry, heap) in self.heaps(skipped) {
             // SAFETY: its thread is paused or is this one, which nobody else can pause.
             unsafe {
-                heap.abandon_pages(most_pages);
+                heap.abandon_pages(kept, most_pages);
                 entry.measure(heap, 0);
             }
         }

@@ -70,21 +70,26 @@ impl ThreadHeap {
         }
     }
 
-    /// Completes its batched frees, and gives up pages until `budget` is spent: empty ones to the
-    /// arenas, and the rest to whichever thread next needs their size.
+    /// Completes its batched frees, and gives up pages, those of large blocks first, until it holds
+    /// only `kept` bytes or `most_pages` are spent. Empty ones go to the arenas, and the rest to
+    /// whichever thread next needs their size.
     ///
     /// # Safety
     /// No other thread is using this heap or the calling thread's.
-    pub unsafe fn abandon_pages(self, budget: &mut usize) {
+    pub unsafe fn abandon_pages(self, kept: usize, most_pages: &mut usize) {
         // SAFETY: passed on to the caller. mimalloc does the same when a thread ends.
         unsafe {
             _mi_theap_free_batch_collect(self.0.get());
+            let mut excess = self.held_bytes().saturating_sub(kept);
             for queue in (0..SIZE_CLASSES).rev().map(|class| THREAD_QUEUES + class * QUEUE_BYTES) {
-                while let (page @ 1.., 1..) = (self.read::<usize>(queue + QUEUE_LAST), *budget) {
+                while let (page @ 1.., 1.., 1..) =
+                    (self.read(queue + QUEUE_LAST), excess, *most_pages)
+                {
+                    excess = excess.saturating_sub(Page(page).shared_bytes().unwrap_or(0));
+                    *most_pages -= 1;
                     // An adopter would take it for one that is listed as empty.
                     *Page(page).field::<u8>(PAGE_RETIRED) = 0;
                     _mi_page_abandon(Page(page), self.0.get() + queue, false);
-                    *budget -= 1;
                 }
             }
         }

@@ -14,11 +14,13 @@ pub fn should_track(is_tracking: bool, held: usize) -> bool {
     held > if is_tracking { TRACK_ABOVE / 3 } else { TRACK_ABOVE }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Excess {
     pub bytes: usize,
     /// The part that cannot wait for threads to become idle.
     pub urgent: usize,
+    /// No thread loses its equal part of this, so that a few threads keep their small pages.
+    pub shared: usize,
 }
 
 /// It grows while the threads that lose their pages keep coming back for more.
@@ -37,7 +39,7 @@ impl ThreadBudget {
     pub fn excess(&self, held: usize, dense_live: usize) -> Excess {
         let budget = self.0 + dense_live / 32;
         let bytes = if held > budget { held - budget * 7 / 8 } else { 0 };
-        Excess { bytes, urgent: held.saturating_sub(budget + URGENT_ABOVE) }
+        Excess { bytes, urgent: held.saturating_sub(budget + URGENT_ABOVE), shared: budget * 5 / 8 }
     }
 }
 
@@ -51,13 +53,13 @@ mod tests {
     fn tracking_begins_before_anything_must_be_taken_and_ends_much_later() {
         assert!(!should_track(false, 16 * MIB) && should_track(false, 17 * MIB));
         assert!(should_track(true, 8 * MIB) && !should_track(true, 5 * MIB));
-        assert_eq!(ThreadBudget::NEW.excess(17 * MIB, 0), Excess::default());
+        assert_eq!(ThreadBudget::NEW.excess(17 * MIB, 0).bytes, 0);
     }
 
     #[test]
     fn the_budget_grows_with_the_heap() {
         assert_eq!(ThreadBudget::NEW.excess(100 * MIB, 0).urgent, 68 * MIB);
-        assert_eq!(ThreadBudget::NEW.excess(100 * MIB, 4096 * MIB), Excess::default());
+        assert_eq!(ThreadBudget::NEW.excess(100 * MIB, 4096 * MIB).bytes, 0);
     }
 
     #[test]

@@ -51,10 +51,12 @@ pub unsafe fn serve_free(block: *mut u8) {
 unsafe extern "C" fn free_past_gate(block: *mut u8) {
     // SAFETY: passed on to the caller.
     unsafe {
-        match gate::free_route() {
-            FreeRoute::Heap => heap::free(block),
-            FreeRoute::Counters => counted::free(block),
-            FreeRoute::ZoneModel => model::free(block),
+        if gate::routes_frees_to(FreeRoute::Heap) {
+            heap::free(block)
+        } else if gate::routes_frees_to(FreeRoute::Counters) {
+            counted::free(block)
+        } else {
+            model::free(block)
         }
     }
 }
