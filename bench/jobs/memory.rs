@@ -35,6 +35,15 @@ pub const BURSTS: Job = Job {
     measure: bursts,
 };
 
+pub const POOL: Job = Job {
+    name: "pool",
+    about: "The price of one budget for all threads: workers take turns at requests that do nothing \
+        but allocate and free.",
+    on_request: false,
+    tools: &[CC],
+    measure: pool,
+};
+
 pub const PAUSES: Job = Job {
     name: "pauses",
     about: "A cache of 280 MiB drops 19 entries in 20 and fills again. Each figure is a run's \
@@ -91,6 +100,15 @@ fn bursts(work: &WorkDir) -> Result<Measurements> {
     };
     let sizes = [("bursts of 1 KiB blocks", 1 << 10), ("bursts of 1 MiB blocks", 1 << 20)];
     Ok(Measurements::of([], sizes.into_iter().map(measure).collect::<Result<Vec<_>>>()?))
+}
+
+fn pool(work: &WorkDir) -> Result<Measurements> {
+    builds::program(work, "pool", include_str!("../inputs/programs/pool.c"), "-O2 -pthread")?;
+    let measure = |threads| {
+        let compare = Compare::new(&format!("pool of {threads} threads"), 9).warming(256);
+        compare.candidates(candidates(work)?).run(work, &format!("./pool {threads}"))
+    };
+    Ok(Measurements::of([], [measure(8)?, measure(200)?]))
 }
 
 fn pauses(work: &WorkDir) -> Result<Measurements> {

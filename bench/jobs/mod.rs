@@ -50,6 +50,7 @@ pub const ALL: &[Job] = &[
     memory::CASES,
     services::SERVICES,
     memory::BURSTS,
+    memory::POOL,
     memory::PAUSES,
     profiler::COST,
     profiler::ACCURACY,

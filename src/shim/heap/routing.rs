@@ -12,6 +12,7 @@ use crate::shim::memory::threads::{self, Call};
 use crate::shim::memory::{self, reuse, window};
 use crate::shim::mimalloc::layout::{SHARED_BLOCK_BYTES, SLICE_BYTES};
 use crate::shim::mimalloc::page::{Page, take_block, take_recycled_block};
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::mimalloc::{self, Started};
 use crate::shim::os::thread;
 
@@ -170,7 +171,7 @@ unsafe fn free_tracked(block: *mut u8, page: Page) {
     // SAFETY: passed on to the caller, and this is inside a call.
     unsafe {
         let Some(call) = Call::try_enter() else { return free_slowly(block, page) };
-        if !page.put_block(block) && !page.put_last_block(block) {
+        if !page.put_block(block) && !page.put_last_block(block) && !batch_free(block, page) {
             drop(call);
             return free_slowly(block, page);
         }
@@ -194,12 +195,27 @@ pub unsafe fn free_admitted(block: *mut u8, page: Page) {
 
 #[inline(never)]
 unsafe extern "C" fn free_last(block: *mut u8, page: Page) {
+    let size = page.block_size();
     // SAFETY: as for `free_admitted`.
     unsafe {
-        if !page.put_last_block(block) {
-            free_slowly(block, page);
+        if page.put_last_block(block) {
+            return;
+        }
+        if !batch_free(block, page) {
+            return free_slowly(block, page);
         }
     }
+    if threads::note_freed(size) {
+        catch_up();
+    }
+}
+
+/// # Safety
+/// As for [`ThreadHeap::batch_free`].
+#[inline(always)]
+unsafe fn batch_free(block: *mut u8, page: Page) -> bool {
+    // SAFETY: passed on to the caller.
+    ThreadHeap::current().is_some_and(|heap| unsafe { heap.batch_free(block, page) })
 }
 
 #[inline(never)]

@@ -30,6 +30,7 @@ facts! {
     INTERIOR_POINTERS_FLAG = 2, "MI_PAGE_HAS_INTERIOR_POINTERS";
     OWNER_FLAGS = 3, "MI_PAGE_FLAG_MASK";
     OWNER_ADOPTABLE = 4, "MI_THREAD_ID_ABANDONED_MAPPED";
+    OWNER_DETACHED = 8, "MI_THREAD_ID_DETACHED";
 
     PAGE_OWNER = 0, "offsetof(mi_page_t, xthread_id)";
     PAGE_START = 8, "offsetof(mi_page_t, page_start)";
@@ -61,6 +62,15 @@ facts! {
     /// A queue of pages for each size class.
     THREAD_QUEUES = 1520, "offsetof(mi_theap_t, pages)";
     THREAD_BATCHED_BYTES = 3496, "offsetof(mi_theap_t, free_batch.batched_total)";
+    THREAD_BATCH_IS_ENABLED = 3504, "offsetof(mi_theap_t, free_batch.enabled)";
+    THREAD_BATCHES = 3512, "offsetof(mi_theap_t, free_batch.entries)";
+    BATCH_COUNT = 64, "MI_FREE_BATCH_COUNT";
+    MOST_BATCHED_BYTES = 256 << 10, "MI_FREE_BATCH_BYTES";
+    /// A page, the first and last of its blocks, and their count.
+    BATCH_BYTES = 32, "sizeof(mi_free_batch_entry_t)";
+    BATCH_HEAD = 8, "offsetof(mi_free_batch_entry_t, head)";
+    BATCH_TAIL = 16, "offsetof(mi_free_batch_entry_t, tail)";
+    BATCH_LENGTH = 24, "offsetof(mi_free_batch_entry_t, count)";
     QUEUE_BYTES = 24, "sizeof(mi_page_queue_t)";
     QUEUE_LAST = 8, "offsetof(mi_page_queue_t, last)";
     QUEUE_LENGTH = 16, "offsetof(mi_page_queue_t, count)";

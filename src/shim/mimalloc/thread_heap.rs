@@ -55,7 +55,7 @@ impl ThreadHeap {
     /// No other thread is using the heap.
     pub unsafe fn held_bytes(self) -> usize {
         // Frees of other threads' blocks wait in a batch, and keep those blocks' pages in use.
-        const BATCH_BYTES: usize = 512 << 10;
+        const PINNED_BY_BATCHES: usize = 1 << 20;
         let medium_classes = size_class(SLICE_BLOCK_BYTES + 1)..=size_class(SHARED_BLOCK_BYTES);
         // SAFETY: passed on to the caller. Each class has a queue.
         unsafe {
@@ -66,7 +66,7 @@ impl ThreadHeap {
             let signature = self.signature();
             signature / 2 * SLICE_BYTES
                 + medium_pages * (MEDIUM_PAGE_BYTES - SLICE_BYTES)
-                + signature % 2 * BATCH_BYTES
+                + signature % 2 * PINNED_BY_BATCHES
         }
     }
 
@@ -93,6 +93,44 @@ impl ThreadHeap {
                 }
             }
         }
+    }
+
+    /// Adds a block of another thread's to the batch for its page, unless that needs more work.
+    /// mimalloc would do the same, but it picks a batch by bits that most pages have in common.
+    ///
+    /// # Safety
+    /// This is the calling thread's heap, and no other is using it. `block` is live, in `page`,
+    /// and not used again if this returns true.
+    #[inline(always)]
+    pub unsafe fn batch_free(self, block: *mut u8, page: Page) -> bool {
+        let field = |offset: usize| (self.0.get() + offset) as *mut usize;
+        // Only half of them, because each keeps a page in use.
+        let batch = THREAD_BATCHES + page.0 / PAGE_RECORD_BYTES % (BATCH_COUNT / 2) * BATCH_BYTES;
+        let owner = page.word(PAGE_OWNER);
+        // SAFETY: passed on to the caller. A batch may be for any shared page of an arena.
+        unsafe {
+            let (batched, known) = (*field(THREAD_BATCHED_BYTES), *field(batch));
+            // The first block goes through mimalloc, so that the heap's signature is looked at.
+            let has_room = batched != 0 && batched + page.block_size() < MOST_BATCHED_BYTES;
+            if !has_room || owner & OWNER_FLAGS != 0 || page.word(PAGE_THREAD_HEAP) == self.0.get()
+            {
+                return false;
+            }
+            if known != page.0 {
+                let is_usual = page.block_size() <= SLICE_BLOCK_BYTES
+                    && page.is_in_arena()
+                    && owner != OWNER_DETACHED;
+                if known != 0 || !is_usual || !self.read::<bool>(THREAD_BATCH_IS_ENABLED) {
+                    return false;
+                }
+                *field(batch) = page.0;
+                *field(batch + BATCH_TAIL) = block as usize;
+            }
+            *block.cast::<usize>() = field(batch + BATCH_HEAD).replace(block as usize);
+            *field(batch + BATCH_LENGTH) += 1;
+            *field(THREAD_BATCHED_BYTES) = batched + page.block_size();
+        }
+        true
     }
 
     /// Whether it owns the page. The answer is firm only while no other thread is using the heap.
