@@ -8,10 +8,11 @@ mod unit;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
+use console::strip_ansi_codes;
 use quantity::Quantity;
 pub use quantity::Reading;
 use regex_lite::Regex;
-use unit::{Dimension, Unit};
+use unit::{Dimension, Unit, known};
 
 use crate::runner::base::units::{Bytes, duration, figure};
 
@@ -46,9 +47,30 @@ impl FromStr for Metric {
 impl Metric {
     /// The number at the pattern's first group, or at the whole match if it has none.
     pub fn find(&self, line: &str) -> Option<Reading> {
-        let found = self.pattern.captures_iter(line).last()?;
+        let plain = strip_ansi_codes(line);
+        let Some(found) = self.pattern.captures_iter(&plain).last() else {
+            return (plain != line).then(|| self.find_among_colours(line))?;
+        };
         let matched = found.get(0)?;
-        quantity::read(line, matched.range(), found.get(1).unwrap_or(matched).range())
+        let capture = found.get(1).unwrap_or(matched).range();
+        let reading = quantity::read(&plain, matched.range(), capture)?;
+        // A table may have the unit in a column of its own.
+        let captured_unit = found.iter().skip(2).flatten().find_map(|it| known(it.as_str().trim()));
+        Some(reading.map(|quantity| match captured_unit {
+            Some(unit) if quantity.unit == Unit::plain() => Quantity { unit, ..quantity },
+            _ => quantity,
+        }))
+    }
+
+    /// For a pattern that spells out the colour codes.
+    fn find_among_colours(&self, line: &str) -> Option<Reading> {
+        let found = self.pattern.captures_iter(line).last()?;
+        let capture = found.get(1).or(found.get(0))?;
+        let [before, inside, after] =
+            [&line[..capture.start()], capture.as_str(), &line[capture.end()..]]
+                .map(strip_ansi_codes);
+        let capture = before.len()..before.len() + inside.len();
+        quantity::read(&[before, inside, after].concat(), capture.clone(), capture)
     }
 
     /// A reading in the metric's unit.

@@ -44,6 +44,10 @@ static COMPOUND_TIME: LazyLock<Regex> = LazyLock::new(|| {
     let words = format!(r"(?:{hours})?{minutes}{seconds}\b|{hours}{minutes}\b|\d+s ?\d+ms\b");
     regex(&format!(r"{words}|\d+:\d\d(?::\d\d(?:\.\d+)?|\.\d+)"))
 });
+/// In `900 ± 3 us`, the unit comes after this.
+static SPREAD: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(?:±|\+/?-)\s*\d[\d.,]*"));
+/// `1:05` counts either minutes or hours.
+static SHORT_CLOCK: LazyLock<Regex> = LazyLock::new(|| regex(r"^:[0-5]\d\b"));
 static TIME_PART: LazyLock<Regex> = LazyLock::new(|| regex(r"([\d.,]+) ?([a-z]+)"));
 
 /// None if `capture`, which lies within the pattern's `matched` text, does not start with a number.
@@ -101,7 +105,20 @@ impl Place<'_> {
         if captured.contains(|c: char| c.is_ascii_digit()) {
             return Err(format!("'{}' is more than one number", &self.line[self.capture.clone()]));
         }
-        let (unit, factor) = Unit::following(rest, captured.contains(char::is_alphabetic));
+        if !self.is_field && SHORT_CLOCK.is_match(rest) {
+            let text = &self.line[self.capture.start..end + 3];
+            return Err(format!(
+                "'{text}' is ambiguous: it may count minutes or hours. For a colon between fields, put it in the pattern"
+            ));
+        }
+        let past_spread =
+            SPREAD.find(rest).map(|spread| Unit::following(&rest[spread.end()..], false));
+        // A spread such as `± 3%` or `± 3k` says nothing about the number before it.
+        let shared = past_spread.filter(|(unit, factor)| {
+            *factor == 1.0 && unit.dimension != Dimension::Other("%".into())
+        });
+        let (unit, factor) =
+            shared.unwrap_or_else(|| Unit::following(rest, captured.contains(char::is_alphabetic)));
         let heading = || Unit::heading(&self.line[..self.capture.start]);
         let unit = if unit == Unit::plain() { heading().unwrap_or(unit) } else { unit };
         match value * factor {

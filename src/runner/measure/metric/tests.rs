@@ -113,6 +113,32 @@ fn a_unit_counts_whether_it_is_captured_or_follows() {
 }
 
 #[test]
+fn colour_codes_hide_neither_a_number_nor_its_unit() {
+    let lines = ["is \x1b[1;32m900\x1b[0m us", "is \x1b[1;32m1.2\x1b(B\x1b[mms\x1b[0m"];
+    for pattern in ["is ([0-9.]+)", "([0-9.]+)", "is (.*)", r"\x1b\[1;32m([0-9.]+)"] {
+        assert_reads(pattern, &lines, &[900.0, 1200.0]);
+    }
+}
+
+#[test]
+fn a_unit_or_factor_that_stands_apart_is_not_dropped() {
+    let cases = [
+        ("([0-9.]+) ±", ["900 ± 3 us", "1.2 ± 0.1 ms"], [900.0, 1200.0]),
+        (r"^([0-9.]+)", ["900 +/- 3us", "1.2+-0.1ms"], [900.0, 1200.0]),
+        (r"^([0-9.]+)", ["900 ± 3%", "1200 ± 1k"], [900.0, 1200.0]),
+        (r"([0-9.]+) \| (\w+)", ["900 | us", "1.2 | ms"], [900.0, 1200.0]),
+        ("([0-9.]+)", ["20 hours", "2 days"], [20.0, 48.0]),
+        ("([0-9.]+)", ["900 Kelem/s", "1.2 Melem/s"], [9e5, 1.2e6]),
+        ("([0-9.]+)", ["900 MFLOPS", "1.2 GFLOPS"], [9e8, 1.2e9]),
+        ("([0-9.]+)", ["900 keys/s", "1.2k keys/s"], [900.0, 1200.0]),
+        (r"^(\d+):", ["1:05", "2:30"], [1.0, 2.0]),
+    ];
+    for (pattern, outputs, values) in cases {
+        assert_reads(pattern, &outputs, &values);
+    }
+}
+
+#[test]
 fn a_piece_of_a_number_stands_for_the_whole() {
     for text in [
         "1,234,567.5",
@@ -160,6 +186,7 @@ fn what_is_ambiguous_is_refused() {
             assert!(refusal(pattern, &[text]).contains("ambiguous"), "{pattern} in {text}");
         }
     }
+    assert!(refusal("is ([0-9.]+)", &["is 1:05"]).contains("'1:05' is ambiguous"));
     let pairs = [
         ["900ms", "1.2m"],
         ["900k", "1.2 m"],
@@ -168,6 +195,7 @@ fn what_is_ambiguous_is_refused() {
         ["900M", "1.2B"],
         ["5it/s", "2s/it"],
         ["1x", "1y"],
+        ["900 msgs/s", "1.2 Kmsgs/s"],
     ];
     for outputs in pairs {
         assert!(refusal("([0-9.]+)", &outputs).contains("cannot be compared"), "{outputs:?}");

@@ -27,6 +27,8 @@ pub struct Unit {
     pub symbol: String,
 }
 
+const FACTOR_LETTERS: [char; 5] = ['k', 'K', 'M', 'G', 'T'];
+
 /// A word, perhaps in brackets as ab prints it, and perhaps a word that it is divided by.
 static SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"^([ \t\x{a0}\x{202f}]*[\[(]?)([A-Za-zµμ%#]*)(?:(?: ?/ ?| per )([A-Za-zµμ]+))?";
@@ -54,6 +56,8 @@ impl Unit {
         if !is_certain && is_label(word, rest) {
             return (Self::plain(), 1.0);
         }
+        // The `K` of `Kmsgs/s` may be a factor, which must not be dropped.
+        let may_have_factor = found.get(3).is_some() && word.starts_with(FACTOR_LETTERS);
         let (mut unit, factor) = match (known(word), factor(word)) {
             (Some(unit), _) => (unit, 1.0),
             // The unit may come after the factor, as in `1.2k requests/s`.
@@ -61,7 +65,9 @@ impl Unit {
                 return (Self::following(rest, false).0, factor);
             }
             (None, Some(factor)) => (Self::plain(), factor),
-            _ if word.is_empty() || !(is_certain || is_ambiguous(word)) => (Self::plain(), 1.0),
+            _ if word.is_empty() || !(is_certain || may_have_factor || is_ambiguous(word)) => {
+                (Self::plain(), 1.0)
+            }
             _ => (Self::of(Dimension::Other(word.into()), 1.0, word), 1.0),
         };
         let divisor = found.get(3).map(|divisor| divisor.as_str());
@@ -117,6 +123,7 @@ pub fn seconds(word: &str) -> Option<f64> {
         "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
         "min" | "mins" | "minute" | "minutes" => 60.0,
         "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
+        "day" | "days" => 86400.0,
         _ => return None,
     })
 }
@@ -128,7 +135,7 @@ fn split_prefix(word: &str) -> (i32, &str) {
     (0..).zip(names).find_map(split).unwrap_or((0, word))
 }
 
-fn known(word: &str) -> Option<Unit> {
+pub fn known(word: &str) -> Option<Unit> {
     if let Some(seconds) = seconds(word) {
         return Some(Unit::of(Dimension::Seconds, seconds, word));
     }
@@ -153,12 +160,15 @@ fn factor(word: &str) -> Option<f64> {
     if let Some(place) = ["thousand", "million", "billion"].iter().position(|name| *name == lower) {
         return Some(1000f64.powi(place as i32 + 1));
     }
-    let counted = ["ops", "op", "req", "reqs", "rps", "qps", "tps", "pps", "iops", "hz", "#"];
+    let counted = [
+        "ops", "op", "req", "reqs", "rps", "qps", "tps", "pps", "iops", "hz", "#", "elem", "flop",
+        "flops",
+    ];
     if counted.contains(&&*lower) {
         return Some(1.0);
     }
     match split_prefix(&lower) {
-        _ if !word.starts_with(['k', 'K', 'M', 'G', 'T']) => None,
+        _ if !word.starts_with(FACTOR_LETTERS) => None,
         (power, "i") => Some(1024f64.powi(power)),
         (power, rest) => (rest.is_empty() || counted.contains(&rest)).then(|| 1000f64.powi(power)),
     }
