@@ -43,6 +43,13 @@ fn nothing_is_set_without_the_boost_or_against_the_users_word() {
 
 #[test]
 #[ignore = "needs transparent huge pages"]
+fn a_bare_boost_leaves_it_out_unless_it_is_named_too() {
+    assert_eq!(variables(&mut mishim(["run", "--boost"])), BTreeMap::new());
+    assert_eq!(variables(&mut mishim(["run", "--boost=on,builtin-pages"]))["MALLOC_CONF"], OURS);
+}
+
+#[test]
+#[ignore = "needs transparent huge pages"]
 fn the_users_own_settings_win() {
     let mut runner = boosted();
     runner

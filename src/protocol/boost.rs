@@ -23,8 +23,7 @@ pub struct Boosts(u8);
 impl Boosts {
     pub const NONE: Self = Self(0);
     /// What a bare `--boost` takes.
-    pub const USUAL: Self =
-        Self::NONE.with(Boost::DirectCalls).with(Boost::FaultAhead).with(Boost::BuiltinPages);
+    pub const USUAL: Self = Self::NONE.with(Boost::DirectCalls).with(Boost::FaultAhead);
 
     pub const fn with(self, boost: Boost) -> Self {
         Self(self.0 | 1 << boost as u8)

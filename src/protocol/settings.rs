@@ -124,7 +124,7 @@ impl Key {
                 variable: "MISHIM_BOOST",
                 words: super::boost::Boost::NAMES,
                 bare: Some("on"),
-                help: "Speed-ups beyond the allocator; a bare --boost takes all but pg-json",
+                help: "Speed-ups beyond the allocator; a bare --boost takes all but builtin-pages and pg-json",
                 ..NAMES
             },
             Self::ZoneModel => Declaration {

@@ -75,7 +75,7 @@ fn the_exports_work_twice_over_and_keep_other_preloads() {
 #[ignore = "needs transparent huge pages and shellcheck"]
 fn boosts_are_readied_in_advance_and_merged_at_run_time() {
     let home = Home::new();
-    let mut setup = home.setup(&["wrapper", "--boost", "-o", "fast", "env"]);
+    let mut setup = home.setup(&["wrapper", "--boost=on,builtin-pages", "-o", "fast", "env"]);
     setup.env("MALLOC_CONF", "narenas:9").succeeds();
     command("shellcheck").arg(home.at("fast")).succeeds();
     let with = |value| command(home.at("fast")).env("MALLOC_CONF", value).succeeds();
