@@ -16,9 +16,9 @@ use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
-use harness::interrupt;
 use harness::record::Record;
 use harness::work_dir::{self, WorkDir};
+use harness::{interrupt, machine};
 use jobs::Job;
 use report::Results;
 use support::RUNNER;
@@ -39,7 +39,7 @@ struct Args {
     /// Measure this mishim program, in place of the one that Cargo has just built
     #[arg(long, value_name = "FILE")]
     runner: Option<PathBuf>,
-    /// An older mishim program, for the jobs `regressions`, `bursts` and `pauses` to compare with
+    /// An older mishim program, to measure as one more candidate wherever rivals are timed
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     #[command(flatten)]
@@ -106,6 +106,7 @@ fn describe(job: &Job) {
 fn run(args: &Args, folder: &Path) -> Result<ExitCode> {
     let runner = args.runner.as_deref().unwrap_or(Path::new(RUNNER));
     let mut work = WorkDir::open(folder, runner, args.rounds)?;
+    work.build = machine::build(runner)?;
     if let Some(older) = &args.baseline {
         work.install_baseline(older)?;
     }

@@ -26,6 +26,8 @@ pub const BOOST: Candidate = candidate("mishim --boost", "mishim:boost");
 pub const COUNTERS: Candidate = candidate("mishim --stats", "mishim:stats");
 pub const EVERYTHING: Candidate = candidate("mishim --boost --stats", "mishim:boost,stats");
 pub const PG_JSON: Candidate = candidate("mishim --boost=pg-json", "mishim:boost=pg-json");
+pub const BUILTIN_PAGES: Candidate =
+    candidate("mishim --boost=builtin-pages", "mishim:boost=builtin-pages");
 pub const BARE_PRELOAD: Candidate = candidate("mishim (bare preload)", "./lib/libmishim.so");
 /// The library of the runner that `--baseline` names.
 pub const BASELINE: Candidate = candidate("mishim (baseline)", "./baseline/libmishim.so");
@@ -37,11 +39,15 @@ const PACKAGED: [(Candidate, &str, &str); 3] = [
     (TCMALLOC, "libtcmalloc_minimal", "libtcmalloc-minimal4"),
 ];
 
+/// The rivals whose settings `mishim compare` has improved, oldest change first. A record notes how
+/// many of these changes it had, so that figures from worse settings count for nothing.
+pub const CORRECTED_RIVALS: [&[Candidate]; 1] = [&[GLIBC_HUGE, JEMALLOC]];
+
 pub fn is_rival(name: &str) -> bool {
     !name.starts_with(MISHIM.name)
 }
 
-/// glibc, every rival that this machine has, and mishim without and with its boosts.
+/// glibc, every rival that this machine has, mishim without and with its boosts, and any baseline.
 pub fn all(work: &WorkDir) -> Result<Vec<Candidate>> {
     builds::plain_mimalloc(work)?;
     let libraries = work.run("/sbin/ldconfig -p").unwrap_or_default();
@@ -54,5 +60,13 @@ pub fn all(work: &WorkDir) -> Result<Vec<Candidate>> {
         }
     }
     candidates.extend([MISHIM, BOOST]);
+    candidates.extend(work.baseline.is_some().then_some(BASELINE));
+    Ok(candidates)
+}
+
+/// Those of `wanted` that this machine has, and any baseline.
+pub fn among(work: &WorkDir, wanted: &[Candidate]) -> Result<Vec<Candidate>> {
+    let mut candidates = all(work)?;
+    candidates.retain(|it| wanted.iter().chain([&BASELINE]).any(|kept| kept.name == it.name));
     Ok(candidates)
 }

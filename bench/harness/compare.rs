@@ -6,13 +6,11 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::harness::candidates::{BASELINE, Candidate, MISHIM};
+use crate::harness::candidates::Candidate;
 use crate::harness::interrupt;
 use crate::harness::record::{Comparison, Measure, Measured, rounded};
 use crate::harness::work_dir::WorkDir;
 
-/// Ends the name of a comparison that [`WorkDir::baseline_only`] has narrowed.
-pub const AGAINST_BASELINE: &str = ", against the baseline";
 const EXPORT: &str = "compare.json";
 
 pub struct Compare {
@@ -81,11 +79,7 @@ impl Compare {
     }
 
     /// Runs one command under each candidate.
-    pub fn run(mut self, work: &WorkDir, command: &str) -> Result<Comparison> {
-        if work.baseline_only {
-            self.name += AGAINST_BASELINE;
-            self.candidates = vec![BASELINE, MISHIM];
-        }
+    pub fn run(self, work: &WorkDir, command: &str) -> Result<Comparison> {
         let names = self.candidates.iter().map(|candidate| candidate.name).collect();
         let words = [vec!["--".into()], shell_words::split(command)?].concat();
         self.execute(work, names, words)

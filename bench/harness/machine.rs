@@ -1,6 +1,7 @@
 //! What the records say of the machine and its software. Nothing here identifies the host.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -27,6 +28,24 @@ pub fn description() -> String {
     )
 }
 
+/// A runner's version, the hash of its library, and the commit of the checkout that it lies in.
+pub fn build(runner: &Path) -> Result<String> {
+    let ask = |argument| output_of(Command::new(runner).arg(argument));
+    let hash = blake3::hash(&fs::read(ask("lib")?.trim_end())?).to_hex();
+    let commit = commit_beside(runner).map(|commit| format!(" at {commit}")).unwrap_or_default();
+    Ok(format!("{}{commit} (library {hash:.8})", ask("--version")?.trim_end()))
+}
+
+fn commit_beside(runner: &Path) -> Option<String> {
+    let checkout = runner.ancestors().nth(3).filter(|it| it.join("src/shim").is_dir())?;
+    let git = |line: &str| {
+        output_of(Command::new("git").current_dir(checkout).args(line.split(' '))).ok()
+    };
+    let changes = git("--no-optional-locks status --porcelain src Cargo.toml Cargo.lock")?;
+    let note = if changes.is_empty() { "" } else { " with changes" };
+    Some(format!("{}{note}", git("rev-parse --short HEAD")?.trim_end()))
+}
+
 pub fn today() -> String {
     said_by("date", "+%F").unwrap_or_default()
 }
@@ -44,10 +63,13 @@ pub fn version(work: &WorkDir, program: &str) -> Result<String> {
     let output = work.command(program).arg(flag).output();
     let output = output.with_context(|| format!("cannot run {program}"))?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    let words: Vec<_> = text.lines().next().unwrap_or_default().split_whitespace().collect();
+    let line = text.lines().next().unwrap_or_default();
+    let words: Vec<_> =
+        line.split_whitespace().skip_while(|word| ["***", "Version:"].contains(word)).collect();
     let is_number = |word: &&str| word.contains(|c: char| c.is_ascii_digit());
-    Ok(match words.iter().position(is_number) {
-        Some(0) if words[0].starts_with(char::is_numeric) => format!("{program} {}", words[0]),
+    let dotted = words.iter().position(|word| is_number(word) && word.contains('.'));
+    Ok(match dotted.or_else(|| words.iter().position(is_number)) {
+        Some(0) if !words[0].starts_with(program) => format!("{program} {}", words[0]),
         Some(last) => words[..=last].join(" "),
         None => program.into(),
     })

@@ -12,6 +12,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use super::machine;
 use crate::support::postgres;
 
 /// All that commands inherit. Cargo's `LD_LIBRARY_PATH` alone would slow every program's start.
@@ -40,10 +41,10 @@ pub struct WorkDir {
     /// The user and group of a job that refuses to run as root.
     pub user: Option<(u32, u32)>,
     pub variables: Vec<(&'static str, PathBuf)>,
-    /// Whether `--baseline` named an older runner, whose library is then in `baseline/`.
-    pub has_baseline: bool,
-    /// Replaces every job's own candidates with the baseline and mishim.
-    pub baseline_only: bool,
+    /// Which build of mishim is measured.
+    pub build: String,
+    /// The older build that `--baseline` named, whose library is then in `baseline/`.
+    pub baseline: Option<String>,
 }
 
 impl WorkDir {
@@ -59,7 +60,7 @@ impl WorkDir {
     }
 
     pub fn install_baseline(&mut self, runner: &Path) -> Result<()> {
-        self.has_baseline = true;
+        self.baseline = Some(machine::build(runner)?);
         output_of(Command::new(runner).args(["lib", "--install"]).arg(self.path("baseline")))
             .map(drop)
     }

@@ -1,5 +1,6 @@
 //! The files that jobs read and the programs that they run, each made once.
 
+mod access_log;
 pub mod builds;
 mod catalog;
 pub mod crates;
@@ -29,6 +30,18 @@ pub fn districts(work: &WorkDir) -> Result<()> {
             work.write(&format!("districts/{district}.json"), content)
         })
     })
+}
+
+/// Makes `access.log`, of 30 MB.
+pub fn access_log(work: &WorkDir) -> Result<()> {
+    let make = || work.write("access.log", access_log::lines(30 * MEGABYTE, SEED));
+    work.cached("access.log", include_str!("access_log.rs"), make)
+}
+
+/// Makes `picture.jpg`, of 6 megapixels.
+pub fn picture(work: &WorkDir) -> Result<()> {
+    let line = format!("convert -seed {SEED} -size 3000x2000 plasma: -quality 85 picture.jpg");
+    work.cached("picture.jpg", &line, || work.run(&line).map(drop))
 }
 
 /// Makes `catalog.xml`, of 12 MB.

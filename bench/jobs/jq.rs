@@ -94,9 +94,6 @@ fn parcels(work: &WorkDir) -> Result<Measurements> {
         .warming(HEAP_MIB)
         .candidates(candidates::all(work)?)
         .run(work, &stock)?;
-    if work.baseline_only {
-        return Ok(Measurements::of([jq.software], [allocators]));
-    }
     let rebuilt = stock.replacen(jq.program, builds::rebuilt_jq(work)?, 1);
     let builds = Compare::new("jq, rebuilt", 16)
         .warming(HEAP_MIB)

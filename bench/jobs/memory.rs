@@ -6,9 +6,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 
 use super::{CC, Job};
-use crate::harness::candidates::{
-    BASELINE, BOOST, Candidate, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC,
-};
+use crate::harness::candidates::{self, BOOST, Candidate, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC};
 use crate::harness::compare::Compare;
 use crate::harness::record::{Measure, Measurements};
 use crate::harness::trace::{self, Running};
@@ -87,9 +85,7 @@ fn cases(work: &WorkDir) -> Result<Measurements> {
 }
 
 fn candidates(work: &WorkDir) -> Result<Vec<Candidate>> {
-    builds::plain_mimalloc(work)?;
-    let usual = [GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST];
-    Ok(usual.into_iter().chain(work.has_baseline.then_some(BASELINE)).collect())
+    candidates::among(work, &[GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST])
 }
 
 fn bursts(work: &WorkDir) -> Result<Measurements> {

@@ -1,12 +1,13 @@
 //! Every job: its name, what it needs, and the function that measures it.
 
 mod jq;
+mod large_blocks;
 mod loops;
 mod memory;
 mod postgres;
 mod profiler;
 mod programs;
-mod regressions;
+mod runtimes;
 mod services;
 mod zones;
 
@@ -36,7 +37,16 @@ pub const ALL: &[Job] = &[
     programs::SQLITE,
     programs::LUA,
     programs::XMLLINT,
-    programs::PYTHON,
+    runtimes::PYTHON,
+    runtimes::PHP,
+    runtimes::JAVA,
+    runtimes::NODE,
+    runtimes::RUBY,
+    large_blocks::NUMPY,
+    large_blocks::SORT,
+    large_blocks::ZSTD,
+    large_blocks::IMAGEMAGICK,
+    runtimes::GXX,
     programs::CLANG,
     programs::CARGO_CHECK,
     programs::CARGO_BUILD,
@@ -44,7 +54,9 @@ pub const ALL: &[Job] = &[
     postgres::ALLOCATORS,
     postgres::ESCAPING,
     programs::LS,
+    programs::TINY_GCC,
     loops::LOOPS,
+    large_blocks::TEMPORARIES,
     loops::SOAK,
     loops::LONG_SOAK,
     memory::CASES,
@@ -56,12 +68,12 @@ pub const ALL: &[Job] = &[
     profiler::ACCURACY,
     profiler::LENGTH,
     zones::ROUTES,
-    regressions::REAL_PROGRAMS,
 ];
 
 const CC: Tool = Tool { program: "cc", package: "gcc" };
 const CLANG: Tool = Tool { program: "clang", package: "clang" };
 const LUA: Tool = Tool { program: "lua5.4", package: "lua5.4" };
+const PYTHON3: Tool = Tool { program: "python3", package: "python3" };
 
 impl Job {
     pub fn run(&self, work: &WorkDir) -> Result<Record> {
@@ -74,6 +86,6 @@ impl Job {
         }
         // The fixtures that the tests share report a failure by panicking, and later jobs go on.
         let measured = catch_unwind(|| (self.measure)(work)).map_err(|_| anyhow!("the job failed"));
-        Ok(Record::new(self.name, measured??))
+        Ok(Record::new(self.name, work, measured??))
     }
 }

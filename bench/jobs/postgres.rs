@@ -111,7 +111,6 @@ pub fn cluster(outer: &WorkDir) -> Result<(Cluster, WorkDir)> {
     work.user = cluster.owner;
     work.variables = cluster.variables();
     work.variables.push(("MISHIM_CACHE_DIR", work.path("cache")));
-    work.baseline_only = outer.baseline_only;
     for library in [candidates::PLAIN_MIMALLOC, BASELINE].map(|it| it.allocator) {
         if outer.path(library).exists() {
             work.write(library, fs::read(outer.path(library))?)?;

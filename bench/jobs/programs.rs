@@ -1,10 +1,10 @@
-//! Stock programs other than jq and PostgreSQL.
+//! Stock programs that have no module of their own.
 
 use anyhow::Result;
 
 use super::{CC, Job};
 use crate::harness::candidates::{
-    self, BARE_PRELOAD, BOOST, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC,
+    self, BARE_PRELOAD, BOOST, BUILTIN_PAGES, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC,
 };
 use crate::harness::compare::Compare;
 use crate::harness::machine;
@@ -44,19 +44,6 @@ pub const XMLLINT: Job = Job {
         inputs::catalog(work)?;
         let command = "xmllint --xpath 'count(//book[price < 20])' catalog.xml";
         against_all(work, "xmllint", command)
-    },
-};
-
-pub const PYTHON: Job = Job {
-    name: "python",
-    about: "Python loads 10 MB of parcels, groups and sorts them, and writes a quarter as JSON. \
-        It keeps its own allocator for blocks of up to 512 bytes.",
-    on_request: false,
-    tools: &[CC, Tool { program: "python3", package: "python3" }],
-    measure: |work| {
-        work.write("cities.py", include_str!("../inputs/programs/cities.py"))?;
-        let command = format!("python3 cities.py {}", inputs::parcels(work, 10)?);
-        against_all(work, "python", &command)
     },
 };
 
@@ -107,12 +94,26 @@ pub const LS: Job = Job {
     measure: ls,
 };
 
+pub const TINY_GCC: Job = Job {
+    name: "gcc-tiny",
+    about: "gcc compiles one line of C, in processes that end soon after mimalloc starts.",
+    on_request: false,
+    tools: &[CC, Tool { program: "gcc", package: "gcc" }],
+    measure: |work| {
+        work.write("tiny.c", "int main(void) { return 0; }\n")?;
+        let comparison = Compare::new("gcc, one line", 200)
+            .candidates(candidates::among(work, &[GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])?)
+            .run(work, "gcc -O2 -c tiny.c -o tiny.o")?;
+        Ok(Measurements::of([machine::version(work, "gcc")?], [comparison]))
+    },
+};
+
 pub fn lua_command(work: &WorkDir) -> Result<String> {
     work.write("words.lua", include_str!("../inputs/programs/words.lua"))?;
     Ok(format!("lua5.4 words.lua {}", inputs::parcels(work, 3)?))
 }
 
-fn against_all(work: &WorkDir, name: &str, command: &str) -> Result<Measurements> {
+pub fn against_all(work: &WorkDir, name: &str, command: &str) -> Result<Measurements> {
     let program = command.split(' ').next().unwrap_or_default();
     let software = machine::version(work, program)?;
     let comparison = Compare::new(name, ROUNDS)
@@ -134,9 +135,9 @@ fn cargo(
     let mut work = work.clone();
     work.variables.push(("CARGO_TARGET_DIR", work.path(source.name).join("target")));
     let crate_only = format!("--quiet --offline --manifest-path {}/Cargo.toml", source.name);
-    let mut candidates = candidates::all(&work)?;
-    let kept = [GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST].map(|candidate| candidate.name);
-    candidates.retain(|candidate| kept.contains(&candidate.name));
+    let mut candidates =
+        candidates::among(&work, &[GLIBC, PLAIN_MIMALLOC, JEMALLOC, MISHIM, BOOST])?;
+    candidates.push(BUILTIN_PAGES);
     let comparison = Compare::new(name, rounds)
         .warming(256)
         .own_allocator()

@@ -10,7 +10,7 @@ use std::thread;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{CC, Job, postgres};
+use super::{CC, Job, PYTHON3, postgres};
 use crate::harness::machine;
 use crate::harness::record::{Measurements, Trace};
 use crate::harness::trace::{self, Run, Running};
@@ -28,7 +28,7 @@ pub const SERVICES: Job = Job {
     on_request: false,
     tools: &[
         CC,
-        Tool { program: "python3", package: "python3" },
+        PYTHON3,
         Tool { program: "initdb", package: "postgresql" },
         Tool { program: "/usr/sbin/nginx", package: "nginx-light" },
     ],

@@ -24,12 +24,15 @@ use crate::harness::record::Record;
 use crate::harness::work_dir::write_whole;
 use results::Gap;
 pub use results::Results;
+use tables::Table;
 
 pub fn targets_as_text(results: &Results, with_unmeasured: bool) -> String {
     let traced = results.records.iter().map(|record| &record.measurements.traces);
     let tables = traced.filter(|traces| !traces.is_empty()).map(|traces| memory::table(traces));
+    let programs = [tables::overview(results), tables::faults_and_memory(results)];
+    let tables = programs.into_iter().chain(tables).chain(memory::summary(results));
     let mut text: String =
-        tables.chain(memory::summary(results)).map(|table| format!("\n{}", table.text())).collect();
+        tables.filter(Table::has_rows).map(|table| format!("\n{}", table.text())).collect();
     for (title, mut targets) in targets::groups(results) {
         targets.retain(|target| with_unmeasured || !matches!(target.figure, Err(Gap::NotRun)));
         if !targets.is_empty() {

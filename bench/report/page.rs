@@ -12,14 +12,15 @@ use crate::jobs::{self, Job};
 const BEGIN: &str = "<!-- `cargo bench -- --publish` writes from here... -->";
 const END: &str = "<!-- ...to here. -->";
 
-/// The manual's page, with one table and the losses between its markers.
+/// The manual's page, with the main tables and the losses between its markers.
 pub fn with_summary(page: &str, results: &Results) -> Result<String> {
     let (before, rest) = page.split_once(BEGIN).with_context(|| format!("no {BEGIN}"))?;
     let (_, after) = rest.split_once(END).with_context(|| format!("no {END}"))?;
     let groups = targets::groups(results);
     let summary = joined(&[
-        machines(results),
+        origins(results),
         tables::overview(results).markdown(),
+        tables::faults_and_memory(results).markdown(),
         memory::summary(results).map(|table| table.markdown()).unwrap_or_default(),
         "### Missed targets".into(),
         tables::missed_targets(&groups).markdown(),
@@ -35,11 +36,12 @@ pub fn in_full(results: &Results) -> String {
         "`cargo bench -- --publish` writes this page from [the raw data](benchmarks.jsonl). \
          [The manual](../../docs/reference/benchmarks.md) has the method."
             .into(),
-        machines(results),
+        origins(results),
     ];
     blocks.push("## Real programs".into());
     blocks.push("![Speed against glibc for each real program](benchmarks.svg)".into());
     blocks.push(tables::overview(results).markdown());
+    blocks.push(tables::faults_and_memory(results).markdown());
     blocks.push("## Targets".into());
     for (title, targets) in targets::groups(results) {
         blocks.extend([format!("### {title}"), tables::targets(&targets).markdown()]);
@@ -56,28 +58,29 @@ fn joined(blocks: &[String]) -> String {
     blocks.collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
-/// One line, unless jobs were run on different days or machines.
-fn machines(results: &Results) -> String {
+/// One line, unless jobs were run on different days, machines or builds.
+fn origins(results: &Results) -> String {
     let mut jobs_by_line = BTreeMap::<_, Vec<_>>::new();
-    for Record { job, date, machine, .. } in &results.records {
-        jobs_by_line
-            .entry(format!("{machine}. Measured on {date}"))
-            .or_default()
-            .push(job.as_str());
+    for record in &results.records {
+        jobs_by_line.entry(record.origin()).or_default().push(record.job.as_str());
     }
     if let [line] = Vec::from_iter(jobs_by_line.keys())[..] {
         return format!("{line}.");
     }
-    jobs_by_line.iter().map(|(line, jobs)| format!("- {line}: {}.\n", jobs.join(", "))).collect()
+    jobs_by_line
+        .iter()
+        .map(|(line, jobs)| format!("- **{}.** {line}.\n", jobs.join(", ")))
+        .collect()
 }
 
 fn section(job: &Job, record: Option<&Record>) -> Vec<String> {
     let when = if job.on_request { " (on request)" } else { "" };
     let mut blocks = vec![format!("### {}{when}", job.name), job.about.into()];
-    let Some(Record { measurements, .. }) = record else { return blocks };
+    let Some(record @ Record { measurements, .. }) = record else { return blocks };
     if !measurements.software.is_empty() {
-        blocks[1] += &format!(" Measured with {}.", measurements.software.join(" and "));
+        blocks[1] += &format!(" It used {}.", measurements.software.join(" and "));
     }
+    blocks.push(format!("{}.", record.origin()));
     for comparison in &measurements.comparisons {
         if measurements.comparisons.len() > 1 {
             blocks.push(format!("**{}**", comparison.name));

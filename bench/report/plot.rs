@@ -64,7 +64,8 @@ fn axis(bars: &[Bar]) -> Axis {
 }
 
 fn bars(top: f64, run: &Comparison) -> Vec<Bar> {
-    let bar = |(place, name): (usize, &str)| {
+    let bar = |(place, name): (usize, Option<&str>)| {
+        let name = name?;
         Some(Bar {
             top: top + BAR * place as f64,
             class: SERIES[place].1,
@@ -72,7 +73,8 @@ fn bars(top: f64, run: &Comparison) -> Vec<Bar> {
             note: if place == 0 { name.into() } else { String::new() },
         })
     };
-    [run.best_rival(), MISHIM.name, BOOST.name].into_iter().enumerate().filter_map(bar).collect()
+    let names = [run.best_rival().ok(), Some(MISHIM.name), Some(BOOST.name)];
+    names.into_iter().enumerate().filter_map(bar).collect()
 }
 
 fn legend() -> Vec<String> {

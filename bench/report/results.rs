@@ -3,17 +3,26 @@
 use super::estimate::Estimate;
 use super::statistics::{Ratio, median};
 use crate::harness::candidates::{self, GLIBC};
-use crate::harness::record::{Comparison, Measure, Measured, Record};
+use crate::harness::record::{Comparison, Measure, Measured, OUTDATED, Record};
 use crate::jobs;
 
 /// The comparisons that count as real programs, each with the same weight.
-pub const REAL_PROGRAMS: [&str; 12] = [
+pub const REAL_PROGRAMS: [&str; 21] = [
     "jq",
     "jq, many files",
     "sqlite3",
     "lua",
     "xmllint",
     "python",
+    "php",
+    "java",
+    "node",
+    "ruby",
+    "numpy",
+    "sort",
+    "zstd",
+    "imagemagick",
+    "g++",
     "clang",
     "cargo check",
     "cargo build",
@@ -90,9 +99,22 @@ impl Comparison {
         ratio(&self.valid(name)?.faults(), &self.valid(other)?.faults())
     }
 
+    pub fn usual_kib(&self, name: &str) -> Result<f64, Gap> {
+        median(&self.valid(name)?.memory()).ok_or(Gap::NotRun)
+    }
+
+    pub fn usual_faults(&self, name: &str) -> Result<f64, Gap> {
+        median(&self.valid(name)?.faults()).ok_or(Gap::NotRun)
+    }
+
     pub fn extra_kib(&self, name: &str, other: &str) -> Figure {
-        let usual = median(&self.valid(other)?.memory()).ok_or(Gap::NotRun)?;
+        let usual = self.usual_kib(other)?;
         Ok(self.memory(name, other)?.map(|ratio| (ratio - 1.0) * usual))
+    }
+
+    pub fn extra_seconds(&self, name: &str, other: &str) -> Figure {
+        let usual = median(&self.valid(other)?.values).ok_or(Gap::NotRun)?;
+        Ok(self.speed(other, name)?.map(|ratio| (ratio - 1.0) * usual))
     }
 
     pub fn tree_kib(&self, name: &str) -> Result<f64, Gap> {
@@ -108,12 +130,21 @@ impl Comparison {
         Ok(Estimate::exact(largest))
     }
 
-    /// The fastest candidate that is not mishim. It may be glibc itself.
-    pub fn best_rival(&self) -> &str {
+    /// The fastest candidate that is not mishim. It may be glibc itself. It is unknown if a rival
+    /// had worse settings, because leaving that one out would flatter mishim just as much.
+    pub fn best_rival(&self) -> Result<&str, Gap> {
+        if self.candidates.iter().any(|it| it.flaw.as_deref() == Some(OUTDATED)) {
+            return Err(Gap::Flawed("rivals need measuring again".into()));
+        }
         let names = self.candidates.iter().map(|candidate| candidate.name.as_str());
         let speed = |name| Some((name, self.speed(name, GLIBC.name).ok()?.value));
         let rivals = names.filter(|name| candidates::is_rival(name)).filter_map(speed);
-        rivals.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(GLIBC.name, |(name, _)| name)
+        Ok(rivals.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(GLIBC.name, |(name, _)| name))
+    }
+
+    /// How many times as fast `name` is as the best rival.
+    pub fn lead(&self, name: &str) -> Figure {
+        self.speed(name, self.best_rival()?)
     }
 }
 

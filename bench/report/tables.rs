@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::estimate::{Bound, Estimate};
 use super::results::{Figure, Gap, Results};
 use super::statistics::median;
-use super::targets::{TIMES, Target};
+use super::targets::{MILLISECONDS, TIMES, Target};
 use crate::harness::candidates::{BARE_PRELOAD, BOOST, GLIBC, MISHIM, PLAIN_MIMALLOC};
 use crate::harness::record::{Comparison, Measure, Measured};
 
@@ -15,6 +15,10 @@ pub struct Table(Vec<Vec<String>>);
 impl Table {
     pub fn new(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Self {
         Self([heading.iter().map(|&cell| cell.into()).collect()].into_iter().chain(rows).collect())
+    }
+
+    pub fn has_rows(&self) -> bool {
+        self.0.len() > 1
     }
 
     fn remove_columns(&mut self, columns: Range<usize>) {
@@ -43,7 +47,11 @@ pub fn targets<'a>(targets: impl IntoIterator<Item = &'a Target>) -> Table {
             Bound::AtLeast(least) => ('≥', least),
             Bound::AtMost(most) => ('≤', most),
         };
-        let decimals = if *unit == TIMES { 2 } else { 0 };
+        let decimals = match *unit {
+            TIMES => 2,
+            MILLISECONDS => 1,
+            _ => 0,
+        };
         let verdict = figure.as_ref().map_or("", |&figure| bound.verdict(figure));
         let target = format!("{sign} {limit:.decimals$}{unit}");
         vec![measure.clone(), target, shown(figure, unit), verdict.into()]
@@ -77,11 +85,11 @@ pub fn slower_than_glibc(results: &Results) -> Table {
 
 pub fn overview(results: &Results) -> Table {
     let row = |run: &Comparison| {
-        let rival = run.best_rival();
+        let rival = run.best_rival().unwrap_or("unknown");
         let figures = [
             run.speed(MISHIM.name, GLIBC.name),
             run.speed(BOOST.name, GLIBC.name),
-            run.speed(BOOST.name, rival),
+            run.lead(BOOST.name),
             run.memory(BOOST.name, PLAIN_MIMALLOC.name),
         ];
         let [plain, boosted, lead, memory] = figures.map(|figure| shown(&figure, TIMES));
@@ -96,6 +104,22 @@ pub fn overview(results: &Results) -> Table {
         "`--boost`: memory against mimalloc 3.7.3",
     ];
     Table::new(&heading, results.real_programs().map(row))
+}
+
+/// Servers are left out, because their faults are not counted.
+pub fn faults_and_memory(results: &Results) -> Table {
+    let row = |run: &Comparison| {
+        let cell = |name| {
+            let (faults, kib) = (run.usual_faults(name).ok()?, run.usual_kib(name).ok()?);
+            Some(format!("{faults:.0} ({:.0})", kib / 1024.0))
+        };
+        let others = [PLAIN_MIMALLOC, MISHIM, BOOST].map(|it| cell(it.name).unwrap_or_default());
+        Some([vec![run.name.clone(), cell(GLIBC.name)?], others.into()].concat())
+    };
+    let heading =
+        ["Page faults (and peak MiB)", GLIBC.name, PLAIN_MIMALLOC.name, MISHIM.name, BOOST.name];
+    let runs = results.real_programs().chain(results.comparison("temporaries").ok());
+    Table::new(&heading, runs.filter_map(row))
 }
 
 pub fn comparison(run: &Comparison) -> Table {
@@ -146,7 +170,7 @@ pub fn figures<'a>(figures: impl Iterator<Item = (&'a String, &'a f64)>) -> Tabl
 fn shown(figure: &Figure, unit: &str) -> String {
     let decimals = match unit {
         TIMES => 3,
-        "%" => 2,
+        "%" | MILLISECONDS => 2,
         _ => 0,
     };
     match figure {

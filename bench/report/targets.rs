@@ -5,10 +5,9 @@ use super::estimate::Estimate;
 use super::memory;
 use super::results::{Figure, Gap, REAL_PROGRAMS, Results};
 use crate::harness::candidates::{
-    BARE_PRELOAD, BASELINE, BOOST, COUNTERS, GLIBC, MISHIM, PG_JSON, PLAIN_MIMALLOC,
+    BARE_PRELOAD, BASELINE, BOOST, BUILTIN_PAGES, COUNTERS, GLIBC, MISHIM, PG_JSON, PLAIN_MIMALLOC,
 };
-use crate::harness::compare::AGAINST_BASELINE;
-use crate::harness::record::Comparison;
+use crate::harness::record::{Comparison, Measure};
 
 pub struct Target {
     pub measure: String,
@@ -19,13 +18,16 @@ pub struct Target {
 }
 
 pub const TIMES: &str = "x";
+pub const MILLISECONDS: &str = " ms";
 
-pub fn groups(results: &Results) -> [(&'static str, Vec<Target>); 6] {
+pub fn groups(results: &Results) -> [(&'static str, Vec<Target>); 8] {
     [
         ("The shim, with its default settings", shim(results)),
         ("Memory", after_the_load(results)),
         ("Against the baseline", regressions(results)),
         ("With `--boost`", boosts(results)),
+        ("Page faults and memory, with `--boost`", faults_and_memory(results)),
+        ("With `--boost=builtin-pages`", builtin_pages(results)),
         ("With `--boost=pg-json`", pg_json(results)),
         ("The profiler", profiler(results)),
     ]
@@ -49,10 +51,22 @@ impl Results {
         self.comparison(comparison)?.memory(name, other)
     }
 
-    /// A figure for every real program, or for none: a mean of some would mislead.
-    fn for_real_programs(&self, figure: fn(&Comparison) -> Figure) -> Result<Vec<Estimate>, Gap> {
-        REAL_PROGRAMS.iter().map(|name| figure(self.comparison(name)?)).collect()
+    /// A figure for each of these programs, or for none: a mean of some would mislead.
+    fn each(&self, names: &[&'static str], figure: impl Fn(&Comparison) -> Figure) -> Figures {
+        names.iter().map(|&name| Ok((name, figure(self.comparison(name)?)?))).collect()
     }
+
+    /// The real programs that take more than 50 MiB on glibc.
+    fn large_programs(&self) -> Result<Vec<&'static str>, Gap> {
+        let sizes = self.each(&REAL_PROGRAMS, |run| run.usual_kib(GLIBC.name).map(Estimate::exact));
+        Ok(sizes?.into_iter().filter(|(_, kib)| kib.value > 50.0 * 1024.0).map(|it| it.0).collect())
+    }
+}
+
+type Figures = Result<Vec<(&'static str, Estimate)>, Gap>;
+
+fn mean(figures: Figures) -> Figure {
+    Ok(Estimate::geometric_mean(&figures?.into_iter().map(|it| it.1).collect::<Vec<_>>()))
 }
 
 fn shim(results: &Results) -> Vec<Target> {
@@ -64,6 +78,15 @@ fn shim(results: &Results) -> Vec<Target> {
     let ls_time = results.time("ls", BARE_PRELOAD.name, glibc);
     let ls_memory = results.comparison("ls").and_then(|ls| ls.extra_kib(BARE_PRELOAD.name, glibc));
     let growth = results.comparison("soak").and_then(Comparison::our_largest);
+    let speeds = results.each(&REAL_PROGRAMS, |run| run.speed(mishim, glibc));
+    let cross_thread = results.comparison("cross-thread loop").and_then(|run| run.lead(mishim));
+    let launches = results.comparison("ls, through the runner");
+    let launch = launches.and_then(|run| run.extra_seconds("mishim run", "directly"));
+    let launch = launch.map(|seconds| seconds.map(|it| it * 1e3));
+    let memory = |name| {
+        let measure = format!("{name}: memory against glibc");
+        times(&measure, AtMost(1.05), results.memory(name, mishim, glibc))
+    };
     vec![
         speed("jq: speed against glibc", 1.15, "jq", mishim, glibc),
         speed("jq: speed against mimalloc 3.7.3", 0.98, "jq", mishim, mimalloc),
@@ -74,6 +97,16 @@ fn shim(results: &Results) -> Vec<Target> {
         times("ls: time against glibc", AtMost(1.12), ls_time),
         Target { unit: " KiB", ..times("ls: extra memory", AtMost(512.0), ls_memory) },
         times("soak: growth of memory, worst setting", AtMost(1.05), growth),
+        worst_program("real programs: speed against glibc, worst", AtLeast(0.98), speeds),
+        speed("jq, many files: speed against glibc", 1.0, "jq, many files", mishim, glibc),
+        speed("gcc, one line: speed against glibc", 1.0, "gcc, one line", mishim, glibc),
+        speed("postgres, 0-1 KiB: speed against glibc", 1.0, "postgres, 0-1 KiB", mishim, glibc),
+        speed("temporaries: speed against mimalloc 3.7.3", 0.85, "temporaries", mishim, mimalloc),
+        times("cross-thread loop: speed against the best rival", AtLeast(1.0), cross_thread),
+        Target { unit: MILLISECONDS, ..times("mishim run: added time", AtMost(1.5), launch) },
+        memory("jq"),
+        memory("lua"),
+        memory("python"),
     ]
 }
 
@@ -86,14 +119,15 @@ fn after_the_load(results: &Results) -> Vec<Target> {
 }
 
 fn regressions(results: &Results) -> Vec<Target> {
-    let speed = |run: &Comparison| {
-        let measure = format!("{}: speed", run.name.strip_suffix(AGAINST_BASELINE)?);
-        Some(times(&measure, AtLeast(0.97), run.speed(MISHIM.name, BASELINE.name)))
+    let speed = |name| {
+        let figure = results.speed(name, MISHIM.name, BASELINE.name);
+        times(&format!("{name}: speed"), AtLeast(0.97), figure)
     };
-    let jq = results.comparison(&format!("jq{AGAINST_BASELINE}"));
-    let faults = jq.and_then(|jq| jq.faults(MISHIM.name, BASELINE.name));
+    let speeds = results.each(&REAL_PROGRAMS, |run| run.speed(MISHIM.name, BASELINE.name));
+    let all = times("real programs: speed, mean", AtLeast(0.97), mean(speeds));
+    let faults = results.comparison("jq").and_then(|jq| jq.faults(MISHIM.name, BASELINE.name));
     let faults = times("jq: page faults", AtMost(1.0), faults);
-    results.comparisons().filter_map(speed).chain([faults]).collect()
+    REAL_PROGRAMS.into_iter().map(speed).chain([all, faults]).collect()
 }
 
 fn boosts(results: &Results) -> Vec<Target> {
@@ -101,27 +135,61 @@ fn boosts(results: &Results) -> Vec<Target> {
         times(measure, AtLeast(least), results.speed(comparison, BOOST.name, other))
     };
     let mimalloc = PLAIN_MIMALLOC.name;
-    let leads = || results.for_real_programs(|run| run.speed(BOOST.name, run.best_rival()));
-    let memory = results.for_real_programs(|run| run.memory(BOOST.name, PLAIN_MIMALLOC.name));
-    let mean_lead = leads().map(|leads| Estimate::geometric_mean(&leads));
+    let leads = || results.each(&REAL_PROGRAMS, |run| run.lead(BOOST.name));
+    let speeds = |names| results.each(names, |run| run.speed(BOOST.name, GLIBC.name));
+    let memory = results.each(&REAL_PROGRAMS, |run| run.memory(BOOST.name, mimalloc));
+    let runtimes = mean(speeds(&["python", "g++", "php", "java"]));
+    let (mean_lead, further) = (mean(leads()), mean(leads()));
     let jq_memory = results.memory("jq", BOOST.name, mimalloc);
     vec![
         speed("jq: speed against mimalloc 3.7.3", 1.15, "jq", mimalloc),
+        speed("jq: speed against glibc", 1.75, "jq", GLIBC.name),
         speed("jq: speed against the rebuilt jq", 1.0, "jq, rebuilt", "rebuilt jq"),
         speed("jq on one core: speed against mimalloc 3.7.3", 1.05, "jq, one core", mimalloc),
         times("real programs: speed against the best rival, mean", AtLeast(1.05), mean_lead),
+        times("real programs: speed against the best rival, further aim", AtLeast(1.08), further),
+        worst_program(
+            "real programs: speed against glibc, worst",
+            AtLeast(0.98),
+            speeds(&REAL_PROGRAMS),
+        ),
+        times("python, g++, php and java: speed against glibc, mean", AtLeast(1.08), runtimes),
+        speed("temporaries: speed against mimalloc 3.7.3", 1.0, "temporaries", mimalloc),
         worst_program("real programs: speed against the best rival, worst", AtLeast(0.97), leads()),
-        speed("cargo check: speed against stock", 1.03, "cargo check", GLIBC.name),
-        speed("cargo check: speed against stock, further aim", 1.08, "cargo check", GLIBC.name),
         times("jq: memory against mimalloc 3.7.3", AtMost(1.05), jq_memory),
         worst_program("real programs: memory against mimalloc 3.7.3, worst", AtMost(1.05), memory),
     ]
 }
 
-/// The real program that is furthest towards missing `bound`.
-fn worst_program(measure: &str, bound: Bound, figures: Result<Vec<Estimate>, Gap>) -> Target {
+fn faults_and_memory(results: &Results) -> Vec<Target> {
+    let (boost, glibc) = (BOOST.name, GLIBC.name);
+    let faults = results.large_programs().and_then(|mut names| {
+        // A server's faults are not counted.
+        names.retain(|name| results.comparison(name).is_ok_and(|it| it.measure == Measure::Wall));
+        results.each(&names, |run| run.faults(boost, glibc))
+    });
+    let beyond_allowance = |run: &Comparison| {
+        let allowance = 16.0 * 1024.0 / run.usual_kib(glibc)?;
+        Ok(run.memory(boost, glibc)?.map(|ratio| ratio - allowance))
+    };
+    let memory = results.large_programs().and_then(|names| results.each(&names, beyond_allowance));
+    let cargo = results.each(&["cargo check", "cargo build"], |run| run.memory(boost, glibc));
+    vec![
+        worst_program("above 50 MiB: page faults against glibc, worst", AtMost(0.25), faults),
+        worst_program(
+            "above 50 MiB: memory less 16 MiB against glibc, worst",
+            AtMost(1.15),
+            memory,
+        ),
+        worst_program("cargo: memory against stock, worst", AtMost(1.1), cargo),
+    ]
+}
+
+/// The program that is furthest towards missing `bound`.
+fn worst_program(measure: &str, bound: Bound, figures: Figures) -> Target {
     let mut ranked = match figures {
-        Ok(figures) => REAL_PROGRAMS.into_iter().zip(figures).collect::<Vec<_>>(),
+        Ok(figures) if figures.is_empty() => return times(measure, bound, Err(Gap::NotRun)),
+        Ok(figures) => figures,
         Err(gap) => return times(measure, bound, Err(gap)),
     };
     ranked.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
@@ -130,6 +198,14 @@ fn worst_program(measure: &str, bound: Bound, figures: Result<Vec<Estimate>, Gap
         AtMost(_) => ranked[ranked.len() - 1],
     };
     times(&format!("{measure} ({name})"), bound, Ok(figure))
+}
+
+fn builtin_pages(results: &Results) -> Vec<Target> {
+    let speed = || results.speed("cargo check", BUILTIN_PAGES.name, GLIBC.name);
+    vec![
+        times("cargo check: speed against stock", AtLeast(1.03), speed()),
+        times("cargo check: speed against stock, further aim", AtLeast(1.08), speed()),
+    ]
 }
 
 fn pg_json(results: &Results) -> Vec<Target> {
