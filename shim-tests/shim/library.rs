@@ -1,7 +1,7 @@
 //! The library as a file: what it exports and needs, and where the runner puts it.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectSymbol};
@@ -110,6 +110,24 @@ fn a_missing_cache_is_made_and_a_damaged_library_replaced() {
     assert!(path.starts_with(&cache));
     fs::write(&path, "damaged").unwrap();
     assert_eq!(fs::read(path_with_cache(&cache)).unwrap(), fs::read(library()).unwrap());
+}
+
+#[test]
+fn damage_is_found_even_after_the_library_was_noted_as_whole() {
+    let cache = private_scratch();
+    let path = path_with_cache(cache.path());
+    let settle = || std::thread::sleep(std::time::Duration::from_millis(2100));
+    settle();
+    path_with_cache(cache.path());
+    assert!(path.with_added_extension("checked").exists());
+
+    // One byte changes, and the size and time of modification do not.
+    let file = fs::File::options().write(true).open(&path).unwrap();
+    let modified = file.metadata().unwrap().modified().unwrap();
+    file.write_all_at(b"?", 0).unwrap();
+    file.set_modified(modified).unwrap();
+    settle();
+    assert!(fs::read(path_with_cache(cache.path())).unwrap() == fs::read(library()).unwrap());
 }
 
 #[test]

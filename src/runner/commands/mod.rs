@@ -27,7 +27,8 @@ use crate::runner::measure::warming;
 
 /// Speeds up programs without rebuilding them, shows how they allocate, and proves whether it helped
 #[derive(Parser)]
-#[command(name = "mishim", version, max_term_width = 100)]
+// Deferred, so that `run` does not wait while the arguments of every other command are declared.
+#[command(name = "mishim", version, max_term_width = 100, defer = true)]
 enum Command {
     /// Run a program with the shim
     Run(run::Args),
@@ -58,6 +59,12 @@ enum Command {
 /// Runs the command that the arguments name and returns the exit status.
 pub fn execute() -> Result<i32> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
+    // Declaring every other command would delay the program. Help and errors come from below.
+    if arguments.get(1).is_some_and(|command| command == "run")
+        && let Ok(args) = run::Args::try_parse_from(&arguments[1..])
+    {
+        return run::execute(args);
+    }
     if arguments.get(1).is_some_and(|command| command == "compare" || command == "tune") {
         warming::join_size(&mut arguments);
     }

@@ -13,7 +13,7 @@ use crate::runner::config::SettingArgs;
 use crate::runner::launch::{Launch, supervise};
 use crate::runner::session::{self, CountedRun, Session};
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 pub struct Args {
     /// Write the counters of every process to this file
     #[arg(long, value_name = "FILE")]
