@@ -62,10 +62,11 @@ impl Machine {
     }
 
     fn command(self, program: &Path) -> Command {
-        let prefix = self.prefix(&[]);
-        let mut command = command(&prefix[0]);
-        command.args(&prefix[1..]).arg(program);
-        command
+        prefixed(&self.prefix(&[]), program)
+    }
+
+    fn preloaded(self, variables: &[&str], program: &Path) -> Command {
+        prefixed(&self.preloading(variables), program)
     }
 
     fn runner(self) -> Command {
@@ -133,10 +134,8 @@ impl Machine {
 
     /// The bytes advised for huge pages while a heap fills. qemu ignores the advice, but logs it.
     fn advised_for_heap_of(self, mebibytes: usize) -> usize {
-        let prefix = self.preloading(&["MISHIM_START_AFTER=0"]);
-        let mut qemu = command(&prefix[0]);
-        qemu.args(&prefix[1..]).arg("-strace").arg(program("hold_heap")).arg(mebibytes.to_string());
-        let log = qemu.succeeds().stderr;
+        let mut qemu = self.preloaded(&["MISHIM_START_AFTER=0"], &program("hold_heap"));
+        let log = qemu.arg(mebibytes.to_string()).env("QEMU_STRACE", "1").succeeds().stderr;
         assert!(log.contains("madvise("), "the shim gave no advice at all\n{log}");
         let huge_bytes = |call: &str| match call.split([',', ')']).collect::<Vec<_>>()[..] {
             [_, bytes, "14" | "MADV_HUGEPAGE", ..] => Some(bytes.parse::<usize>().unwrap()),
@@ -150,6 +149,12 @@ impl Machine {
         let (outcome, stats) = self.run_counted(&settings, "zone_routes");
         assert_eq!(stats["processes"][0]["zone_model"], "zone-late", "{outcome}");
     }
+}
+
+fn prefixed(prefix: &[OsString], program: &Path) -> Command {
+    let mut command = command(&prefix[0]);
+    command.args(&prefix[1..]).arg(program);
+    command
 }
 
 macro_rules! on_each_machine {
@@ -187,6 +192,14 @@ fn with_16_kib_pages_only_a_large_heap_is_advised_enough_for_a_huge_page() {
     const HUGE_PAGE: usize = 32 << 20;
     let [small, large] = [3, 128].map(|mebibytes| Machine(16384).advised_for_heap_of(mebibytes));
     assert!(small < HUGE_PAGE && large >= 2 * HUGE_PAGE, "{small} and {large} bytes");
+}
+
+#[test]
+fn discarding_pages_of_16_kib_damages_no_block() {
+    let machine = Machine(16384);
+    let mut stress = machine.preloaded(&[], &program("discard_stress"));
+    stress.args(["5", "threads", "cross"]).env("CASE_WINDOW", machine.window());
+    stress.succeeds().prints("ok");
 }
 
 #[test]
