@@ -90,7 +90,7 @@ impl Mode {
             Counted => &[RUNNER, "run", start, "--stats-json=stats.json", "--"],
             // The case forbids threads, and fault-ahead is one.
             Boosted if case == "process_state_untouched" => {
-                &[RUNNER, "run", start, "--boost=direct-calls,builtin-pages", "--"]
+                &[RUNNER, "run", start, "--boost=direct-calls,builtin-pages,runtime-heaps", "--"]
             }
             Boosted => &[RUNNER, "run", start, "--boost", "--"],
             Profiled => &[RUNNER, "profile", start, "-o", "profile", "--"],

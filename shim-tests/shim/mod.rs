@@ -8,5 +8,6 @@ mod fault_ahead;
 mod huge_pages;
 mod library;
 mod pg_json;
+mod runtime_heaps;
 mod stress;
 mod zones;

@@ -14,6 +14,7 @@ choice! {
         FaultAhead = "fault-ahead",
         BuiltinPages = "builtin-pages",
         PgJson = "pg-json",
+        RuntimeHeaps = "runtime-heaps",
     }
 }
 
@@ -23,7 +24,8 @@ pub struct Boosts(u8);
 impl Boosts {
     pub const NONE: Self = Self(0);
     /// What a bare `--boost` takes.
-    pub const USUAL: Self = Self::NONE.with(Boost::DirectCalls).with(Boost::FaultAhead);
+    pub const USUAL: Self =
+        Self::NONE.with(Boost::DirectCalls).with(Boost::FaultAhead).with(Boost::RuntimeHeaps);
 
     pub const fn with(self, boost: Boost) -> Self {
         Self(self.0 | 1 << boost as u8)
@@ -72,6 +74,10 @@ choice! {
         UntrustedPlan = "untrusted-plan",
         NotPostgres = "not-postgres",
         OtherServer = "other-server",
+        NoDenseMappings = "no-dense-mappings",
+        HugeAlready = "huge-already",
+        Limited = "limited",
+        OwnPaging = "own-paging",
     }
 }
 
@@ -100,6 +106,10 @@ impl Outcome {
             Self::UntrustedPlan => "a plan is unreadable, or another user could have written it",
             Self::NotPostgres => "the program is not a PostgreSQL server",
             Self::OtherServer => "the server is not the build that was recognised before launch",
+            Self::NoDenseMappings => "the program mapped no dense heap of a kind that it can serve",
+            Self::HugeAlready => "the kernel gives huge pages to all memory",
+            Self::Limited => "the program's address space is limited, or its memory is locked",
+            Self::OwnPaging => "the program handles its own page faults",
         }
     }
 }

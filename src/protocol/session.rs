@@ -15,7 +15,7 @@ pub const VARIABLE: &str = "MISHIM_SESSION";
 /// Starts the names of the memory file and of the runner's socket. The ID follows.
 pub const NAME_PREFIX: &str = "mishim-session-";
 /// Changes with the layout: a shim joins only a session that it understands.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"mishim\x00\x01");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"mishim\x00\x02");
 
 /// Requests of up to 16 bytes, up to 32, and so on. The last class takes all the rest.
 pub const SIZE_CLASSES: usize = 24;
@@ -191,7 +191,7 @@ pub struct Slot {
     pub owner: AtomicU32,
 }
 
-const _: () = assert!(size_of::<Process>() == 320 && size_of::<Slot>() == 256);
+const _: () = assert!(size_of::<Process>() == 384 && size_of::<Slot>() == 256);
 
 /// The counters of a mapped session.
 #[derive(Clone, Copy)]

@@ -40,7 +40,7 @@ pub fn prepare(boosts: Boosts, command: &[OsString], environment: &mut Environme
             urgent: boosts != Boosts::USUAL,
         }),
         Boost::DirectCalls => direct_calls::prepare(command, environment),
-        Boost::FaultAhead => None,
+        Boost::FaultAhead | Boost::RuntimeHeaps => None,
         Boost::BuiltinPages => builtin_pages::prepare(command, environment),
         Boost::PgJson => pg_json::prepare(command, environment),
     };

@@ -143,6 +143,9 @@ fn boost_results(boost: Boost, processes: &[ProcessStats]) -> Vec<String> {
             format!("made {} calls direct, for {private} of private memory", Count(amount))
         }
         Boost::FaultAhead => format!("faulted in {} ahead of the heap", Bytes(amount)),
+        Boost::RuntimeHeaps => {
+            format!("put {} of the program's own mappings on huge pages", Bytes(amount))
+        }
         Boost::PgJson => "replaced the server's escape_json".into(),
         Boost::BuiltinPages => "applied".into(),
     };

@@ -3,14 +3,16 @@
 use core::ffi::{c_int, c_long, c_void};
 
 use super::{draining, start};
+use crate::protocol::boost::Outcome;
 use crate::protocol::session::HeapState;
-use crate::shim::memory::{self, window};
+use crate::shim::memory::{self, runtime_heaps, window};
 use crate::shim::mimalloc;
 use crate::shim::os::{futex, sandbox, sys};
 
 /// The kernel charges for, and fills, all that is mapped, and an arena is mostly spare room.
 #[inline(always)]
 pub fn around_mlockall(flags: c_int, call: impl FnOnce() -> c_long) -> c_long {
+    runtime_heaps::stop(Outcome::Limited);
     if flags & libc::MCL_CURRENT != 0
         && let Some(mimalloc) = mimalloc::started()
     {
@@ -39,6 +41,9 @@ pub fn around_limit(
     // Under a filter there is no telling, and falling back needlessly costs only speed.
     let is_own = process == 0
         || sandbox::unless_filtered(sys::process_id).is_none_or(|id| id == process as u32);
+    if is_own {
+        runtime_heaps::stop(Outcome::Limited);
+    }
     let started = mimalloc::started();
     // Read first, since the call may put the old limit in the same place.
     let asked = (started.is_some() && is_own && futex::can_read_all(new.addr(), 8)).then(limit);

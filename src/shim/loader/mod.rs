@@ -1,5 +1,6 @@
 //! What the dynamic loader has mapped, and which definition of a name comes after the shim's.
 
+pub mod bindings;
 pub mod elf;
 pub mod function;
 pub mod glibc;

@@ -1,4 +1,4 @@
-//! Redirects those of libc's dynamic symbols that take a block.
+//! Redirects some of libc's dynamic symbols, above all those that take a block.
 //!
 //! A plugin loaded with `RTLD_DEEPBIND`, or `dlsym` on a handle to libc, finds glibc's `free` in
 //! spite of the preload, and glibc would abort on one of mimalloc's blocks.

@@ -20,6 +20,7 @@ pub mod fault_ahead;
 mod growth;
 pub mod mapped_blocks;
 pub mod reuse;
+pub mod runtime_heaps;
 pub mod system_heap;
 
 // Giving back.

@@ -25,6 +25,7 @@ const FOR_SPEED: &[Change] = &[
     change(Key::Mimalloc, "purge_delay=-1"),
     change(Key::Boost, "direct-calls"),
     change(Key::Boost, "fault-ahead"),
+    change(Key::Boost, "runtime-heaps"),
     change(Key::HugePages, "hugetlb"),
     change(Key::StartAfter, "0"),
     change(Key::Boost, "builtin-pages"),

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::AcqRel;
 
 use crate::shim::heap::start;
 use crate::shim::loader::glibc;
-use crate::shim::memory::{fault_ahead, manager, threads};
+use crate::shim::memory::{fault_ahead, manager, runtime_heaps, threads};
 use crate::shim::mimalloc::{self, fork::ForkHandler};
 use crate::shim::os::{sandbox, thread};
 use crate::shim::profiler::{counters, sampler};
@@ -76,6 +76,7 @@ unsafe extern "C" fn in_child() {
         }
     }
     fault_ahead::after_fork_in_child();
+    runtime_heaps::after_fork_in_child();
     // SAFETY: a forked child has one thread.
     unsafe {
         counters::after_fork_in_child();

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use super::{exports, fork};
+use super::{exports, fork, mappings};
 use crate::protocol::boost::Boost;
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
@@ -52,6 +52,10 @@ unsafe extern "C" fn at_load(
     if heap != HeapState::NotSelected {
         if settings.boosts.contains(Boost::FaultAhead) {
             fault_ahead::enable();
+        }
+        // First, so that `direct-calls` finds the redirected functions.
+        if settings.boosts.contains(Boost::RuntimeHeaps) {
+            mappings::redirect(&settings);
         }
         patch::apply_at_load(environment, &settings);
     }

@@ -3,6 +3,7 @@
 mod exports;
 mod fork;
 mod load;
+mod mappings;
 mod mimalloc_hooks;
 
 // On aarch64 the precompiled `compiler_builtins` names this, although nothing here unwinds.

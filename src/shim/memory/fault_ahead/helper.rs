@@ -29,6 +29,12 @@ static REQUESTS: AtomicU32 = AtomicU32::new(0);
 static WANTED_START: AtomicUsize = AtomicUsize::new(0);
 static WANTED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
+/// A [`Task`], or zero.
+static PERIODIC_TASK: AtomicUsize = AtomicUsize::new(0);
+
+/// Runs on the helper, and returns the nanoseconds until it should run again, if it should.
+type Task = fn() -> Option<i64>;
+
 #[repr(align(16))]
 struct Stack(UnsafeCell<[u8; 16 << 10]>);
 // SAFETY: only the one helper that exists at a time uses it.
@@ -50,6 +56,35 @@ pub fn request(range: Range<usize>) {
         super::give_up();
     }
     STARTING.store(false, SeqCst);
+}
+
+/// Gives the helper something to do between requests. Call this only at load.
+pub fn set_periodic_task(task: Task) {
+    PERIODIC_TASK.store(task as usize, Relaxed);
+}
+
+pub fn start_periodic_task() {
+    if STARTING.swap(true, SeqCst) {
+        return;
+    }
+    if THREAD.load(Acquire) != 0 {
+        wake();
+    } else if HOLDS.load(SeqCst) == 0 {
+        // What an earlier helper was asked for may have been freed since.
+        WANTED_BYTES.store(0, SeqCst);
+        spawn();
+    }
+    STARTING.store(false, SeqCst);
+}
+
+fn periodic_task() -> Option<Task> {
+    // SAFETY: the word is a `Task` or zero, which is `None`.
+    unsafe { core::mem::transmute(PERIODIC_TASK.load(Relaxed)) }
+}
+
+#[inline(always)]
+fn may_exist() -> bool {
+    super::is_enabled() || LATEST_THREAD.load(Relaxed) != 0 || periodic_task().is_some()
 }
 
 fn wake() {
@@ -116,14 +151,17 @@ extern "C" fn work(_: *mut c_void) -> c_int {
 
 /// Returns false if none came in time.
 fn wait_for_request(seen: u32) -> bool {
-    HOLDS.load(SeqCst) != 0 || futex::sleep_at_most(&REQUESTS, seen, IDLE_NANOSECONDS)
+    let pause = periodic_task().and_then(|task| task());
+    HOLDS.load(SeqCst) != 0
+        || futex::sleep_at_most(&REQUESTS, seen, pause.unwrap_or(IDLE_NANOSECONDS))
+        || pause.is_some()
 }
 
 /// Runs a call that changes credentials, namespaces or the sandbox. Those belong to each thread,
 /// so the helper would keep the old ones, and some such calls fail if a second thread exists.
 #[inline(always)]
 pub fn without_helper<T>(call: impl FnOnce() -> T) -> T {
-    if !super::is_enabled() && LATEST_THREAD.load(Relaxed) == 0 {
+    if !may_exist() {
         return call();
     }
     HOLDS.fetch_add(1, SeqCst);
@@ -164,7 +202,7 @@ fn join() {
 }
 
 pub fn after_fork_in_child() {
-    if super::is_enabled() || LATEST_THREAD.load(Relaxed) != 0 {
+    if may_exist() {
         for state in [&THREAD, &LATEST_THREAD, &HOLDS] {
             state.store(0, Relaxed);
         }

@@ -8,7 +8,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-pub use helper::{after_fork_in_child, without_helper};
+pub use helper::{after_fork_in_child, set_periodic_task, start_periodic_task, without_helper};
 
 use super::ranges::RANGE_BYTES;
 use crate::protocol::boost::{Boost, Outcome};

@@ -46,11 +46,19 @@ pub fn holds(address: usize, value: u32) -> bool {
 /// Whether there is an aligned word at `address` that is not zero. It cannot fault, and unlike
 /// [`holds`] it sets no timer.
 pub fn is_nonzero(address: usize) -> bool {
+    compare_at_once(address, 0) == Err(libc::EAGAIN)
+}
+
+/// Like [`holds`], without the timer.
+pub fn equals(address: usize, value: u32) -> bool {
+    compare_at_once(address, value).is_ok()
+}
+
+fn compare_at_once(address: usize, value: u32) -> sys::Result<usize> {
     let (operation, nobody) = (libc::FUTEX_CMP_REQUEUE | FUTEX_PRIVATE_FLAG, 0u32);
-    let arguments = [address, operation as usize, 0, 0, &raw const nobody as usize, 0];
+    let arguments = [address, operation as usize, 0, 0, &raw const nobody as usize, value as usize];
     // SAFETY: this wakes and moves no waiter, and the kernel checks the addresses.
-    let compared = unsafe { sys::call(libc::SYS_futex, arguments) };
-    compared == Err(libc::EAGAIN)
+    unsafe { sys::call(libc::SYS_futex, arguments) }
 }
 
 fn compare(address: usize, value: u32) -> Option<bool> {

@@ -7,6 +7,7 @@ use core::ffi::{c_int, c_long, c_void};
 
 use super::missing::missing;
 use super::privileges::changes_privileges;
+use crate::protocol::boost::Outcome;
 use crate::protocol::session::HeapState;
 use crate::shim::entry::linux::fork;
 use crate::shim::heap::limits::{around_limit, around_mlockall};
@@ -67,6 +68,11 @@ unsafe extern "C" fn syscall(
         (libc::SYS_mlockall, _) => around_mlockall(a as c_int, call),
         (SYS_SETRLIMIT, resource) => around_limit(0, resource, b as _, call),
         (libc::SYS_prlimit64, _) => around_limit(a as c_int, b as u32, c as _, call),
+        (libc::SYS_userfaultfd, _) => {
+            // Pages that were there in advance would never reach the program's handler.
+            memory::runtime_heaps::stop(Outcome::OwnPaging);
+            call()
+        }
         _ if changes_privileges(number) => without_helper(call),
         _ => call(),
     }
