@@ -246,6 +246,11 @@ test_each_case!("compat", check, {
         sparse_block_stays_sparse,
         sparse_blocks_of_many_sizes,
     }
+    misuse {
+        double_free_aborts,
+        double_free_of_any_block,
+        same_address_freed_again,
+    }
     process {
         allocate_before_constructors,
         allocate_during_exit,

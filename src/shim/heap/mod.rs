@@ -2,6 +2,7 @@
 
 mod call;
 mod contents;
+mod double_free;
 mod draining;
 pub mod gate;
 pub mod limits;

@@ -6,12 +6,12 @@ use super::call::{catch_up, with_thread_heap};
 use super::contents::{self, LARGE_BYTES};
 use super::request::Request;
 use super::system::{self, OWN_MAPPING_BYTES};
-use super::{draining, gate, start};
+use super::{double_free, draining, gate, start};
 use crate::shim::memory::mapped_blocks::Origin;
 use crate::shim::memory::threads::{self, Call};
 use crate::shim::memory::{self, reuse, window};
 use crate::shim::mimalloc::layout::{SHARED_BLOCK_BYTES, SLICE_BYTES};
-use crate::shim::mimalloc::page::{Page, take_block, take_recycled_block};
+use crate::shim::mimalloc::page::{Page, Put, take_block, take_recycled_block};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::mimalloc::{self, Started};
 use crate::shim::os::thread;
@@ -171,7 +171,13 @@ unsafe fn free_tracked(block: *mut u8, page: Page) {
     // SAFETY: passed on to the caller, and this is inside a call.
     unsafe {
         let Some(call) = Call::try_enter() else { return free_slowly(block, page) };
-        if !page.put_block(block) && !page.put_last_block(block) && !batch_free(block, page) {
+        let is_freed = match page.put_block(block) {
+            Put::Done => true,
+            Put::Last => page.put_last_block(block),
+            Put::NotOwned => batch_free(block, page),
+            Put::AlreadyFree => false,
+        };
+        if !is_freed {
             drop(call);
             return free_slowly(block, page);
         }
@@ -187,20 +193,30 @@ unsafe fn free_tracked(block: *mut u8, page: Page) {
 pub unsafe fn free_admitted(block: *mut u8, page: Page) {
     // SAFETY: passed on to the caller.
     unsafe {
-        if !page.put_block(block) {
-            free_last(block, page);
+        match page.put_block(block) {
+            Put::Done => {}
+            Put::Last => free_last(block, page),
+            Put::NotOwned => free_in_batch(block, page),
+            Put::AlreadyFree => free_slowly(block, page),
         }
     }
 }
 
 #[inline(never)]
 unsafe extern "C" fn free_last(block: *mut u8, page: Page) {
+    // SAFETY: as for `free_admitted`.
+    unsafe {
+        if !page.put_last_block(block) {
+            free_slowly(block, page);
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page) {
     let size = page.block_size();
     // SAFETY: as for `free_admitted`.
     unsafe {
-        if page.put_last_block(block) {
-            return;
-        }
         if !batch_free(block, page) {
             return free_slowly(block, page);
         }
@@ -214,8 +230,10 @@ unsafe extern "C" fn free_last(block: *mut u8, page: Page) {
 /// As for [`ThreadHeap::batch_free`].
 #[inline(always)]
 unsafe fn batch_free(block: *mut u8, page: Page) -> bool {
-    // SAFETY: passed on to the caller.
-    ThreadHeap::current().is_some_and(|heap| unsafe { heap.batch_free(block, page) })
+    double_free::unless_repeated(block, || {
+        // SAFETY: passed on to the caller.
+        ThreadHeap::current().is_some_and(|heap| unsafe { heap.batch_free(block, page) })
+    })
 }
 
 #[inline(never)]
@@ -223,7 +241,9 @@ unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
     let size = shared_size(page);
     // SAFETY: as for `free_tracked`.
     unsafe {
-        if with_thread_heap(|| (mimalloc::free(block), threads::note_freed(size))).is_none() {
+        if with_thread_heap(|| (double_free::checked_free(block, page), threads::note_freed(size)))
+            .is_none()
+        {
             page.put_remote_block(block);
         }
     }

@@ -56,7 +56,30 @@ pub enum FastPath {
 /// Like [`contains`], but false while the path is closed.
 #[inline(always)]
 pub fn admits(path: FastPath, block: *mut u8) -> bool {
-    offset_of(block as usize) < FAST_EXTENTS[path as usize].load(Relaxed)
+    match path {
+        // The compiler never makes an atomic load the operand of another instruction.
+        #[cfg(target_arch = "x86_64")]
+        FastPath::Plain => {
+            // SAFETY: this reads two aligned words, as relaxed loads would.
+            unsafe {
+                core::arch::asm!(
+                    "mov rax, {block}",
+                    "sub rax, qword ptr [rip + {base}]",
+                    "cmp rax, qword ptr [rip + {extents} + {offset}]",
+                    "jae {outside}",
+                    block = in(reg) block.addr(),
+                    base = sym BASE,
+                    extents = sym FAST_EXTENTS,
+                    offset = const FastPath::Plain as usize * size_of::<usize>(),
+                    outside = label { return false },
+                    out("rax") _,
+                    options(readonly, nostack),
+                );
+            }
+            true
+        }
+        _ => offset_of(block as usize) < FAST_EXTENTS[path as usize].load(Relaxed),
+    }
 }
 
 pub fn set_open(path: FastPath, open: bool) {

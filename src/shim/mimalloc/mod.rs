@@ -13,6 +13,8 @@ pub mod events;
 #[cfg(target_os = "linux")]
 pub mod free_lists;
 #[cfg(target_os = "linux")]
+mod freed_blocks;
+#[cfg(target_os = "linux")]
 pub mod layout;
 #[cfg(target_os = "linux")]
 pub mod page;

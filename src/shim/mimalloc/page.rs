@@ -15,6 +15,17 @@ use crate::shim::os::thread::{self, offset_of_local};
 #[repr(transparent)]
 pub struct Page(pub(super) usize);
 
+/// What [`Page::put_block`] did.
+pub enum Put {
+    Done,
+    /// The page is another thread's or nobody's, or needs more work.
+    NotOwned,
+    /// The page is this thread's, and would be left empty.
+    Last,
+    /// The block is the latest that the page's owner freed.
+    AlreadyFree,
+}
+
 /// Takes a block of at least `size` bytes from the calling thread's free lists. They are empty
 /// until mimalloc has served the thread.
 ///
@@ -177,6 +188,16 @@ impl Page {
         self.word(PAGE_OWNER) & INTERIOR_POINTERS_FLAG == 0
     }
 
+    /// The start of the block that holds `pointer`, which alignment may have moved.
+    #[inline(always)]
+    pub(super) fn start_of(self, pointer: *mut u8) -> *mut u8 {
+        if self.holds_whole_blocks() {
+            return pointer;
+        }
+        let offset = pointer.addr().wrapping_sub(self.word(PAGE_START));
+        pointer.wrapping_sub(offset.checked_rem(self.block_size()).unwrap_or(0))
+    }
+
     /// Gives the page an owner that no thread can be, unless the calling thread or none owns it.
     ///
     /// # Safety
@@ -200,22 +221,38 @@ impl Page {
     /// Frees `block` if that takes only a push onto this thread's list, and leaves the page in use.
     ///
     /// # Safety
-    /// `block` is live, in this page, and not used again if this returns true.
+    /// `block` is live, in this page, and not used again once it is freed.
     #[inline(always)]
-    pub unsafe fn put_block(self, block: *mut u8) -> bool {
-        // SAFETY: passed on to the caller.
-        unsafe { self.put_block_if(block, |in_use| in_use != 0) }
+    pub unsafe fn put_block(self, block: *mut u8) -> Put {
+        let head = self.word(PAGE_LOCAL_FREE);
+        if head == block.addr() {
+            return Put::AlreadyFree;
+        }
+        // Any flag makes the owner differ too: a full page, or one with aligned blocks.
+        if !thread::has_pointer(self.word(PAGE_OWNER)) {
+            return Put::NotOwned;
+        }
+        // SAFETY: this thread owns the page, and the caller gives up the block.
+        if unsafe { self.push_if(block, head, |in_use| in_use > 0) } {
+            Put::Done
+        } else {
+            Put::Last
+        }
     }
 
     /// Frees `block` if mimalloc is keeping its page even while empty, as it does for a program
     /// that allocates and frees one block over and over.
     ///
     /// # Safety
-    /// As for [`Self::put_block`].
+    /// [`Self::put_block`] has just answered [`Put::Last`] for it.
     #[inline(always)]
     pub unsafe fn put_last_block(self, block: *mut u8) -> bool {
-        // SAFETY: passed on to the caller; the field is read only by the page's owner.
-        unsafe { self.put_block_if(block, |_| *self.field::<u8>(PAGE_RETIRED) != 0) }
+        // SAFETY: that answer shows that this thread owns the page.
+        unsafe {
+            self.push_if(block, self.word(PAGE_LOCAL_FREE), |in_use| {
+                in_use == 0 && *self.field::<u8>(PAGE_RETIRED) != 0
+            })
+        }
     }
 
     /// Frees `block` without any thread's heap. Whoever next collects the page finds it.
@@ -224,11 +261,9 @@ impl Page {
     /// `block` is live, in this page, and not used again.
     #[cold]
     pub unsafe fn put_remote_block(self, block: *mut u8) {
-        // Alignment may have moved the pointer.
-        let excess = (block.addr() - self.word(PAGE_START)).checked_rem(self.block_size());
         // SAFETY: any thread may push onto this list, and the bit that shows the right to the page stays.
         unsafe {
-            let block = block.sub(excess.unwrap_or(0)).cast::<usize>();
+            let block = self.start_of(block).cast::<usize>();
             let _ = AtomicUsize::from_ptr(self.field(PAGE_REMOTE_FREE)).fetch_update(
                 Release,
                 Relaxed,
@@ -240,19 +275,21 @@ impl Page {
         }
     }
 
+    /// `page_stays` gets the count of blocks left in use, which a double free can make negative.
     #[inline(always)]
-    unsafe fn put_block_if(self, block: *mut u8, page_stays: impl FnOnce(u16) -> bool) -> bool {
-        // Any flag makes the owner differ too: a full page, or one with aligned blocks.
-        if self.word(PAGE_OWNER) != thread::pointer() {
-            return false;
-        }
+    unsafe fn push_if(
+        self,
+        block: *mut u8,
+        head: usize,
+        page_stays: impl FnOnce(i16) -> bool,
+    ) -> bool {
         // SAFETY: this thread owns the page, and the caller gives up the block.
         unsafe {
-            let counts = *self.field::<usize>(PAGE_COUNTS) - 1;
-            if !page_stays(counts as u16) {
+            let counts = self.field::<usize>(PAGE_COUNTS).read().wrapping_sub(1);
+            if !page_stays(counts as i16) {
                 return false;
             }
-            *block.cast::<*mut u8>() = *self.field(PAGE_LOCAL_FREE);
+            *block.cast::<usize>() = head;
             *self.field::<usize>(PAGE_COUNTS) = counts;
             *self.field::<*mut u8>(PAGE_LOCAL_FREE) = block;
         }

@@ -31,7 +31,7 @@ impl ThreadHeap {
     }
 
     #[inline(always)]
-    unsafe fn read<T>(self, offset: usize) -> T {
+    pub(super) unsafe fn read<T>(self, offset: usize) -> T {
         // SAFETY: the offsets are of fields of that type, and the caller has the heap to itself.
         unsafe { ((self.0.get() + offset) as *const T).read() }
     }

@@ -17,6 +17,8 @@ pub struct State {
     pub counters: Counters,
     pub sampler: Sampler,
     pub memory: Memory,
+    /// The latest block that it freed past the fast path, which may be in use again.
+    pub latest_freed: Cell<usize>,
     /// Counts the times that a free list has run empty, and wraps around.
     pub refills: Cell<u8>,
     /// Whether the fork that this thread is in has taken the heap's locks.
@@ -86,6 +88,18 @@ pub fn pointer() -> usize {
         asm!("mrs {}, tpidr_el0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
     }
     pointer
+}
+
+/// Whether `candidate` is the thread pointer. On x86-64 that takes one instruction, not two.
+#[inline(always)]
+pub fn has_pointer(candidate: usize) -> bool {
+    // SAFETY: the ABI keeps the thread pointer there.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        asm!("cmp {}, qword ptr fs:[0]", "jne {}", in(reg) candidate, label { return false },
+            options(nomem, nostack));
+    }
+    cfg!(target_arch = "x86_64") || candidate == pointer()
 }
 
 #[inline(always)]

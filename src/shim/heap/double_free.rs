@@ -1,0 +1,44 @@
+//! Aborting, as glibc does, when a block is freed twice in a row.
+//!
+//! Every list of free blocks grows at its head, so that is where the second `free` looks. A live
+//! block is on no list, so a correct program is never accused.
+
+use crate::shim::mimalloc;
+use crate::shim::mimalloc::page::Page;
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
+use crate::shim::os::{text, thread};
+
+/// Tries a way of freeing that makes no check, unless the block needs [`checked_free`].
+#[inline(always)]
+pub fn unless_repeated(block: *mut u8, free: impl FnOnce() -> bool) -> bool {
+    let latest = &thread::state().latest_freed;
+    let is_freed = latest.get() != block.addr() && free();
+    if is_freed {
+        latest.set(block.addr());
+    }
+    is_freed
+}
+
+/// # Safety
+/// `block` is live, in `page`, and not used again. No other thread is using this thread's heap.
+#[inline(always)]
+pub unsafe fn checked_free(block: *mut u8, page: Page) {
+    let is_repeated = thread::state().latest_freed.replace(block.addr()) == block.addr();
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if page.shows_as_free(block)
+            || is_repeated && ThreadHeap::current().is_some_and(|it| it.has_batched(block, page))
+        {
+            abort(block);
+        }
+        page.keeping_in_view(block, || mimalloc::free(block));
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn abort(block: *mut u8) -> ! {
+    text::warn(format_args!("free(): double free detected at {block:p}"));
+    // SAFETY: it has no preconditions.
+    unsafe { libc::abort() }
+}

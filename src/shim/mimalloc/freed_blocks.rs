@@ -1,0 +1,60 @@
+//! Where a block is to be found just after it was freed.
+
+use super::layout::*;
+use super::page::Page;
+use super::thread_heap::ThreadHeap;
+use crate::shim::os::thread;
+
+impl Page {
+    /// Whether the block heads one of the page's lists, or the page has no block in use. Any thread
+    /// may ask: a block leaves the lists, and is counted, before it is handed out.
+    #[inline(always)]
+    pub fn shows_as_free(self, block: *mut u8) -> bool {
+        let block = self.start_of(block).addr();
+        self.blocks_in_use() == 0
+            || self.word(PAGE_LOCAL_FREE) == block
+            || self.word(PAGE_FREE) == block
+            || self.word(PAGE_REMOTE_FREE) & !1 == block
+    }
+
+    /// Runs mimalloc's `free`, which may adopt the page and put the block first in line for reuse.
+    /// It is then moved to the one list that the fast path of `free` looks at.
+    ///
+    /// # Safety
+    /// `block` is live and in this page. No other thread is using the calling thread's heap.
+    #[inline(always)]
+    pub unsafe fn keeping_in_view(self, block: *mut u8, free: impl FnOnce()) {
+        // Outside an arena, the record may go with the block.
+        let record_stays = self.is_in_arena();
+        free();
+        if record_stays
+            && self.word(PAGE_FREE) == block.addr()
+            && self.word(PAGE_OWNER) == thread::pointer()
+        {
+            // SAFETY: this thread owns the page, and the block heads its list.
+            unsafe {
+                let next = block.cast::<usize>().replace(self.word(PAGE_LOCAL_FREE));
+                *self.field::<usize>(PAGE_FREE) = next;
+                *self.field::<*mut u8>(PAGE_LOCAL_FREE) = block;
+            }
+        }
+    }
+}
+
+impl ThreadHeap {
+    /// Whether the block is the latest in one of the batches of other threads' blocks.
+    ///
+    /// # Safety
+    /// No other thread is using the heap.
+    #[inline(never)]
+    pub unsafe fn has_batched(self, block: *mut u8, page: Page) -> bool {
+        let block = page.start_of(block);
+        let head = |batch| THREAD_BATCHES + batch * BATCH_BYTES + BATCH_HEAD;
+        // SAFETY: passed on to the caller.
+        unsafe {
+            self.read::<usize>(THREAD_BATCHED_BYTES) != 0
+                && page.block_size() <= SHARED_BLOCK_BYTES
+                && (0..BATCH_COUNT).any(|batch| self.read::<*mut u8>(head(batch)) == block)
+        }
+    }
+}
