@@ -7,6 +7,7 @@ mod discard;
 mod fault_ahead;
 mod huge_pages;
 mod library;
+mod old_glibc;
 mod pg_json;
 mod runtime_heaps;
 mod stress;

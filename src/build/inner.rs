@@ -9,24 +9,34 @@ use crate::{out_dir, variable};
 /// Set for the inner run, where it turns on `cfg(preload)`.
 pub const VARIANT: &str = "MISHIM_BUILD_PRELOAD";
 
+/// An absolute path in which outer builds with the same flags can share the inner one.
+const FOLDER: &str = "PRELOAD_TARGET_DIR";
+
 /// No constructor, no advice of its own, no sampler of its own.
 pub const MIMALLOC_OPTIONS: &[&str] =
     &["MI_PRIM_HAS_PROCESS_ATTACH=1", "MI_NO_THP=1", "MI_PROFILE=0"];
 
 /// Builds one variant as `OUT_DIR/file_name`, with its hash beside it.
-/// `defines` are further `NAME=VALUE`s for mimalloc.
-pub fn build(variant: &str, file_name: &str, defines: &[String]) {
+/// `defines` are further `NAME=VALUE`s for mimalloc, and `c_flags` outrank the user's.
+pub fn build(variant: &str, file_name: &str, defines: &[String], c_flags: &str) {
     for input in ["src/lib.rs", "src/protocol", "src/shim", "Cargo.lock"] {
         println!("cargo:rerun-if-changed={input}");
     }
     let target = variable("TARGET");
-    let folder = out_dir().join("preload");
+    // Of the variables that `cc` takes flags from, this comes last.
+    let last_flags = format!("CFLAGS_{target}");
+    for name in ["CC", "CFLAGS", &last_flags, FOLDER] {
+        println!("cargo:rerun-if-env-changed={name}");
+    }
+    let c_flags = format!("{} {c_flags}", env::var(&last_flags).unwrap_or_default());
+    let folder = env::var_os(FOLDER).map_or_else(|| out_dir().join("preload"), Into::into);
     let status = Command::new(variable("CARGO"))
         .args(["rustc", "--lib", "--crate-type=cdylib", "--locked", "--profile=shim"])
         .args(["--no-default-features", "--features=shim", "--target", &target, "--target-dir"])
         .arg(&folder)
         .env(VARIANT, variant)
         .env("MIMALLOC_DEFINES", [MIMALLOC_OPTIONS.join(" "), defines.join(" ")].join(" "))
+        .env(last_flags, c_flags)
         .env("CARGO_ENCODED_RUSTFLAGS", rustflags())
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")

@@ -1,5 +1,8 @@
 //! The library for Linux with glibc.
 
+#[cfg(feature = "runner")]
+#[path = "imports.rs"]
+mod imports;
 #[path = "instruments.rs"]
 mod instruments;
 #[allow(dead_code, reason = "only the list of facts is needed here")]
@@ -23,16 +26,28 @@ const HOOKS: &[&str] = &[
     "sleep",
     "sysconf",
     "pthread_mutex_lock",
+    "pthread_mutex_trylock",
     "pthread_mutex_unlock",
+    "pthread_mutex_destroy",
     "pthread_atfork",
     "pthread_key_create",
     "pthread_setspecific",
 ];
 const FILE_HOOKS: &[&str] = &["open", "read", "close", "access"];
 
+/// These follow the user's CFLAGS. With large files or fortification, glibc's headers give some
+/// functions other names, which have no hooks. `-Wp,` outranks both ways of defining a macro.
+const OVERRIDES: &str = "-Wp,-U_FILE_OFFSET_BITS,-U_TIME_BITS,-U_FORTIFY_SOURCE -fno-lto";
+
 fn build() {
     instruments::build();
-    inner::build("linux", "libmishim.so", &renamings());
+    inner::build("linux", "libmishim.so", &renamings(), OVERRIDES);
+    #[cfg(feature = "runner")]
+    {
+        let library = std::fs::read(crate::out_dir().join("libmishim.so"));
+        let oldest = imports::check(&library.expect("cannot read the preload library"));
+        println!("cargo:rustc-env=OLDEST_GLIBC={}", oldest.expect("the library is not ELF"));
+    }
 }
 
 fn renamings() -> Vec<String> {

@@ -14,7 +14,8 @@ fn file_name(mode: &str) -> String {
 
 fn build() {
     for mode in ["interpose", "zone", "both"] {
-        inner::build(mode, &file_name(mode), &["pthread_atfork=mishim_pthread_atfork".into()]);
+        let renamings = ["pthread_atfork=mishim_pthread_atfork".into()];
+        inner::build(mode, &file_name(mode), &renamings, "");
     }
 }
 

@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 
 use crate::shim::loader::function::functions;
+use crate::shim::loader::next_allocator;
 use crate::shim::mimalloc::{self, arenas};
 
 /// `mallinfo` with `int` fields, and `mallinfo2` with `size_t` ones.
@@ -57,6 +58,7 @@ pub fn initialize_glibc() {
         // SAFETY: it has no preconditions.
         unsafe { mallinfo() };
     }
+    next_allocator::spend_first_call_hook();
 }
 
 impl Usage<usize> {

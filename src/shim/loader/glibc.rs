@@ -23,6 +23,18 @@ pub fn coarse_time() -> libc::timespec {
     now
 }
 
+/// Has `handler` run when the calling thread exits the process, before any `atexit` handler. libc
+/// allocates a note of it now, and frees that just after the call. glibc 2.17 cannot.
+pub fn before_exit_handlers(handler: extern "C" fn(*mut c_void)) {
+    functions! {
+        REGISTER = c"__cxa_thread_atexit_impl"(extern "C" fn(*mut c_void), *mut c_void, *const c_void) -> c_int;
+    }
+    if let Some(register) = REGISTER.glibc() {
+        // SAFETY: the owner is any address in this library, which is never unloaded.
+        unsafe { register(handler, core::ptr::null_mut(), handler as *const c_void) };
+    }
+}
+
 /// A byte that is not zero while glibc has never started a second thread. Before version 2.32 it
 /// is always zero.
 pub fn single_threaded_flag() -> &'static AtomicU8 {

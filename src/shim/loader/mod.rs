@@ -7,3 +7,4 @@ pub mod glibc;
 pub mod next_allocator;
 pub mod repoint;
 pub mod search_order;
+pub mod thread_keys;

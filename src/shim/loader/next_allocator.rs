@@ -3,10 +3,12 @@
 
 use core::ffi::{CStr, c_int};
 use core::ops::ControlFlow;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
 use once_cell::race::OnceBool;
 
-use super::function::functions;
+use super::function::{Function, functions};
 use super::{elf, search_order};
 
 functions! {
@@ -38,6 +40,19 @@ pub fn is_interposed() -> bool {
         let _ = MEASURABLE.set(USABLE_SIZE.is_interposed() || !interposed);
         interposed
     })
+}
+
+/// Before version 2.34, glibc has a hook set until its first `malloc`, and with a hook its `calloc`
+/// writes every byte. mimalloc is about to take the call that would have cleared it.
+pub fn spend_first_call_hook() {
+    // SAFETY: the look-up only yields an address, and this variable is a pointer.
+    static HOOK: Function<&AtomicUsize> = unsafe { Function::new(c"__malloc_hook") };
+    if HOOK.glibc().is_some_and(|hook| hook.load(Relaxed) != 0)
+        && let Some((malloc, free)) = MALLOC.glibc().zip(FREE.glibc())
+    {
+        // SAFETY: the block goes straight back.
+        unsafe { free(malloc(1)) };
+    }
 }
 
 /// Whether `malloc_usable_size` can be trusted with the blocks that `malloc` returns.

@@ -7,7 +7,7 @@ pub mod thread_state;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
-pub use linux::{futex, sandbox, sys, thread};
+pub use linux::{futex, mutex, sandbox, sys, thread};
 
 #[cfg(target_os = "macos")]
 mod macos;

@@ -9,6 +9,10 @@ use super::counters;
 use crate::protocol::readable::{Bytes, Count};
 use crate::protocol::session::{COMMAND_BYTES, HeapState, Process, class_limit};
 use crate::protocol::settings::{ZONE_MODEL_LABEL, ZoneModel};
+#[cfg(target_os = "linux")]
+use crate::shim::loader::glibc::before_exit_handlers;
+#[cfg(target_os = "macos")]
+use crate::shim::os::sys::before_exit_handlers;
 use crate::shim::os::text::{Printable, Text};
 use crate::shim::os::{sandbox, sys};
 use crate::shim::session::record;
@@ -25,7 +29,7 @@ pub fn arrange() {
 /// Many programs close standard error in an `atexit` handler, and thread destructors run earlier.
 /// This allocates.
 pub fn outlast_closing() {
-    sys::before_exit_handlers(keep_standard_error);
+    before_exit_handlers(keep_standard_error);
 }
 
 extern "C" fn keep_standard_error(_: *mut c_void) {

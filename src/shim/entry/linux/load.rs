@@ -7,7 +7,7 @@ use crate::protocol::boost::Boost;
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
 use crate::shim::heap::{self, gate, start};
-use crate::shim::loader::next_allocator;
+use crate::shim::loader::{next_allocator, thread_keys};
 use crate::shim::memory::{self, fault_ahead, manager};
 use crate::shim::mimalloc::{self, options};
 use crate::shim::os::environment::{Environment, is_privileged};
@@ -39,7 +39,7 @@ unsafe extern "C" fn at_load(
     let heap = first_heap_state(environment, &settings, is_interposed);
 
     fork::register();
-    thread::on_exit(at_thread_exit);
+    thread::on_exit(&thread::ExitHooks { handler: at_thread_exit, find_keys: thread_keys::find });
     begin_counting(environment, &settings, heap);
     if heap == HeapState::BelowStart {
         if settings.repoint_libc {

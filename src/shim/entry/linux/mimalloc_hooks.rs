@@ -6,18 +6,19 @@
 use core::ffi::{c_int, c_long, c_void};
 
 use crate::shim::heap::start;
-use crate::shim::loader::function::functions;
 use crate::shim::loader::glibc;
 use crate::shim::memory::{self, window};
 use crate::shim::mimalloc::fork::ForkHandler;
 use crate::shim::mimalloc::starting_memory;
+use crate::shim::os::mutex::Mutex;
 use crate::shim::os::{futex, sandbox, sys, thread};
 
 // Rust exports every unmangled name, and these are for mimalloc alone.
 core::arch::global_asm!(
     ".hidden mishim_mmap, mishim_munmap, mishim_mprotect, mishim_madvise, mishim_syscall",
     ".hidden mishim_sleep, mishim_identity, mishim_sysconf",
-    ".hidden mishim_pthread_mutex_lock,  mishim_pthread_mutex_unlock",
+    ".hidden mishim_pthread_mutex_lock, mishim_pthread_mutex_unlock",
+    ".hidden mishim_pthread_mutex_trylock, mishim_pthread_mutex_destroy",
     ".hidden mishim_prctl, mishim_clock_gettime, mishim_errno_location, mishim_environ",
     ".hidden mishim_pthread_atfork, mishim_pthread_key_create, mishim_pthread_setspecific",
 );
@@ -150,22 +151,28 @@ extern "C" fn mishim_sysconf() -> c_long {
     sys::page_size() as c_long
 }
 
-/// A lock profiler wraps these, and may allocate in its wrappers.
-macro_rules! past_wrappers {
-    ($($hook:ident = $name:literal;)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $hook(mutex: *mut libc::pthread_mutex_t) -> c_int {
-            functions! { GLIBC = $name(*mut libc::pthread_mutex_t) -> c_int; }
-
-            // SAFETY: mimalloc passes its own mutex.
-            GLIBC.glibc().map_or(libc::EINVAL, |function| unsafe { function(mutex) })
-        }
-    )*};
+// mimalloc's mutexes start as zeros, and the shim uses the first word. glibc's functions would not
+// do: a lock profiler wraps them and may allocate, and before version 2.34 they need libpthread.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_mutex_lock(mutex: &Mutex) -> c_int {
+    mutex.lock();
+    0
 }
 
-past_wrappers! {
-    mishim_pthread_mutex_lock = c"pthread_mutex_lock";
-    mishim_pthread_mutex_unlock = c"pthread_mutex_unlock";
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_mutex_trylock(mutex: &Mutex) -> c_int {
+    if mutex.try_lock() { 0 } else { libc::EBUSY }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_mutex_unlock(mutex: &Mutex) -> c_int {
+    mutex.unlock();
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mishim_pthread_mutex_destroy() -> c_int {
+    0
 }
 
 /// Every user and group ID. mimalloc compares them to distrust its variables, which the shim

@@ -16,5 +16,4 @@ core::arch::global_asm!(
 );
 
 #[link(name = "c")]
-#[link(name = "pthread")]
 unsafe extern "C" {}

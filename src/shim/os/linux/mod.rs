@@ -1,6 +1,7 @@
 //! Linux with glibc.
 
 pub mod futex;
+pub mod mutex;
 pub mod sandbox;
 pub mod sys;
 pub mod thread;

@@ -1,7 +1,7 @@
 //! System calls, made directly: they leave `errno` alone and never reach a program's own wrappers.
 
 use core::arch::asm;
-use core::ffi::{CStr, c_int, c_long, c_void};
+use core::ffi::{CStr, c_int, c_long};
 use core::ops::Range;
 
 use crate::protocol::residency::{Residency, kib_field};
@@ -131,20 +131,6 @@ pub fn own_memory() -> (u64, Residency) {
     let peak = kib_field(status, b"VmHWM:").unwrap_or(0);
     let rollup = read_file(c"/proc/self/smaps_rollup", &mut buffer).unwrap_or_default();
     (peak, Residency::from_rollup(rollup).unwrap_or_default())
-}
-
-/// Has `handler` run when the calling thread exits the process, before any `atexit` handler. libc
-/// allocates a note of it now, and frees that just after the call.
-pub fn before_exit_handlers(handler: extern "C" fn(*mut c_void)) {
-    unsafe extern "C" {
-        fn __cxa_thread_atexit_impl(
-            handler: extern "C" fn(*mut c_void),
-            argument: *mut c_void,
-            owner: *const c_void,
-        ) -> c_int;
-    }
-    // SAFETY: the owner is any address in this library, which is never unloaded.
-    unsafe { __cxa_thread_atexit_impl(handler, core::ptr::null_mut(), handler as *const c_void) };
 }
 
 pub fn page_size() -> usize {

@@ -6,8 +6,10 @@ use core::arch::{asm, global_asm};
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 use core::num::NonZeroUsize;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
-use once_cell::race::OnceNonZeroUsize;
+use once_cell::race::{OnceNonZeroUsize, OnceRef};
 
 use crate::shim::os::thread_state::{Counters, Memory, Sampler};
 
@@ -110,22 +112,53 @@ pub fn state() -> &'static State {
     unsafe { &*state }
 }
 
+type ExitHandler = unsafe extern "C" fn(*mut c_void);
+pub type CreateKey = unsafe extern "C" fn(*mut libc::pthread_key_t, ExitHandler) -> c_int;
+pub type SetKey = unsafe extern "C" fn(libc::pthread_key_t, *const c_void) -> c_int;
+pub type KeyFunctions = (CreateKey, SetKey);
+
+pub struct ExitHooks {
+    pub handler: ExitHandler,
+    pub find_keys: fn() -> Option<KeyFunctions>,
+}
+
+static HOOKS: OnceRef<ExitHooks> = OnceRef::new();
+static FIRST_THREAD: AtomicUsize = AtomicUsize::new(0);
 /// One more than the key.
 static KEY: OnceNonZeroUsize = OnceNonZeroUsize::new();
+/// Stored before the key.
+static SET_KEY: AtomicUsize = AtomicUsize::new(0);
 
 /// Call this at load, while the first 32 keys are free: setting a later key makes glibc allocate.
-pub fn on_exit(handler: unsafe extern "C" fn(*mut c_void)) {
+pub fn on_exit(hooks: &'static ExitHooks) {
+    FIRST_THREAD.store(pointer(), Relaxed);
+    let _ = HOOKS.set(hooks);
+    create_key();
+}
+
+/// Threads that race here each take a key, and all use the first.
+#[cold]
+fn create_key() -> Option<NonZeroUsize> {
+    let hooks = HOOKS.get()?;
+    let (create, set) = (hooks.find_keys)()?;
     let mut key = 0;
     // SAFETY: `key` is writable, and the library is never unloaded.
-    if unsafe { libc::pthread_key_create(&mut key, Some(handler)) } == 0 {
+    if unsafe { create(&mut key, hooks.handler) } == 0 {
+        SET_KEY.store(set as usize, Relaxed);
         let _ = KEY.set(NonZeroUsize::MIN.saturating_add(key as usize));
     }
+    KEY.get()
 }
 
 /// Has the handler run when the calling thread ends.
 pub fn watch_exit() {
-    if let Some(key) = KEY.get() {
-        // SAFETY: the key exists, and glibc only tests the value for null.
-        unsafe { libc::pthread_setspecific(key.get() as u32 - 1, core::ptr::dangling()) };
+    // Before glibc 2.34, threads and their keys can arrive with a plugin.
+    let late_key = || (pointer() != FIRST_THREAD.load(Relaxed)).then(create_key)?;
+    if let Some(key) = KEY.get().or_else(late_key) {
+        // SAFETY: the key exists, so `SET_KEY` is its function. glibc only tests the value for null.
+        unsafe {
+            let set = core::mem::transmute::<usize, SetKey>(SET_KEY.load(Relaxed));
+            set(key.get() as u32 - 1, core::ptr::dangling());
+        }
     }
 }
