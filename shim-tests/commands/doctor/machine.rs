@@ -8,6 +8,9 @@ use crate::support::{RUNNER, Run, command, compile, library, mishim, scratch, so
 fn it_reports_the_kernels_own_settings() {
     let report = report(&mut mishim(["doctor", "--json"]));
     assert_eq!(report["library"], library().to_str().unwrap());
+    let version = command("getconf").arg("GNU_LIBC_VERSION").succeeds().stdout;
+    assert_eq!(report["glibc"]["running"], version.trim_start_matches("glibc ").trim());
+    assert_eq!(report["glibc"]["library_needs"], "2.17");
     let defrag = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/defrag");
     match report["transparent_huge_pages"]["defrag"].as_str() {
         Some(word) => {

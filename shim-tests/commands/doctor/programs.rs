@@ -52,6 +52,30 @@ fn taking_the_address_of_malloc_is_not_defining_it() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_program_that_brings_its_own_glibc() {
+    for (newest, is_too_old) in [("2.12", true), ("2.17", false)] {
+        let folder = scratch();
+        let loader = install("/lib64/ld-linux-x86-64.so.2".as_ref(), folder.path().join("ld.so"));
+        // Only this stand-in's versions are read. The copied loader finds the real libc.
+        let versions = folder.path().join("versions");
+        fs::write(&versions, format!("GLIBC_2.2.5 {{}}; GLIBC_{newest} {{}};")).unwrap();
+        let script = format!("-Wl,--version-script={}", versions.display());
+        let libc =
+            compile(&source("support/programs/first_calloc.c"), &["-shared", "-fPIC", &script]);
+        install(&libc, folder.path().join("libc.so.6"));
+        let program = whose_malloc(&[&format!("-Wl,--dynamic-linker={}", loader.display())]);
+        if is_too_old {
+            assert_bypassed(&program, "old-glibc", "older than the glibc 2.17");
+            let mut setup = mishim(["setup", "wrapper", "--lib-dir"]);
+            setup.arg(folder.path()).arg(&program).exits_with(125).says("older than the glibc");
+        } else {
+            assert_eq!(run(&program).prints("libmishim").stderr, "");
+        }
+    }
+}
+
+#[test]
 fn static_programs() {
     for flag in ["-static", "-static-pie"] {
         let program =

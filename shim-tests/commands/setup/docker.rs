@@ -27,6 +27,21 @@ fn writing_puts_the_library_in_the_build_context() {
 }
 
 #[test]
+fn the_runner_can_come_too() {
+    let home = Home::new();
+    home.setup(&["docker", "--with-runner", "--lib-dir=/opt/shim", "-o", "app/lines"]).succeeds();
+    let lines = home.read("app/lines");
+    assert!(lines.contains("with glibc 2.17 or later"), "{lines}");
+    assert!(
+        lines.contains(
+            "\nRUN [\"/opt/shim/mishim\", \"--version\"]\nENV PATH=\"$PATH:/opt/shim\"\n"
+        )
+    );
+    let mut copy = command(home.at("app/libmishim/mishim"));
+    copy.args(["run", "--stats", "--start-after=0", "ls"]).succeeds().says("mimalloc");
+}
+
+#[test]
 fn values_stay_text() {
     let home = Home::new();
     let outcome = home.setup(&["docker", "--only", AWKWARD]).succeeds();

@@ -1,5 +1,11 @@
 //! What `doctor` asks about an ELF file, which a Mac cannot answer.
 
+pub mod glibc {
+    pub fn too_old(_: &std::path::Path, _: &str) -> Option<crate::runner::inspect::Finding> {
+        None
+    }
+}
+
 pub mod libraries {
     use std::path::{Path, PathBuf};
 

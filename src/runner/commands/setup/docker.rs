@@ -12,6 +12,7 @@ use super::{Request, Setup, as_text, places};
 use crate::runner::base::failure::usage;
 use crate::runner::base::files;
 use crate::runner::config::Choices;
+use crate::runner::inspect::glibc;
 use crate::runner::preload::{cache, library};
 
 /// The folder in the build context that the image copies.
@@ -19,6 +20,9 @@ const STAGE: &str = "libmishim";
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Add this mishim command to the image too, for top, profile and doctor
+    #[arg(long)]
+    with_runner: bool,
     /// A copy on this machine of the image's program, to ready the boosts for
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -38,14 +42,25 @@ impl Setup for Args {
         let variables =
             variables::prepare(choices, &self.command, &Site { seen_as, here: stage.as_deref() })?;
         let lines = variables.iter().map(env_line).collect::<Result<String>>()?;
-        stage.map_or(Ok(()), |stage| copy_library(choices, &stage))?;
+        if let Some(stage) = &stage {
+            copy_library(choices, stage)?;
+            if self.with_runner {
+                let runner = fs::read("/proc/self/exe").context("cannot read mishim's own file")?;
+                files::install(&stage.join("mishim"), &runner, 0o755)?;
+            }
+        }
         // COPY reads its JSON, and then takes quotes and backslashes off once more.
-        let target = escaped(as_text(seen_as)?.trim_end_matches('/'), "\\\"'")?;
-        let target = serde_json::to_string(&(target + "/"))?;
+        let folder = as_text(seen_as)?.trim_end_matches('/');
+        let target = serde_json::to_string(&(escaped(folder, "\\\"'")? + "/"))?;
+        let (also_fill, runner) = match self.with_runner {
+            true => (format!(" && cp \"$(command -v mishim)\" {STAGE}"), runner_lines(folder)?),
+            false => Default::default(),
+        };
         Ok(format!(
-            "# For the last stage of an image with glibc on {}.\n\
-             # To fill {STAGE}/ in the build context: mishim lib --install {STAGE}\n\
-             COPY [\"{STAGE}/\", {target}]\n{lines}",
+            "# For the last stage of an image with glibc {} or later on {}.\n\
+             # To fill {STAGE}/ in the build context: mishim lib --install {STAGE}{also_fill}\n\
+             COPY [\"{STAGE}/\", {target}]\n{runner}{lines}",
+            glibc::needed_by_library(),
             std::env::consts::ARCH
         ))
     }
@@ -76,6 +91,16 @@ fn copy_library(choices: &Choices, stage: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn runner_lines(folder: &str) -> Result<String> {
+    Ok(format!(
+        "# This stops the build if the image's glibc is too old for the mishim command.\n\
+         RUN [{}, \"--version\"]\n\
+         ENV PATH=\"$PATH:{}\"\n",
+        serde_json::to_string(&format!("{folder}/mishim"))?,
+        escaped(folder, "\\\"$")?
+    ))
 }
 
 fn env_line(Variable { name, value, rule }: &Variable) -> Result<String> {

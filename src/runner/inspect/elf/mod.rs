@@ -10,7 +10,7 @@ use object::elf::DT_SONAME;
 
 use super::Severity::{Error, Harmful, NoEffect, Warning};
 use super::subject::file_name;
-use super::{Depth, Finding, Subject, libraries, privileges};
+use super::{Depth, Finding, Subject, glibc, libraries, privileges};
 use crate::runner::binary::elf::{Elf, Target};
 use crate::runner::preload::{PRELOAD_VARIABLE, preload_entries};
 use imports::importer;
@@ -64,10 +64,11 @@ fn loader_obstacle(program: &Elf, name: &str) -> Option<Finding> {
         let cause = format!("{name} uses musl, and the library needs glibc");
         return Some(Harmful.finding("musl", cause, "use a build for glibc"));
     }
-    (!loader.exists()).then(|| {
+    if !loader.exists() {
         let cause = format!("{name} needs the loader {}, which is missing", loader.display());
-        Error.finding("missing-loader", cause, "use a build for this system")
-    })
+        return Some(Error.finding("missing-loader", cause, "use a build for this system"));
+    }
+    glibc::too_old(loader, name)
 }
 
 fn sanitizer(program: &Elf, subject: Subject) -> Result<Option<Finding>> {

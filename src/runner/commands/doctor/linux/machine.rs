@@ -9,7 +9,7 @@ use crate::protocol::settings::Settings;
 use crate::runner::commands::doctor::diagnosis::Diagnosis;
 use crate::runner::inspect::Severity::{Error, Info, Warning};
 use crate::runner::inspect::allocators::{self, Installed, Known};
-use crate::runner::inspect::{self, Finding};
+use crate::runner::inspect::{self, Finding, glibc};
 use crate::runner::preload::library;
 
 pub fn machine(settings: &Settings) -> Diagnosis {
@@ -41,15 +41,18 @@ pub fn machine(settings: &Settings) -> Diagnosis {
         kernel.trim(),
         std::env::consts::ARCH
     );
+    let (running, needed) = (glibc::running(), glibc::needed_by_library());
+    let versions = format!("glibc {running}; the library needs {needed} or later");
     let as_json =
         |found: &Installed| json!({ "name": found.name, "path": found.path.to_string_lossy() });
     Diagnosis {
-        summary: [system]
+        summary: [system, versions]
             .into_iter()
             .chain(library.iter().map(|path| format!("Library: {path}")))
             .collect(),
         facts: json!({
             "library": library,
+            "glibc": { "running": running, "library_needs": needed },
             "transparent_huge_pages": transparent.facts(),
             "hugetlb_pools": pools,
             "limits": limits,
