@@ -22,10 +22,17 @@
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_madvise, 0, 3), \
     LOAD(args[2]), ON(MADV_DONTNEED, SECCOMP_RET_ALLOW), ANSWER(SECCOMP_RET_TRAP)
 
-// glibc tries to read the overcommit setting when a thread's heap shrinks.
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
+
+// glibc tries to read the overcommit setting when a thread's heap shrinks. Newer versions guard a
+// thread's stack with one kind of advice.
 #define THREAD_CALLS \
     ALLOW(clone), ALLOW(clone3), ALLOW(rseq), ALLOW(set_robust_list), ALLOW(rt_sigaction), \
-    ALLOW(rt_sigprocmask), ALLOW(exit), REFUSE(openat, EACCES)
+    ALLOW(rt_sigprocmask), ALLOW(exit), REFUSE(openat, EACCES), \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_madvise, 0, 4), \
+    LOAD(args[2]), ON(MADV_GUARD_INSTALL, SECCOMP_RET_ALLOW), LOAD(nr)
 
 #define FILTER(rules) prepare_filter(&(struct sock_fprog){COUNT(rules), rules})
 
