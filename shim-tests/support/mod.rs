@@ -39,7 +39,7 @@ pub fn case_window() -> (&'static str, String) {
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        let prefixes = ["MISHIM_", "MIMALLOC_", "MALLOC_", "LD_PRELOAD"];
+        let prefixes = ["MISHIM_", "MIMALLOC_", "MALLOC_", "LD_PRELOAD", "DEBUGINFOD_"];
         if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
         }

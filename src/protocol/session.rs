@@ -158,6 +158,8 @@ pub struct Process {
     pub shadowed: AtomicU8,
     /// A [`super::settings::ZoneModel`]: the route by which the zone code has freed a block.
     pub zone_model: AtomicU8,
+    /// Whether it ended through `exit`, which runs its destructors.
+    pub exited: AtomicU8,
     /// Usable bytes, without what the threads have pending. A forked child starts with its parent's.
     pub live_bytes: AtomicI64,
     pub peak_live_bytes: AtomicI64,

@@ -1,6 +1,8 @@
 //! `mishim report`, on a version 1 file and on fresh recordings.
 
+mod debuginfod;
 mod formats;
+mod names;
 mod page;
 mod refusals;
 mod symbols;

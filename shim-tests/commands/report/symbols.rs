@@ -82,7 +82,7 @@ fn a_debug_file_is_found_later_by_build_id() {
 }
 
 #[test]
-fn a_binary_replaced_during_the_run_gives_no_false_names() {
+fn a_binary_overwritten_during_the_run_gives_no_false_names() {
     let folder = scratch();
     let in_folder = |mut command: std::process::Command| command.current_dir(&folder).succeeds();
     for (flags, name) in [("-O1", "orders"), ("-O0", "newer")] {
@@ -91,7 +91,7 @@ fn a_binary_replaced_during_the_run_gives_no_false_names() {
             .arg(folder.path().join(name))
             .succeeds();
     }
-    let script = "./orders && mv newer orders";
+    let script = "./orders && cat newer > orders";
     in_folder(mishim(["profile", "--exact", "-o", "saved", "--", "sh", "-c", script]))
         .says("gone or changed: orders");
     let stacks = in_folder(mishim(["report", "saved", "--format", "folded"])).stdout;

@@ -22,7 +22,7 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"sample\x00\x01");
 /// A deeper stack loses its outermost frames.
 pub const MAX_DEPTH: usize = 256;
 pub const MAX_SAMPLE_BYTES: u64 = 1 << 30;
-pub const PATH_BYTES: usize = 984;
+pub const PATH_BYTES: usize = 968;
 pub const BUILD_ID_BYTES: usize = 32;
 const MODULES: usize = 2048;
 const PROCESSES: usize = Capacity::RUNNER.processes as usize;
@@ -42,6 +42,10 @@ pub struct Header {
     pub modules_claimed: AtomicU64,
     pub bins_claimed: AtomicU64,
     pub frames_claimed: AtomicU64,
+    /// A futex that changes with each new module.
+    pub modules_published: AtomicU32,
+    /// Whether a runner waits on that, to open the module's file before it can be deleted.
+    pub modules_watched: AtomicU32,
 }
 
 /// Estimated blocks and their requested bytes, both in units of 1 / [`Weight::ONE`]. Being
@@ -133,6 +137,11 @@ pub struct Module {
     /// Written last, so zero means that it is not ready.
     pub path_length: AtomicU32,
     pub build_id_length: AtomicU32,
+    /// The first process to have it, or zero, and an address in its first mapping there.
+    pub pid: AtomicU32,
+    /// A futex that the runner sets once it holds the file.
+    pub opened: AtomicU32,
+    pub address: AtomicU64,
     pub build_id: [AtomicU8; BUILD_ID_BYTES],
     pub path: [AtomicU8; PATH_BYTES],
 }
@@ -144,12 +153,17 @@ const _: () = assert!(size_of::<Bin>() == 256 && size_of::<Module>() == 1024);
 pub struct Frame(pub u64);
 
 impl Frame {
-    /// Stands for any run of frames outside every module, such as a JIT's.
+    /// Stands for any run of frames in modules that found no room.
     pub const UNKNOWN: Self = Self(0);
     const ADDRESS_BITS: u32 = 48;
 
     pub fn new(module: usize, address: u64) -> Self {
         Self(((module as u64 + 1) << Self::ADDRESS_BITS) | Self(address).address())
+    }
+
+    /// Code outside every module, such as a JIT's.
+    pub fn generated(address: u64) -> Self {
+        Self(Self(address).address())
     }
 
     pub fn module(self) -> Option<usize> {

@@ -14,9 +14,9 @@ use crate::runner::base::output;
 use crate::runner::base::units::{self, Bytes};
 use crate::runner::config::SettingArgs;
 use crate::runner::launch::Launch;
-use crate::runner::profile::assemble;
-use crate::runner::profile::recording::{self, Profile};
+use crate::runner::profile::recording::{self, Profile, Symbolizer};
 use crate::runner::profile::tables::{self, Plan};
+use crate::runner::profile::{assemble, module_files};
 use crate::runner::session::{CountedRun, Session};
 
 const SAMPLED_TABLE_BYTES: u64 = 256 << 20;
@@ -92,14 +92,14 @@ pub fn execute(args: Args) -> Result<i32> {
 
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let (wait_all, watch_memory) = (args.wait_all, settings.stats);
-    let (ending, snapshot) = CountedRun {
+    let counted = CountedRun {
         launch: &launch,
         session: &session,
         settings: &settings,
         wait_all,
         watch_memory,
-    }
-    .run()?;
+    };
+    let (ending, snapshot) = module_files::keep_during(view, || counted.run())?;
     if settings.stats {
         output::tell("\n");
     }
@@ -115,7 +115,10 @@ pub fn execute(args: Args) -> Result<i32> {
         sample_bytes: plan.sample_bytes,
         ..Profile::default()
     };
-    publish(&assemble::complete(run, view, &snapshot, ending.others_running), &file, &path)?;
+    let mut profile = assemble::complete(run, view, &snapshot, ending.others_running);
+    profile.note_status(std::process::id(), ending.status);
+    Symbolizer::default().ask_servers(&mut profile.code);
+    publish(&profile, &file, &path)?;
     ending.warn_if_others_running();
     Ok(ending.pass_on())
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
+use super::module_files;
 use super::reader::Reader;
 use super::recording::{CodeBuilder, Ending, Process, Profile, Symbolizer};
 use crate::protocol::profile::{MAX_DEPTH, View};
@@ -22,10 +24,12 @@ pub fn complete(
     snapshot: &Snapshot,
     any_running: bool,
 ) -> Profile {
+    module_files::keep_all(view);
     let mut code = CodeBuilder::default();
     let mut reader = Reader::new(view, profile.sample_bytes, &mut code);
     let mut problems = Vec::new();
     for (process, ending) in snapshot.processes.iter().zip(endings(snapshot, any_running)) {
+        reader.use_perf_map_of(process.pid, Duration::from_nanos(profile.duration_ns));
         let Some(heap) = reader.heap(process.index, &process.counters, profile.duration_ns) else {
             problems.push((NEVER_STARTED, process));
             continue;
@@ -37,6 +41,8 @@ pub fn complete(
             parent: process.parent.unwrap_or(0),
             command: process.command.clone(),
             ending,
+            killed_by: None,
+            skipped_exit: ending == Ending::Ended && !process.exited,
             peak_bytes: heap.peak_bytes,
             timeline: heap.timeline,
             sites: heap.sites,

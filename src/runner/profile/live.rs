@@ -1,6 +1,7 @@
 //! Reading the profile of a process that is still running.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::reader::Reader;
 use super::recording::{CodeBuilder, Site};
@@ -13,5 +14,7 @@ pub fn live_sites(session: &Session, index: usize, code: &mut CodeBuilder) -> Op
     let sample_bytes = Some(view.header.sample_bytes.load(Relaxed)).filter(|&bytes| bytes != 0);
     let snapshot = session.snapshot();
     let process = snapshot.processes.iter().find(|process| process.index == index)?;
-    Some(Reader::new(view, sample_bytes, code).heap(index, &process.counters, u64::MAX)?.sites)
+    let mut reader = Reader::new(view, sample_bytes, code);
+    reader.use_perf_map_of(process.pid, Duration::ZERO);
+    Some(reader.heap(index, &process.counters, u64::MAX)?.sites)
 }

@@ -5,6 +5,8 @@ pub mod assemble;
 #[cfg(target_os = "linux")]
 pub mod live;
 #[cfg(target_os = "linux")]
+pub mod module_files;
+#[cfg(target_os = "linux")]
 mod reader;
 pub mod recording;
 #[cfg(target_os = "linux")]

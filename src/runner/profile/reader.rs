@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
 
+use super::module_files::perf_map;
 use super::recording::{Amount, Bucket, CodeBuilder, Dropped, Figures, ModuleId, Site, StackId};
 use crate::protocol::profile::classes::lifetime_bounds;
 use crate::protocol::profile::{self, Bin, Frame, MAX_DEPTH, Total, View, Weight};
@@ -27,6 +29,7 @@ pub struct Reader<'a> {
     bins: HashMap<usize, Vec<&'a Bin>>,
     modules: HashMap<usize, Option<ModuleId>>,
     stacks: HashMap<(usize, usize), StackId>,
+    perf_map: Option<ModuleId>,
     /// Whether anything read so far was impossible.
     pub found_damage: bool,
     pub found_deep_stack: bool,
@@ -49,9 +52,16 @@ impl<'a> Reader<'a> {
             bins,
             modules,
             stacks,
+            perf_map: None,
             found_damage,
             found_deep_stack: false,
         }
+    }
+
+    /// Names the generated code of the next [`Reader::heap`], if that process wrote a list of it.
+    pub fn use_perf_map_of(&mut self, pid: Option<u32>, run: Duration) {
+        let path = pid.and_then(|pid| perf_map::find(pid, run));
+        self.perf_map = path.map(|path| self.code.module(&path, &[]));
     }
 
     /// None if the sampler never started in this process. No time is later than `now_ns`.
@@ -129,12 +139,20 @@ impl<'a> Reader<'a> {
         }
         self.found_deep_stack |= depth == MAX_DEPTH;
         let stored = self.view.frames.get(first..first + depth)?;
-        let frames: Vec<_> = (stored.iter().map(|frame| Frame(frame.load(Relaxed))))
-            .map(|frame| (frame.module().and_then(|index| self.module(index)), frame.address()))
-            .collect();
+        let mut frames: Vec<_> =
+            stored.iter().map(|frame| self.place_of(Frame(frame.load(Relaxed)))).collect();
+        frames.dedup_by(|next, kept| [*next, *kept] == [(None, 0); 2]);
         let stack = self.code.stack(frames);
         self.stacks.insert((first, depth), stack);
         Some(stack)
+    }
+
+    fn place_of(&mut self, frame: Frame) -> (Option<ModuleId>, u64) {
+        match (frame.module(), self.perf_map) {
+            (Some(index), _) => (self.module(index), frame.address()),
+            (None, Some(map)) if frame != Frame::UNKNOWN => (Some(map), frame.address()),
+            (None, _) => (None, 0),
+        }
     }
 
     fn module(&mut self, index: usize) -> Option<ModuleId> {

@@ -64,6 +64,8 @@ pub struct ProcessStats {
     pub used_mimalloc: bool,
     /// Whether another `malloc` comes before the shim's.
     pub shadowed: bool,
+    /// Whether it ended through `exit`.
+    pub exited: bool,
     /// The route by which the zone model has freed a block.
     pub zone_model: Option<ZoneModel>,
     pub obstacles: Vec<Obstacle>,
@@ -113,6 +115,7 @@ impl ProcessStats {
             heap: HeapState::from_code(record.heap.load(Relaxed)).unwrap_or(HeapState::BelowStart),
             used_mimalloc: record.used_mimalloc.load(Relaxed) != 0,
             shadowed: record.shadowed.load(Relaxed) != 0,
+            exited: record.exited.load(Relaxed) != 0,
             zone_model: ZoneModel::from_code(record.zone_model.load(Relaxed))
                 .filter(|&route| route != ZoneModel::Off),
             obstacles: obstacles.copied().collect(),

@@ -82,13 +82,23 @@ impl<'a> Object<'a> {
     }
 
     pub fn build_id(&self) -> Option<&'a [u8]> {
+        self.find_in_notes(build_id_among)
+    }
+
+    /// Whether Go's linker made it.
+    pub fn has_go_code(&self) -> bool {
+        const GO_BUILD_ID: u32 = 4;
+        self.find_in_notes(|notes| note_among(notes, b"Go\0\0", GO_BUILD_ID)).is_some()
+    }
+
+    fn find_in_notes(&self, find: fn(&[u8]) -> Option<&[u8]>) -> Option<&'a [u8]> {
         self.segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).find_map(|notes| {
             let start = self.bias.wrapping_add(notes.p_vaddr as usize);
             let mapped =
                 self.segment_at(start).filter(|mapped| mapped.p_flags & libc::PF_R != 0)?;
             let length = notes.p_filesz.min(mapped.p_vaddr + mapped.p_memsz - notes.p_vaddr);
             // SAFETY: the bytes lie in a readable segment.
-            build_id_among(unsafe { core::slice::from_raw_parts(start as _, length as usize) })
+            find(unsafe { core::slice::from_raw_parts(start as _, length as usize) })
         })
     }
 
@@ -127,14 +137,18 @@ impl<'a> Object<'a> {
 }
 
 /// The build ID in a segment of notes.
-pub fn build_id_among(mut notes: &[u8]) -> Option<&[u8]> {
-    const BUILD_ID: [u8; 4] = 3u32.to_ne_bytes();
+pub fn build_id_among(notes: &[u8]) -> Option<&[u8]> {
+    const BUILD_ID: u32 = 3;
+    note_among(notes, b"GNU\0", BUILD_ID)
+}
+
+fn note_among<'a>(mut notes: &'a [u8], wanted_owner: &[u8], wanted_kind: u32) -> Option<&'a [u8]> {
     while let Some((header, rest)) = notes.split_first_chunk::<12>() {
         let &[owner_bytes, content_bytes, kind] = header.as_chunks().0 else { break };
         let [owner_bytes, content_bytes] =
             [owner_bytes, content_bytes].map(|it| u32::from_ne_bytes(it) as usize);
         let (owner, content) = rest.split_at_checked(owner_bytes.next_multiple_of(4))?;
-        if (owner, kind) == (b"GNU\0", BUILD_ID) {
+        if (owner, kind) == (wanted_owner, wanted_kind.to_ne_bytes()) {
             return content.get(..content_bytes);
         }
         notes = content.get(content_bytes.next_multiple_of(4)..)?;

@@ -128,6 +128,7 @@ pub fn boost(boost: Boost, outcome: Outcome, amount: u64, private_bytes: u64) {
 /// Notes the process's memory as it exits, since a short life can fall between the runner's looks.
 pub fn final_memory() {
     let Some(record) = own() else { return };
+    record.exited.store(1, Relaxed);
     sandbox::unless_filtered(|| {
         let (peak_resident_bytes, residency) = sys::own_memory();
         record.final_peak_resident_bytes.store(peak_resident_bytes, Relaxed);

@@ -123,6 +123,7 @@ impl Args {
         if !self.debug_dir.is_empty() {
             Symbolizer::with_debug_folders(self.debug_dir.clone()).name_frames(&mut profile.code);
         }
+        Symbolizer::with_debug_folders(self.debug_dir.clone()).ask_servers(&mut profile.code);
         let is_absent = |pid: &&u32| profile.processes.iter().all(|process| process.pid != **pid);
         if let Some(pid) = self.pid.iter().find(is_absent) {
             return Err(usage(format!(

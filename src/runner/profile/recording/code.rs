@@ -56,6 +56,11 @@ impl Module {
     pub fn file_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
+
+    /// Whether it stands for the code that a runtime generated, and is that runtime's list of it.
+    pub fn is_perf_map(&self) -> bool {
+        self.file_name().starts_with("perf-") && self.path.ends_with(".map")
+    }
 }
 
 /// Where a module's names came from, poorest first.

@@ -22,3 +22,5 @@ pub use code::{
 pub use metric::{Estimate, Metric};
 pub use model::{Dropped, Ending, Figures, Process, Profile, Site};
 pub use symbols::Symbolizer;
+#[cfg(target_os = "linux")]
+pub use symbols::kept;

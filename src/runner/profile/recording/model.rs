@@ -1,5 +1,8 @@
 //! What a profile holds. The names of these fields are the keys of the saved file.
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Amount, Bucket, Code, StackId};
@@ -29,6 +32,12 @@ pub struct Process {
     pub parent: u32,
     pub command: String,
     pub ending: Ending,
+    /// The name of the signal that ended it. Only the command's own process is known to have one.
+    #[serde(default)]
+    pub killed_by: Option<String>,
+    /// It ended without running its destructors: by a signal, `_exit` or a bare system call.
+    #[serde(default)]
+    pub skipped_exit: bool,
     /// The most bytes that were live at once. It is measured apart from the sites, and need not
     /// equal their sum.
     pub peak_bytes: u64,
@@ -89,6 +98,16 @@ impl Profile {
         let mut total = Figures::default();
         self.processes.iter().for_each(|process| total += process.total());
         total
+    }
+
+    /// Takes the status of the command, whose process is the first that `runner` started.
+    pub fn note_status(&mut self, runner: u32, status: ExitStatus) {
+        let pid = self.processes.iter().find(|it| it.parent == runner).map(|it| it.pid);
+        let last = self.processes.iter_mut().rfind(|it| Some(it.pid) == pid);
+        if let (Some(process), Some(signal)) = (last, status.signal()) {
+            let name = signal_hook::low_level::signal_name(signal);
+            process.killed_by = Some(name.map_or(format!("signal {signal}"), str::to_owned));
+        }
     }
 
     pub fn command_line(&self) -> String {

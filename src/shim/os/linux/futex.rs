@@ -25,6 +25,16 @@ pub fn wake_one(word: &AtomicU32) {
     let _ = futex(word.as_ptr().addr(), FUTEX_WAKE, 1, None);
 }
 
+/// Like [`sleep_at_most`], for a word that another process changes.
+pub fn sleep_on_shared(word: &AtomicU32, value: u32, nanoseconds: i64) -> bool {
+    let timeout = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds };
+    shared_futex(word.as_ptr().addr(), FUTEX_WAIT, value, Some(&timeout)) != Err(libc::ETIMEDOUT)
+}
+
+pub fn wake_one_on_shared(word: &AtomicU32) {
+    let _ = shared_futex(word.as_ptr().addr(), FUTEX_WAKE, 1, None);
+}
+
 /// Has the kernel read the word at `address`, which gives an error where we would get a signal.
 pub fn can_read(address: usize) -> bool {
     const UNLIKELY: u32 = 0x9d3c_71e5;
@@ -76,8 +86,16 @@ fn futex(
     value: u32,
     timeout: Option<&libc::timespec>,
 ) -> sys::Result<usize> {
-    let operation = (operation | FUTEX_PRIVATE_FLAG) as usize;
+    shared_futex(address, operation | FUTEX_PRIVATE_FLAG, value, timeout)
+}
+
+fn shared_futex(
+    address: usize,
+    operation: i32,
+    value: u32,
+    timeout: Option<&libc::timespec>,
+) -> sys::Result<usize> {
     let timeout = timeout.map_or(0, |timeout| core::ptr::from_ref(timeout).expose_provenance());
     // SAFETY: waiting and waking write nothing, and the kernel checks the addresses.
-    unsafe { sys::call(libc::SYS_futex, [address, operation, value as usize, timeout]) }
+    unsafe { sys::call(libc::SYS_futex, [address, operation as usize, value as usize, timeout]) }
 }

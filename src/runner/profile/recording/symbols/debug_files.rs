@@ -1,69 +1,50 @@
-//! Opening the very binary that ran, and finding its separate debug file.
+//! Finding a binary's separate debug file.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use object::{Object, ReadCache};
+use object::Object;
 
+use super::binary::{Binary, open_regular};
+use super::debuginfod::Debuginfod;
 use crate::runner::profile::recording::Module;
 use crate::runner::profile::recording::code::hexadecimal;
 
-pub type Parsed<'a> = object::File<'a, &'a ReadCache<File>>;
-
-/// Is read on demand and not mapped, so a file that shrinks meanwhile cannot kill the runner.
-pub struct Binary {
-    path: PathBuf,
-    content: ReadCache<File>,
-}
-
-impl Binary {
-    /// Opens an object file if it has this build ID. An empty one matches any.
-    pub fn open(path: &Path, build_id: &str) -> Option<Self> {
-        let binary = Self { path: path.to_owned(), content: ReadCache::new(open_regular(path)?) };
-        let found = binary.parse()?.build_id().ok().flatten().map(hexadecimal);
-        (build_id.is_empty() || found.as_deref() == Some(build_id)).then_some(binary)
-    }
-
-    pub fn parse(&self) -> Option<Parsed<'_>> {
-        object::File::parse(&self.content).ok()
-    }
-
-    pub fn has_dwarf(&self) -> bool {
-        self.parse().is_some_and(|file| file.has_debug_symbols())
-    }
-
-    fn folder(&self) -> Option<PathBuf> {
-        Some(self.path.canonicalize().ok()?.parent()?.to_owned())
-    }
-}
-
-/// The path comes from another process or from a file, and could name a pipe or a device.
-fn open_regular(path: &Path) -> Option<File> {
-    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
+/// Where debug files may be.
+pub struct Search {
+    pub folders: Vec<PathBuf>,
+    pub debuginfod: Option<Debuginfod>,
 }
 
 /// A file that says more about `module` than its binary does.
-pub fn find(module: &Module, binary: Option<&Binary>, folders: &[PathBuf]) -> Option<Binary> {
+pub fn find(module: &Module, binary: Option<&Binary>, search: &Search) -> Option<Binary> {
     if binary.is_some_and(Binary::has_dwarf) {
         return None;
     }
-    let name = module.file_name();
+    let (name, folders) = (module.file_name(), &search.folders);
     by_build_id(&module.build_id, &[format!("{name}.debug"), name.to_owned()], folders)
         .or_else(|| by_debug_link(binary?, &module.build_id, folders))
+        // The kernel's own module has no path, and its debug file is the whole kernel's.
+        .or_else(|| module.path.contains('/').then(|| search.ask(name, &module.build_id))?)
 }
 
 /// The file into which `dwz` moved what several debug files have in common.
-pub fn find_supplement(debug: &Binary, folders: &[PathBuf]) -> Option<Binary> {
+pub fn find_supplement(debug: &Binary, search: &Search) -> Option<Binary> {
+    let folders = &search.folders;
     let (path, build_id) = debug.parse()?.gnu_debugaltlink().ok()??;
     let (path, build_id) = (Path::new(OsStr::from_bytes(path)), hexadecimal(build_id));
     let moved = path.strip_prefix(super::SYSTEM_DEBUG_FOLDER).unwrap_or(path);
     Binary::open(&debug.folder()?.join(path), &build_id)
         .or_else(|| by_build_id(&build_id, &[moved.to_string_lossy().into_owned()], folders))
+        .or_else(|| search.ask(&path.file_name()?.to_string_lossy(), &build_id))
+}
+
+impl Search {
+    fn ask(&self, name: &str, build_id: &str) -> Option<Binary> {
+        self.debuginfod.as_ref()?.debug_file(name, build_id)
+    }
 }
 
 /// Tries gdb's layout, then that of debuginfod's cache, then `names`.

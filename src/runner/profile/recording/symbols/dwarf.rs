@@ -3,23 +3,24 @@
 //! Only the units that hold a wanted address are parsed. glibc has some four thousand, and a
 //! profile passes through a few dozen; `addr2line` would begin by parsing the head of each.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use gimli::{AttributeValue, DebugInfoOffset, UnitHeader, UnitOffset};
 
-use super::debug_files::Parsed;
-use super::sections::{Reader, Sections};
+use super::binary::Parsed;
+use super::nesting::{Enclosure, Nesting};
+use super::sections::{Reader, Sections, Unit};
 use super::{Chain, UNKNOWN, names, within};
 use crate::runner::profile::recording::Function;
 
 type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
-type Unit<'a> = gimli::UnitRef<'a, Reader<'a>>;
 type LazyUnit<'a> = OnceCell<Option<Box<gimli::Unit<Reader<'a>>>>>;
 
 /// Stops a loop of references in a damaged file.
-const MAX_REFERENCES: usize = 8;
+const MAX_REFERENCES: usize = 24;
 
 /// The outermost function of a chain has an empty name if only its line is known.
 pub fn chains(
@@ -54,6 +55,7 @@ struct Units<'a> {
     dwarf: &'a Dwarf<'a>,
     supplement: Option<&'a Units<'a>>,
     all: Vec<(UnitHeader<Reader<'a>>, LazyUnit<'a>)>,
+    nestings: RefCell<HashMap<usize, Rc<Nesting>>>,
 }
 
 /// A function, or an inlined copy of one.
@@ -73,7 +75,7 @@ impl<'a> Units<'a> {
     fn new(dwarf: &'a Dwarf<'a>) -> Self {
         let mut headers = dwarf.units();
         let all = std::iter::from_fn(|| Some((headers.next().ok()??, OnceCell::new()))).collect();
-        Self { dwarf, supplement: None, all }
+        Self { dwarf, supplement: None, all, nestings: RefCell::default() }
     }
 
     fn around(&self, offset: DebugInfoOffset) -> Option<Unit<'_>> {
@@ -135,10 +137,11 @@ impl<'a> Units<'a> {
             let text = unit.attr_string(entry.attr_value(attribute)?).ok()?;
             Some(text.to_string_lossy().into_owned())
         };
-        let declared = || {
+        let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
+        let origin = origin.or(entry.attr_value(gimli::DW_AT_specification));
+        let declared = |origin| {
             let references = references.checked_sub(1)?;
-            let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-            let (units, offset) = match origin.or(entry.attr_value(gimli::DW_AT_specification))? {
+            let (units, offset) = match origin {
                 AttributeValue::UnitRef(entry) => return self.name(unit, entry, references),
                 AttributeValue::DebugInfoRef(offset) => (self, offset),
                 AttributeValue::DebugInfoRefSup(offset) => (self.supplement?, offset),
@@ -147,10 +150,37 @@ impl<'a> Units<'a> {
             let unit = units.around(offset)?;
             units.name(unit, offset.to_unit_offset(&unit.header)?, references)
         };
-        text(gimli::DW_AT_linkage_name)
-            .or_else(|| text(gimli::DW_AT_MIPS_linkage_name))
-            .or_else(declared)
-            .or_else(|| text(gimli::DW_AT_name))
+        text(gimli::DW_AT_linkage_name).or_else(|| text(gimli::DW_AT_MIPS_linkage_name)).or_else(
+            || match origin {
+                Some(origin) => declared(origin),
+                None => Some(self.qualified(unit, &entry, text(gimli::DW_AT_name)?, references)),
+            },
+        )
+    }
+
+    /// GCC gives no mangled name to what only one file can call, such as a lambda.
+    fn qualified(
+        &self,
+        unit: Unit,
+        entry: &gimli::DebuggingInformationEntry<Reader>,
+        name: String,
+        references: usize,
+    ) -> String {
+        let key = unit.header.offset().0;
+        let nesting = (self.nestings.borrow_mut().entry(key))
+            .or_insert_with(|| Rc::new(Nesting::of(unit)))
+            .clone();
+        let mut parts = vec![name];
+        for enclosure in nesting.around(unit, entry.offset()) {
+            parts.extend(match enclosure {
+                Enclosure::Scope(name) => Some(name),
+                Enclosure::Function(entry) => (references.checked_sub(1))
+                    .and_then(|references| self.name(unit, entry, references))
+                    .map(|name| names::function(&name).name),
+            });
+        }
+        parts.reverse();
+        parts.join("::")
     }
 }
 

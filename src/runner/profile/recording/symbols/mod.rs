@@ -1,18 +1,26 @@
-//! Giving names to addresses, from files on this machine alone.
+//! Giving names to addresses, from binaries, debug files and perf maps.
 
+mod binary;
 mod debug_files;
+mod debuginfod;
 mod dwarf;
+mod go_table;
+pub mod kept;
 mod names;
+mod nesting;
+mod perf_map;
 mod sections;
 mod tables;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread;
 
 use object::Object;
 
-use self::debug_files::Binary;
+use self::binary::Binary;
+use self::debug_files::Search;
+use self::debuginfod::Debuginfod;
 use super::code::Interner;
 use super::{Code, CodeBuilder, Frame, Function, Module, Naming, Place};
 
@@ -32,7 +40,7 @@ struct Findings {
 
 /// Keep one to name many profiles: it remembers what it has looked up.
 pub struct Symbolizer {
-    debug_folders: Vec<PathBuf>,
+    search: Search,
     /// By path and build ID.
     known: HashMap<(String, String), Findings>,
 }
@@ -47,7 +55,18 @@ impl Symbolizer {
     /// Searches these folders for debug files, and then the system's.
     pub fn with_debug_folders(mut debug_folders: Vec<PathBuf>) -> Self {
         debug_folders.push(SYSTEM_DEBUG_FOLDER.into());
-        Self { debug_folders, known: HashMap::new() }
+        let search = Search { folders: debug_folders, debuginfod: Debuginfod::from_environment() };
+        Self { search, known: HashMap::new() }
+    }
+
+    /// Improves names from the servers in `DEBUGINFOD_URLS`, if it is set. That can take minutes, so
+    /// the other methods use only what they have already sent.
+    pub fn ask_servers(mut self, code: &mut Code) {
+        if let Some(debuginfod) = &mut self.search.debuginfod {
+            debuginfod.allow_downloads();
+            self.known.clear();
+            self.name_frames(code);
+        }
     }
 
     pub fn symbolize(&mut self, stacks: CodeBuilder) -> Code {
@@ -90,7 +109,8 @@ impl Symbolizer {
         for frame in &code.frames {
             let Some(id) = frame.module else { continue };
             // Without a build ID, nothing shows later that a file is still the one that ran.
-            if frame.places.is_empty() || !code.modules[id as usize].build_id.is_empty() {
+            let Module { build_id, naming, .. } = &code.modules[id as usize];
+            if frame.places.is_empty() || (!build_id.is_empty() && *naming < Naming::DebugInfo) {
                 wanted.entry(id).or_default().insert(frame.address);
             }
         }
@@ -102,7 +122,7 @@ impl Symbolizer {
             (!addresses.is_empty()).then_some((module, addresses))
         };
         let jobs: Vec<_> = wanted.into_iter().filter_map(unknown).collect();
-        let found = in_parallel(&jobs, |(module, at)| examine(module, at, &self.debug_folders));
+        let found = in_parallel(&jobs, |(module, at)| examine(module, at, &self.search));
         for ((module, _), found) in jobs.iter().zip(found) {
             let findings = self.known.entry(key(module)).or_default();
             findings.naming = found.naming;
@@ -116,22 +136,26 @@ fn key(module: &Module) -> (String, String) {
 }
 
 /// `addresses` are in order.
-fn examine(module: &Module, addresses: &[u64], debug_folders: &[PathBuf]) -> Findings {
-    let binary = Binary::open(Path::new(&module.path), &module.build_id);
-    let separate = debug_files::find(module, binary.as_ref(), debug_folders);
+fn examine(module: &Module, addresses: &[u64], search: &Search) -> Findings {
+    if module.is_perf_map() {
+        return perf_map::examine(module, addresses);
+    }
+    let binary = Binary::of(module);
+    let separate = debug_files::find(module, binary.as_ref(), search);
+    let exports = kept::exports(module);
     let binaries: Vec<_> = separate.iter().chain(&binary).collect();
     let files: Vec<_> = binaries.iter().filter_map(|binary| binary.parse()).collect();
 
     let with_dwarf = binaries.iter().find(|binary| binary.has_dwarf());
     let from_dwarf = with_dwarf.and_then(|binary| {
-        let shared = debug_files::find_supplement(binary, debug_folders);
+        let shared = debug_files::find_supplement(binary, search);
         let shared = shared.as_ref().and_then(Binary::parse);
         dwarf::chains(&binary.parse()?, shared.as_ref(), addresses)
     });
     let naming = match &from_dwarf {
         Some(_) => Naming::DebugInfo,
         None if files.iter().any(|file| file.symbol_table().is_some()) => Naming::Symbols,
-        None if !files.is_empty() => Naming::Exports,
+        None if !files.is_empty() || !exports.is_empty() => Naming::Exports,
         None => Naming::Nothing,
     };
 
@@ -143,7 +167,12 @@ fn examine(module: &Module, addresses: &[u64], debug_folders: &[PathBuf]) -> Fin
         }
         (address, chain)
     };
-    let holders = tables::holders(&files, addresses);
+    let mut holders = tables::holders(&files, addresses);
+    for export in exports.iter() {
+        for holder in &mut holders[within(addresses, export.code.start, export.code.end)] {
+            holder.symbol.get_or_insert(&export.name);
+        }
+    }
     Findings { naming, chains: addresses.iter().zip(holders).map(complete).collect() }
 }
 

@@ -6,6 +6,7 @@ use crate::runner::profile::recording::Function;
 
 /// Some C++ templates demangle to megabytes.
 const MAX_NAME_BYTES: usize = 1024;
+const MAX_TRIES: usize = 100;
 /// What compilers append to the copies and pieces that they make of a function.
 const SUFFIXES: [&str; 8] =
     ["@", ".cold", ".constprop", ".isra", ".part.", ".lto_priv", ".llvm.", ".localalias"];
@@ -29,11 +30,22 @@ fn demangle(symbol: &str) -> Option<String> {
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return Some(format!("{rust:#}"));
     }
+    // What the demangler cannot read is mostly an expression in the signature, which is not shown.
+    // The name ends with an E, and is a symbol by itself.
+    let name_of = |symbol: &str| {
+        let starts = symbol.match_indices('E').map(|(at, _)| &symbol[..=at]);
+        starts.take(MAX_TRIES).find_map(demangle_cpp)
+    };
+    let local_to = || name_of(&format!("_Z{}", symbol.strip_prefix("_ZZ")?));
+    demangle_cpp(symbol).or_else(|| name_of(symbol)).or_else(|| Some(local_to()? + "::{local}"))
+}
+
+fn demangle_cpp(symbol: &str) -> Option<String> {
     let options = DemangleOptions::new().no_params().no_return_type();
     Symbol::new(symbol).ok()?.demangle_with_options(&options).ok()
 }
 
-fn shortened(name: &str) -> String {
+pub fn shortened(name: &str) -> String {
     match name.floor_char_boundary(MAX_NAME_BYTES) {
         end if end < name.len() => format!("{}…", &name[..end]),
         _ => name.to_owned(),
@@ -51,6 +63,14 @@ mod tests {
             ("_ZN4shop4Cart3addEiPKc.constprop.0.cold", "shop::Cart::add"),
             ("_Znwm", "operator new"),
             ("_Z4makeIiEPT_v", "make<int>"),
+            (
+                "_ZSt11make_sharedI5OrderJiEESt10shared_ptrINSt9enable_ifIXntsrSt8is_arrayIT_E5valueES4_E4typeEEDpOT0_",
+                "std::make_shared<Order, int>",
+            ),
+            (
+                "_ZZ4makeIiENSt9enable_ifIXntsrSt8is_arrayIT_E5valueEvE4typeEvENKUlvE_clEv",
+                "make<int>::{local}",
+            ),
             ("_ZN5alloc7raw_vec11finish_grow17h0123456789abcdefE", "alloc::raw_vec::finish_grow"),
             ("_RNvCs1234_4shop5order", "shop::order"),
             ("fopen@@GLIBC_2.2.5", "fopen"),

@@ -7,10 +7,11 @@ use std::convert::Infallible;
 use gimli::{EndianSlice, NativeEndian, SectionId};
 use object::{CompressedData, CompressionFormat, Object, ObjectSection};
 
-use super::debug_files::Parsed;
+use super::binary::Parsed;
 use super::in_parallel;
 
 pub type Reader<'a> = EndianSlice<'a, NativeEndian>;
+pub type Unit<'a> = gimli::UnitRef<'a, Reader<'a>>;
 
 /// Those that lead from an address to a name and a line. Variables' locations are left packed.
 const NEEDED: [SectionId; 10] = [

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, NativeEndian, UnwindSection};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use super::debug_files::Parsed;
-use super::within;
+use super::binary::Parsed;
+use super::{go_table, within};
 
 #[derive(Clone, Copy, Default)]
 pub struct Holder<'a> {
@@ -40,6 +40,11 @@ pub fn holders<'a>(files: &[Parsed<'a>], addresses: &[u64]) -> Vec<Holder<'a>> {
             if !name.is_empty() && (ranks[index].is_none() || rank < ranks[index]) {
                 (ranks[index], holders[index].symbol) = (rank, Some(name));
             }
+        }
+    }
+    for table in files.iter().filter_map(go_table::GoTable::of) {
+        for (holder, &address) in holders.iter_mut().zip(addresses) {
+            holder.symbol = holder.symbol.or_else(|| table.function_at(address));
         }
     }
     holders

@@ -7,6 +7,7 @@ mod cache;
 mod eh_frame;
 mod image;
 mod link_map;
+mod module_files;
 mod modules;
 mod registers;
 mod row;
@@ -100,12 +101,13 @@ impl CfiResolver {
         // SAFETY: the caller vouches for `watch`, and `forget` cannot run while we hold `self`.
         let module = unsafe { self.modules.at(pc, watch) };
         let listed = module.as_ref().and_then(|m| eh_frame::rule_at(pc, &m.image));
-        let rule = listed.unwrap_or_else(|| unlisted_rule(pc));
+        let is_go = || module.as_ref().is_some_and(|m| m.image.object().has_go_code());
+        let rule = listed.unwrap_or_else(|| if is_go() { Rule::GO } else { unlisted_rule(pc) });
         let can_remember = module.as_ref().is_none_or(|module| module.can_remember);
         let frame = match module {
             Some(module) if module.code.contains(&(address as *const ()).addr()) => OWN,
             Some(module) => module.frame(pc),
-            None => Frame::UNKNOWN,
+            None => Frame::generated(pc as u64),
         };
         if can_remember {
             walker.cache.put(pc, Known { frame, rule });

@@ -1,14 +1,14 @@
 //! The modules in which this process has had frames, and their entries in the shared tables.
 
-use core::ffi::{CStr, c_char};
 use core::ops::Range;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::image::Image;
 use super::link_map::{Libraries, Library};
+use super::module_files::{self, library_path, program_path};
 use crate::protocol::profile::{self, BUILD_ID_BYTES, Frame, PATH_BYTES};
-use crate::shim::os::{sandbox, sys};
+use crate::shim::os::sys;
 use crate::shim::profiler::sampler::shared::Shared;
 
 const REMEMBERED: usize = 64;
@@ -45,7 +45,8 @@ impl Modules {
     pub fn new(shared: &'static Shared) -> Option<Self> {
         let program = Image::of_program()?;
         let mut path = [0; PATH_BYTES];
-        let program_index = publish(shared, program_path(&mut path), program.build_id());
+        let address = sys::auxiliary(libc::AT_PHDR);
+        let program_index = publish(shared, program_path(&mut path), program.build_id(), address);
         let (libraries, remembered) = (Libraries::of(&program), [const { None }; REMEMBERED]);
         Some(Self { shared, program, program_index, libraries, remembered, count: 0, path })
     }
@@ -73,8 +74,10 @@ impl Modules {
         // SAFETY: the caller vouches for `watch` and `pc`.
         let Library { image, name, can_remember } =
             unsafe { self.libraries.as_ref()?.at(pc, watch) }?;
-        let index = publish(self.shared, absolute(name, &mut self.path), image.build_id());
-        let module = Module { image, code: image.code_around(pc)?, can_remember, index };
+        let code = image.code_around(pc)?;
+        let path = library_path(name, &code, &mut self.path);
+        let index = publish(self.shared, path, image.build_id(), image.bias);
+        let module = Module { image, code, can_remember, index };
         if can_remember {
             self.remembered[self.count % REMEMBERED] = Some(module.clone());
             self.count += 1;
@@ -83,36 +86,8 @@ impl Modules {
     }
 }
 
-fn program_path(buffer: &mut [u8]) -> &[u8] {
-    let length = sys::read_link(c"/proc/self/exe", buffer).ok().map(<[u8]>::len);
-    // When the loader itself was run, with the program as its argument, the kernel knows only it.
-    if let Some(length) = length.filter(|_| sys::auxiliary(libc::AT_BASE) != 0) {
-        return buffer.get(..length).unwrap_or_default();
-    }
-    let name = sys::auxiliary(libc::AT_EXECFN);
-    // SAFETY: the name is a string at the top of the main thread's stack.
-    let name = unsafe { (name as *const c_char).as_ref().map(|name| CStr::from_ptr(name)) };
-    absolute(name.unwrap_or(c"?").to_bytes(), buffer)
-}
-
-/// A name without a slash, as the vDSO has, is no file's.
-fn absolute<'a>(name: &'a [u8], buffer: &'a mut [u8]) -> &'a [u8] {
-    let is_relative = !name.starts_with(b"/") && name.contains(&b'/');
-    is_relative.then(|| in_working_folder(name, buffer)).flatten().unwrap_or(name)
-}
-
-fn in_working_folder<'a>(name: &[u8], buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    let (folder, name) = (
-        sandbox::unless_filtered(|| sys::working_folder(buffer))??,
-        name.strip_prefix(b"./").unwrap_or(name),
-    );
-    let path = buffer.get_mut(..folder + 1 + name.len())?;
-    path.iter_mut().skip(folder).zip(b"/".iter().chain(name)).for_each(|(to, from)| *to = *from);
-    Some(path)
-}
-
 /// The index of this module's shared entry, which any process may have written.
-fn publish(shared: &Shared, path: &[u8], build_id: &[u8]) -> Option<usize> {
+fn publish(shared: &Shared, path: &[u8], build_id: &[u8], address: usize) -> Option<usize> {
     let path = path.get(..PATH_BYTES).unwrap_or(path);
     let build_id = if build_id.len() <= BUILD_ID_BYTES { build_id } else { &[] };
     let holds = |stored: &[AtomicU8], length: u32, bytes: &[u8]| {
@@ -133,7 +108,10 @@ fn publish(shared: &Shared, path: &[u8], build_id: &[u8]) -> Option<usize> {
         let bytes = entry.path.iter().zip(path).chain(entry.build_id.iter().zip(build_id));
         bytes.for_each(|(to, &from)| to.store(from, Relaxed));
         entry.build_id_length.store(build_id.len() as u32, Relaxed);
+        entry.pid.store(module_files::own_pid(), Relaxed);
+        entry.address.store(address as u64, Relaxed);
         entry.path_length.store(path.len() as u32, Release);
+        module_files::let_runner_open(shared.header, entry);
         Some(index as usize)
     })
 }

@@ -27,6 +27,8 @@ impl Rule {
     pub const OUTERMOST: u16 = 16;
     /// There is no table for this code, and the frame pointer may hold anything.
     pub const GUESSED: u16 = 32;
+    /// The caller's frame may be on another stack.
+    pub const ANY_STACK: u16 = 64;
 
     /// JITs mostly keep frame pointers.
     pub const GUESS: Self = Self {
@@ -36,6 +38,9 @@ impl Rule {
         after_load: 0,
         flags: Self::FROM_FP | Self::GUESSED,
     };
+
+    /// Go always keeps frame pointers, and leaves the goroutine's stack to call C.
+    pub const GO: Self = Self { flags: Self::FROM_FP | Self::ANY_STACK, ..Self::GUESS };
 
     pub fn only(flags: u16) -> Self {
         Self { flags, ..Self::default() }
@@ -79,7 +84,7 @@ impl Rule {
         }
         let returns_to = match self.return_offset {
             0 => from.lr,
-            _ if cfa <= from.sp => return None,
+            _ if cfa <= from.sp && !has(Self::ANY_STACK) => return None,
             offset => stack.read(at(cfa, offset))?,
         };
         Some(Registers { pc: code_address(returns_to).checked_sub(1)?, sp: cfa, fp, lr: 0 })
