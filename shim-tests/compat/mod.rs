@@ -42,6 +42,18 @@ const EXCEPTIONS: &[Exception] = &[
         exit_code: 125,
         message: "no profile was saved",
     },
+    Exception {
+        case: "child_32_bit_is_quiet",
+        modes: &Mode::UNDER_THE_SHIM,
+        exit_code: 1,
+        message: "status 0, and on standard error: ERROR: ld.so",
+    },
+    Exception {
+        case: "layout_reserves_64_tib",
+        modes: &Mode::UNDER_THE_SHIM,
+        exit_code: 1,
+        message: "the range was not free",
+    },
     Exception::too_much_mapped("mlockall_after_growth"),
     Exception::too_much_mapped("mlockall_before_growth"),
     Exception::too_much_mapped("mlockall_small_footprint"),
@@ -194,6 +206,8 @@ test_each_case!("compat", check, {
         fork_while_threads_allocate,
         fork_while_threads_report,
         fork_without_handlers,
+        vfork_child_changes_itself,
+        vfork_child_lowers_limit,
     }
     introspection {
         mallinfo_counts_all_threads,
@@ -205,6 +219,8 @@ test_each_case!("compat", check, {
     limits {
         layout_legacy,
         layout_mostly_reserved,
+        layout_one_gap_left,
+        layout_reserves_64_tib,
         mlockall_after_growth,
         mlockall_before_growth,
         mlockall_small_footprint,
@@ -225,8 +241,11 @@ test_each_case!("compat", check, {
     loader {
         #[ignore = "needs the sanitizer runtimes"]
         asan_program_runs,
+        #[ignore = "needs gcc-multilib"]
+        child_32_bit_is_quiet,
         deepbind_plugin_frees,
         deepbind_plugin_resizes,
+        deepbind_under_denied_mprotect,
         dlmopen_plugin_has_own_libc,
         loader_locked_during_plain_calls,
         static_tls_plugin_loads,
@@ -264,6 +283,7 @@ test_each_case!("compat", check, {
         interposer_calls_next,
         interposer_is_minimal_allocator,
         interposer_is_whole_allocator,
+        malloc_debug_keeps_working,
         own_allocator_in_library,
         own_clock_locks_and_allocates,
         own_free_only,
@@ -299,8 +319,10 @@ test_each_case!("compat", check, {
         start_with_cancellation_pending,
     }
     threads {
+        cancellation_points_are_glibcs,
         exit_from_secondary_thread,
         main_thread_exits_first,
+        malloc_stats_is_not_cancelled,
         minimal_stack_thread,
         thread_destructors_allocate,
         thread_keys_exhausted,

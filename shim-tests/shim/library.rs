@@ -17,7 +17,7 @@ const EXPORTS: &str = "
     malloc_trim mallopt mallinfo mallinfo2 malloc_stats malloc_info
     __register_atfork prctl syscall mlockall setrlimit setrlimit64 prlimit prlimit64
     setuid setgid seteuid setegid setreuid setregid setresuid setresgid setfsuid setfsgid
-    setgroups initgroups capset unshare setns";
+    setgroups initgroups capset unshare setns vfork clone";
 
 #[test]
 fn it_exports_exactly_these_functions() {

@@ -105,6 +105,8 @@ choice! {
         OwnAllocator = "own-allocator",
         Perturbed = "perturbed",
         StrictSeccomp = "strict-seccomp",
+        MallocDebug = "malloc-debug",
+        RepointRefused = "repoint-refused",
     }
 }
 
@@ -124,6 +126,10 @@ impl HeapState {
             }
             Self::Perturbed => "the program set M_PERTURB, which only glibc offers",
             Self::StrictSeccomp => "the program entered strict seccomp mode",
+            Self::MallocDebug => "glibc's malloc debugging is in use",
+            Self::RepointRefused => {
+                "the kernel refused repoint-libc, without which plugins can abort"
+            }
         }
     }
 }

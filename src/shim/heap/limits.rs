@@ -7,7 +7,7 @@ use crate::protocol::boost::Outcome;
 use crate::protocol::session::HeapState;
 use crate::shim::memory::{self, runtime_heaps, window};
 use crate::shim::mimalloc;
-use crate::shim::os::{futex, sandbox, sys};
+use crate::shim::os::{futex, sandbox, sys, vfork};
 
 /// The kernel charges for, and fills, all that is mapped, and an arena is mostly spare room.
 #[inline(always)]
@@ -33,7 +33,10 @@ pub fn around_limit(
     new: *const c_void,
     call: impl FnOnce() -> c_long,
 ) -> c_long {
-    if !matches!(resource, libc::RLIMIT_AS | libc::RLIMIT_DATA) || new.is_null() {
+    if !matches!(resource, libc::RLIMIT_AS | libc::RLIMIT_DATA)
+        || new.is_null()
+        || vfork::is_child()
+    {
         return call();
     }
     // SAFETY: it is called only once the kernel has read the number.

@@ -6,7 +6,7 @@ use super::request::Request;
 use super::start;
 use crate::shim::loader::next_allocator as next;
 use crate::shim::memory::mapped_blocks::{self, Origin};
-use crate::shim::memory::{system_heap, window};
+use crate::shim::memory::{strays, system_heap, window};
 use crate::shim::os::sys;
 
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
@@ -56,8 +56,13 @@ fn allocate_anywhere(size: usize, request: Request) -> *mut u8 {
 pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     let Some(realloc) = next::REALLOC.next() else { return out_of_memory() };
     let is_large = size >= OWN_MAPPING_BYTES && start::is_running() && !next::is_interposed();
+    // SAFETY: passed on to the caller.
+    if strays::are_too_many() && (!next::is_measurable() || size > unsafe { usable_size(block) }) {
+        return out_of_memory();
+    }
+    strays::forget(block);
     // SAFETY: passed on to the caller. The block is measured while it is live.
-    let block = unsafe {
+    let resized = unsafe {
         let length = if is_large { usable_size(block) } else { 0 };
         let (resized, is_advised) = mapped_blocks::resize(block, size, || realloc(block, size));
         if is_large && !is_advised {
@@ -65,14 +70,25 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
         }
         resized
     };
-    system_heap::keep_small_if_asked(block, size);
-    // It is copied out of a gap of the window; see `allocate`.
-    let copy = if window::contains(block) {
-        allocate(size, Request::Plain, Origin::New)
-    } else {
-        null_mut()
-    };
+    system_heap::keep_small_if_asked(resized, size);
+    if resized.is_null() && window::contains(block) {
+        window::admit_stray(block);
+    }
+    // SAFETY: the system allocator has just returned it.
+    if window::contains(resized) { unsafe { copy_out_of_window(resized, size) } } else { resized }
+}
+
+/// The old block is gone, so this cannot fail. The one in the window is quarantined; see [`allocate`].
+///
+/// # Safety
+/// `block` is a live block of the system allocator's, of that size.
+#[cold]
+unsafe fn copy_out_of_window(block: *mut u8, size: usize) -> *mut u8 {
+    let errno = sys::errno().get();
+    let copy = allocate(size, Request::Plain, Origin::New);
+    sys::errno().set(errno);
     if copy.is_null() {
+        window::admit_stray(block);
         return block;
     }
     // SAFETY: both blocks are that long.
@@ -85,6 +101,7 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8) {
     mapped_blocks::forget(block as usize);
+    strays::forget(block);
     if let Some(free) = next::FREE.next() {
         // SAFETY: passed on to the caller.
         unsafe { free(block) }

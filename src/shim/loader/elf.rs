@@ -171,14 +171,23 @@ impl Symbols<'_> {
     /// The address of the function that the object defines under this name, at its default version.
     pub fn function(&self, name: &CStr) -> Option<usize> {
         // SAFETY: `find` gives an entry of the table.
-        let symbol = unsafe { self.find(name)?.read() };
+        self.find(name).map(|entry| self.address_of(unsafe { &*entry }))
+    }
+
+    pub fn function_in_any_version(&self, name: &CStr) -> Option<usize> {
+        let index = self.search(name, |_| true)?;
+        // SAFETY: the search offers only indexes in the table.
+        Some(self.address_of(unsafe { &*(self.symbols as *const Elf64_Sym).add(index as usize) }))
+    }
+
+    fn address_of(&self, symbol: &Elf64_Sym) -> usize {
         let address = self.object.bias.wrapping_add(symbol.st_value as usize);
         if symbol.st_info & 15 != STT_GNU_IFUNC {
-            return Some(address);
+            return address;
         }
         // SAFETY: an IFUNC's value is a resolver, which takes the hardware capabilities or nothing.
         let resolver: extern "C" fn(usize) -> usize = unsafe { core::mem::transmute(address) };
-        Some(resolver(sys::auxiliary(libc::AT_HWCAP)))
+        resolver(sys::auxiliary(libc::AT_HWCAP))
     }
 
     /// The entry that defines `name`, at its default version.

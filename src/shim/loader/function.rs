@@ -60,8 +60,12 @@ fn look_up(name: &CStr, next: &OnceNonZeroUsize, glibc: &OnceNonZeroUsize) {
     let offer = |slot: &OnceNonZeroUsize, address| {
         _ = NonZeroUsize::new(address).map(|address| slot.set(address))
     };
-    let define = |object: Object| object.symbols()?.function(name);
-    let in_glibc = search_order::glibc().and_then(define);
+    // That library hides its versions from the linker, but the loader binds programs to them.
+    let define = |object: Object| match search_order::is_malloc_debug(&object) {
+        true => object.symbols()?.function_in_any_version(name),
+        false => object.symbols()?.function(name),
+    };
+    let in_glibc = search_order::glibc().and_then(|glibc| glibc.symbols()?.function(name));
     let mut others = search_order::behind_shim();
     others.next_back();
     others.find_map(define).or(in_glibc).inspect(|&address| offer(next, address));

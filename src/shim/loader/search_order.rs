@@ -54,3 +54,7 @@ fn note() -> usize {
 pub fn is_glibc(object: &Object) -> bool {
     object.symbols().is_some_and(|symbols| symbols.library_name() == Some(c"libc.so.6"))
 }
+
+pub fn is_malloc_debug(object: &Object) -> bool {
+    object.symbols().is_some_and(|it| it.library_name() == Some(c"libc_malloc_debug.so.0"))
+}

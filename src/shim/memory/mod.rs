@@ -6,6 +6,7 @@ mod accounts;
 mod mode;
 mod policy;
 mod ranges;
+pub mod strays;
 pub mod window;
 
 // The kernel's side.

@@ -6,6 +6,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 
+use super::strays;
 use crate::protocol::window::{ALIGNMENT, SHARE_OF_LIMIT, bounds};
 use crate::shim::mimalloc::layout::{AREA_BYTES, CHUNK_BYTES};
 use crate::shim::os::{sandbox, sys};
@@ -25,6 +26,8 @@ static CAPACITY: AtomicUsize = AtomicUsize::new(0);
 static EXTENT: AtomicUsize = AtomicUsize::new(0);
 /// The extent as each fast path of `free` sees it: zero while that is closed.
 static FAST_EXTENTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// The extent too, but zero once there has been a stray.
+static PURE_EXTENT: AtomicUsize = AtomicUsize::new(1);
 /// Where the next mapping is tried. It wraps around, to reuse what was unmapped.
 static CURSOR: AtomicUsize = AtomicUsize::new(0);
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
@@ -38,7 +41,16 @@ pub fn offset_of(address: usize) -> usize {
 
 #[inline(always)]
 pub fn contains(block: *mut u8) -> bool {
-    offset_of(block as usize) < extent()
+    let offset = offset_of(block as usize);
+    offset < PURE_EXTENT.load(Relaxed) || offset < extent() && !strays::includes(block)
+}
+
+/// Disowns a block of the system allocator's that lies in a gap. An address alone then no longer
+/// tells whose a block is, so the fast paths of `free` close for good.
+#[cold]
+pub fn admit_stray(block: *mut u8) {
+    strays::add(block);
+    FAST_EXTENTS.iter().chain([&PURE_EXTENT]).for_each(|extent| extent.store(0, SeqCst));
 }
 
 #[inline(always)]
@@ -89,8 +101,10 @@ pub fn set_open(path: FastPath, open: bool) {
 }
 
 fn widen_open_paths() {
-    for fast in &FAST_EXTENTS {
-        let _ = fast.fetch_update(SeqCst, SeqCst, |seen| (seen != 0).then(|| seen.max(extent())));
+    for fast in FAST_EXTENTS.iter().chain([&PURE_EXTENT]) {
+        let widen =
+            |seen: usize| (seen != 0 && !strays::have_existed()).then(|| seen.max(extent()));
+        let _ = fast.fetch_update(SeqCst, SeqCst, widen);
     }
 }
 

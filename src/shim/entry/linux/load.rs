@@ -7,7 +7,7 @@ use crate::protocol::boost::Boost;
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
 use crate::shim::heap::{self, gate, start};
-use crate::shim::loader::{next_allocator, thread_keys};
+use crate::shim::loader::{malloc_debug, next_allocator, thread_keys};
 use crate::shim::memory::{self, fault_ahead, manager};
 use crate::shim::mimalloc::{self, options};
 use crate::shim::os::environment::{Environment, is_privileged};
@@ -36,18 +36,19 @@ unsafe extern "C" fn at_load(
     let errno = sys::errno().get();
     let settings = environment.settings();
     let is_interposed = next_allocator::is_interposed();
-    let heap = first_heap_state(environment, &settings, is_interposed);
+    let heap = prepare_heap(environment, &settings, is_interposed);
 
     fork::register();
     thread::on_exit(&thread::ExitHooks { handler: at_thread_exit, find_keys: thread_keys::find });
     begin_counting(environment, &settings, heap);
     if heap == HeapState::BelowStart {
-        if settings.repoint_libc {
-            exports::repoint_libc();
-        }
         zone::model::choose(settings.zone_model);
         memory::choose(options::read(environment, &settings));
         start::after(settings.start_after);
+    }
+    if is_interposed && !session::is_counting() {
+        // SAFETY: constructors run after relocation, and `prepare_heap` has looked for that library.
+        unsafe { malloc_debug::step_aside() };
     }
     if heap != HeapState::NotSelected {
         if settings.boosts.contains(Boost::FaultAhead) {
@@ -62,15 +63,16 @@ unsafe extern "C" fn at_load(
     sys::errno().set(errno);
 }
 
-fn first_heap_state(
-    environment: Environment,
-    settings: &Settings,
-    is_interposed: bool,
-) -> HeapState {
+fn prepare_heap(environment: Environment, settings: &Settings, is_interposed: bool) -> HeapState {
     match settings.heap {
         _ if !environment.is_selected(settings) => HeapState::NotSelected,
         Heap::System => HeapState::SystemChosen,
+        Heap::Mimalloc if malloc_debug::is_wanted(environment) => HeapState::MallocDebug,
         Heap::Mimalloc if is_interposed && next_allocator::has_bypass() => HeapState::OwnAllocator,
+        // glibc's `free` would still be in reach of some callers, and abort on mimalloc's blocks.
+        Heap::Mimalloc if settings.repoint_libc && !exports::repoint_libc() => {
+            HeapState::RepointRefused
+        }
         Heap::Mimalloc => HeapState::BelowStart,
     }
 }

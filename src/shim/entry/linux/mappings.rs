@@ -48,13 +48,16 @@ pub fn redirect(settings: &Settings) {
         ]);
     }
     // For lazy binding, and for objects that are loaded later.
-    repoint::libc_symbols([
+    let is_repointed = repoint::libc_symbols([
         (c"mmap", map),
         (c"mmap64", map),
         (c"munmap", unmap),
         (c"madvise", advise),
         (c"mremap", remap),
     ]);
+    if !is_repointed {
+        runtime_heaps::stop(Outcome::Refused);
+    }
 }
 
 unsafe extern "C" fn map(

@@ -5,3 +5,4 @@ pub mod mutex;
 pub mod sandbox;
 pub mod sys;
 pub mod thread;
+pub mod vfork;

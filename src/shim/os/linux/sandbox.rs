@@ -4,15 +4,45 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
-use super::{futex, sys};
+use super::{futex, sys, thread};
 
 /// Filters installed or being installed.
 static FILTERS: AtomicU32 = AtomicU32::new(0);
 /// Threads inside [`unless_filtered`].
 static CALLERS: AtomicU32 = AtomicU32::new(0);
+/// The [`thread_tag`] of each vfork child that has a filter. The kernel clears it when the child
+/// leaves the parent's memory.
+static FILTERED_CHILDREN: [AtomicU32; 8] = [const { AtomicU32::new(0) }; _];
 
 pub fn is_filtered() -> bool {
-    FILTERS.load(SeqCst) != 0
+    FILTERS.load(SeqCst) != 0 || FILTERED_CHILDREN.iter().any(|child| child.load(SeqCst) != 0)
+}
+
+/// A vfork child has that of the thread which waits for it. It is never zero.
+fn thread_tag() -> u32 {
+    (thread::pointer() >> 8) as u32 | 1
+}
+
+pub fn is_filtered_child() -> bool {
+    FILTERED_CHILDREN.iter().any(|child| child.load(SeqCst) == thread_tag())
+}
+
+/// Call this in a vfork child that is about to install a filter, which then binds the parent only
+/// until the child execs or ends. Returns false if that cannot be arranged.
+pub fn confine_to_child() -> bool {
+    let claim =
+        |child: &&AtomicU32| child.compare_exchange(0, thread_tag(), SeqCst, SeqCst).is_ok();
+    let arrange = || {
+        let mut cleared_at_end = usize::MAX;
+        let query = [libc::PR_GET_TID_ADDRESS as usize, &raw mut cleared_at_end as usize];
+        // SAFETY: the kernel writes one pointer.
+        let _ = unsafe { sys::call(libc::SYS_prctl, query) };
+        // A task has only one such word, and the program may be using it.
+        let child = (cleared_at_end == 0).then(|| FILTERED_CHILDREN.iter().find(claim))??;
+        // SAFETY: the word is static, and the kernel only writes zero to it.
+        unsafe { sys::call(libc::SYS_set_tid_address, [child.as_ptr() as usize]) }.ok()
+    };
+    is_filtered_child() || unless_filtered(arrange).flatten().is_some()
 }
 
 /// Runs code that makes other system calls, unless a filter might kill the program for them.
@@ -53,4 +83,6 @@ pub fn may_be_inherited() -> bool {
 
 pub fn after_fork_in_child() {
     CALLERS.store(0, SeqCst);
+    let others = FILTERED_CHILDREN.iter().filter(|child| child.load(SeqCst) != thread_tag());
+    others.for_each(|child| child.store(0, SeqCst));
 }

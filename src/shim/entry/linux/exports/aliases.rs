@@ -12,7 +12,7 @@ use crate::shim::memory::window;
 use crate::shim::os::sys;
 
 /// Gives glibc's own `free` and its kin the same treatment, for callers that look them up in libc.
-pub fn repoint_libc() {
+pub fn repoint_libc() -> bool {
     let (free, realloc) = (free_any as *const () as usize, realloc_any as *const () as usize);
     repoint::libc_symbols([
         (c"free", free),
@@ -20,7 +20,7 @@ pub fn repoint_libc() {
         (c"realloc", realloc),
         (c"__libc_realloc", realloc),
         (c"malloc_usable_size", usable_size_any as *const () as usize),
-    ]);
+    ])
 }
 
 fn is_for_glibc(block: *mut u8) -> bool {

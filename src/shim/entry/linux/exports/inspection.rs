@@ -16,7 +16,12 @@ functions! {
     MALLOPT = c"mallopt"(c_int, c_int) -> c_int;
     MALLOC_STATS = c"malloc_stats"();
     MALLOC_INFO = c"malloc_info"(c_int, *mut libc::FILE) -> c_int;
+    SET_CANCEL_STATE = c"pthread_setcancelstate"(c_int, *mut c_int) -> c_int;
+    LOCK_STREAM = c"flockfile"(*mut libc::FILE);
+    UNLOCK_STREAM = c"funlockfile"(*mut libc::FILE);
 }
+
+const CANCEL_DISABLE: c_int = 1;
 
 unsafe extern "C" {
     static stderr: *mut libc::FILE;
@@ -69,6 +74,20 @@ extern "C" fn malloc_stats() {
         return MALLOC_STATS.next().map_or((), |malloc_stats| unsafe { malloc_stats() });
     }
     let (system, own) = (Usage::of_system(), Usage::of_mimalloc());
+    let mut state = 0;
+    // Like glibc's, it is no cancellation point, and no other thread's output comes between its lines.
+    // SAFETY: libc keeps `stderr` a valid stream, and both changes are undone.
+    unsafe {
+        let stream = stderr;
+        SET_CANCEL_STATE.next().inspect(|set| _ = set(CANCEL_DISABLE, &mut state));
+        LOCK_STREAM.next().inspect(|lock| lock(stream));
+        print_statistics(system, own);
+        UNLOCK_STREAM.next().inspect(|unlock| unlock(stream));
+        SET_CANCEL_STATE.next().inspect(|set| _ = set(state, &mut 0));
+    }
+}
+
+fn print_statistics(system: Usage<usize>, own: Usage<usize>) {
     // SAFETY: libc keeps `stderr` a valid stream.
     let say = |text: Arguments| unsafe { put(stderr, text) };
     let section = |title: &str, held: usize, in_use: usize| {

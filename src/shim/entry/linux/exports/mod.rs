@@ -5,6 +5,7 @@
 
 mod aliases;
 mod allocation;
+mod children;
 mod inspection;
 mod limits;
 mod missing;

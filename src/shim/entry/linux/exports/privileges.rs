@@ -7,7 +7,14 @@ use libc::{gid_t, uid_t};
 
 use super::missing::missing;
 use crate::shim::loader::function::Function;
-use crate::shim::memory::fault_ahead::without_helper;
+use crate::shim::memory::fault_ahead;
+use crate::shim::os::vfork;
+
+/// A vfork child's privileges are its own, and the thread is its parent's.
+#[inline(always)]
+pub fn without_helper<T>(call: impl FnOnce() -> T) -> T {
+    if vfork::is_child() { call() } else { fault_ahead::without_helper(call) }
+}
 
 macro_rules! guarded {
     ($($name:ident = $symbol:literal ($($argument:ident: $kind:ty),*), $($number:ident)?;)*) => {

@@ -6,7 +6,7 @@
 use core::ffi::{c_int, c_long, c_void};
 
 use super::missing::missing;
-use super::privileges::changes_privileges;
+use super::privileges::{changes_privileges, without_helper};
 use crate::protocol::boost::Outcome;
 use crate::protocol::session::HeapState;
 use crate::shim::entry::linux::fork;
@@ -15,8 +15,7 @@ use crate::shim::heap::start;
 use crate::shim::loader::function::functions;
 use crate::shim::loader::glibc::{self, ForkHandler};
 use crate::shim::memory;
-use crate::shim::memory::fault_ahead::without_helper;
-use crate::shim::os::sandbox;
+use crate::shim::os::{sandbox, vfork};
 use crate::shim::profiler::sampler;
 
 /// The libc crate has no name for it on aarch64.
@@ -93,7 +92,7 @@ fn around_prctl(option: c_int, argument: usize, call: impl FnOnce() -> c_long) -
             }
             result
         }
-        libc::PR_SET_TSC if argument == libc::PR_TSC_SIGSEGV as usize => {
+        libc::PR_SET_TSC if argument == libc::PR_TSC_SIGSEGV as usize && !vfork::is_child() => {
             sampler::stop();
             call()
         }
@@ -103,6 +102,9 @@ fn around_prctl(option: c_int, argument: usize, call: impl FnOnce() -> c_long) -
 
 #[inline(always)]
 fn around_seccomp(strict: bool, call: impl FnOnce() -> c_long) -> c_long {
+    if vfork::is_child() && sandbox::confine_to_child() {
+        return call();
+    }
     sampler::before_filter();
     let result = without_helper(|| sandbox::install(memory::before_filter, call));
     if strict && result == 0 {
