@@ -93,10 +93,12 @@ fn the_goal_can_be_memory() {
         {} $size",
         program("holds_memory").display()
     );
-    tune(folder.path(), &["--goal", "memory"], &script)
-        .succeeds()
-        .prints("less memory")
-        .prints("0.50x");
+    let outcome = tune(folder.path(), &["--goal", "memory"], &script).succeeds();
+    outcome.prints("judged by peak memory").prints("less memory").prints("0.50x");
+    let first_table = outcome.stdout.lines().find(|line| line.starts_with("Candidate")).unwrap();
+    let headings: Vec<_> =
+        first_table.split("  ").map(str::trim).filter(|it| !it.is_empty()).collect();
+    assert_eq!(headings, ["Candidate", "Peak", "95% interval", "Ratio", "95% interval", "Verdict"]);
     let settings = settings(&folder.path().join("mishim.toml")).join("\n");
     assert!(
         settings.contains("huge-pages = \"never\"") && !settings.contains("start-after"),

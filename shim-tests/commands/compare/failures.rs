@@ -70,3 +70,21 @@ fn an_export_that_cannot_be_written_is_refused_first() {
         .says("none/out.csv");
     assert_eq!(fixture.read("ran"), "");
 }
+
+#[test]
+#[ignore = "needs script(1)"]
+fn ctrl_c_leaves_no_progress_line_behind() {
+    let fixture = Fixture::new();
+    let runner = crate::support::RUNNER;
+    let typing = format!(
+        "(until test -e started; do sleep 0.05; done; printf '\\3'; sleep 1) |
+        timeout 60 script -qec \"stty cols 80 rows 24; exec {runner} compare 'touch started; sleep 30'\" /dev/null"
+    );
+    let mut shell = crate::support::command("sh");
+    let screen =
+        shell.args(["-c", &typing]).env("TERM", "xterm").current_dir(&fixture.0).finishes();
+    let (before, after) = screen.stdout.split_once("^C").unwrap();
+    // The echo stays on the bar's line, which is then erased.
+    assert!(before.contains("Checking") && before.ends_with('\r'), "{before:?}");
+    assert!(after.split('\n').next().unwrap().contains("\x1b[2K"), "{after:?}");
+}

@@ -65,3 +65,12 @@ fn a_hook_and_what_an_earlier_one_left() {
 fn a_command_that_keeps_starting_daemons() {
     assert_all_end(&["compare", "while :; do (setsid sleep 100 & echo $! >> pids); done"], 30);
 }
+
+/// The command's parent ends it, so a kill of all that is called mishim must spare that one.
+#[test]
+fn the_parent_of_a_command_does_not_share_the_runners_name() {
+    let fixture = Fixture::new();
+    fixture.compare("-r 1 -a mishim", &["cat /proc/$PPID/comm /proc/$PPID/cmdline > parent"]);
+    let parent = fixture.read("parent");
+    assert!(parent.contains("stopwatch") && !parent.contains("mishim"), "{parent}");
+}

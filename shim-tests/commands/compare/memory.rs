@@ -38,6 +38,27 @@ fn a_server_has_peak_steady_and_settled_memory() {
     let html = fixture.read("out.html");
     assert_eq!(["\"trace\"", "\"median\""].map(|class| html.matches(class).count()), [4, 2]);
     assert!(!html.contains("NaN"));
+    // Each candidate has one colour: in its rows, and in each of the three plots.
+    for series in ["series-0", "series-1"] {
+        assert!(html.contains(&format!("class=\"number {series}\"")));
+        assert_eq!(html.matches(&format!("<g class=\"{series}\">")).count(), 3);
+    }
+}
+
+#[test]
+fn each_figure_of_a_servers_memory_names_its_level() {
+    let fixture = Fixture::new();
+    let options =
+        "-r 7 -a system:RATE=9 -a system:RATE=1 --metric rate=(.) --export-markdown out.md";
+    serve(
+        &fixture,
+        options,
+        "echo $RATE > rate; touch up; trap 'rm up; exit' TERM; while sleep 0.02; do :; done",
+        "cat rate >&2",
+    );
+    let markdown = fixture.read("out.md");
+    assert!(markdown.contains("| Peak memory |"), "{markdown}");
+    assert!(markdown.contains("of steady memory: keep it as it is"), "{markdown}");
 }
 
 #[test]

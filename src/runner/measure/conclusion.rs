@@ -75,7 +75,8 @@ fn without_winner(comparison: &Comparison) -> String {
     } else if verdicts.iter().all(|&verdict| verdict == Some(Verdict::Slower)) {
         let memory = comparison.median(Figure::Memory(comparison.memory_level()), 0);
         let memory = Bytes(memory.unwrap_or(0.0) as u64);
-        format!("{reference} won, with {memory} of memory: keep it as it is.")
+        let name = memory_name(comparison, comparison.memory_level());
+        format!("{reference} won, with {memory} of {name}: keep it as it is.")
     } else {
         format!("No clear difference: nothing beat {reference} by more than the noise.")
     }

@@ -1,5 +1,6 @@
 //! The progress bar. It is drawn between runs only, so that it takes no time from them.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -33,10 +34,12 @@ impl Progress {
         });
         self.bar.set_message("");
         self.bar.set_prefix(title.to_owned());
+        self.rewind();
     }
 
     pub fn expect(&self, more_runs: usize) {
         self.bar.set_length(self.bar.position().saturating_add(more_runs as u64));
+        self.rewind();
     }
 
     pub fn step(&self) {
@@ -47,6 +50,15 @@ impl Progress {
         self.bar.set_message(time_left(
             Duration::try_from_secs_f64(seconds.ceil()).unwrap_or_default(),
         ));
+        self.rewind();
+    }
+
+    /// The bar leaves the cursor at the right edge. From there the terminal's echo of Ctrl-C would
+    /// wrap, and the line below the bar would be cleared in its place.
+    fn rewind(&self) {
+        if !self.bar.is_hidden() {
+            let _ = std::io::stderr().write_all(b"\r");
+        }
     }
 
     pub fn clear(&self) {

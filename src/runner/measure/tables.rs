@@ -37,12 +37,26 @@ pub struct Column {
 
 /// It leaves out the candidates' names, and every column that is empty.
 pub struct Table {
-    /// The first two tables need none.
+    /// The tables of speed and resources need none if they come first.
     pub title: Option<String>,
     pub columns: Vec<Column>,
 }
 
+/// Whether a verdict is for a candidate or against it. None for any other cell.
+pub fn is_gain(cell: &str) -> Option<bool> {
+    match cell {
+        "faster" | "better" | "less" => Some(true),
+        "slower" | "worse" | "more" | "failed" => Some(false),
+        _ => None,
+    }
+}
+
 pub fn tables(comparison: &Comparison, unit: Option<TimeUnit>) -> Vec<Table> {
+    led_by(comparison.speed(), comparison, unit)
+}
+
+/// The same, beginning with the figure that decides: the speed, or a level of memory.
+pub fn led_by(goal: Figure, comparison: &Comparison, unit: Option<TimeUnit>) -> Vec<Table> {
     let builder = Builder { comparison, unit };
     let mut tables = Vec::from(
         [builder.verdicts(), builder.resources()].map(|columns| Table { title: None, columns }),
@@ -50,8 +64,14 @@ pub fn tables(comparison: &Comparison, unit: Option<TimeUnit>) -> Vec<Table> {
     tables.extend(
         comparison.further_metrics().map(|(figure, metric)| builder.metric(figure, metric)),
     );
+    let leading = if let Figure::Memory(level) = goal { Some(level) } else { None };
+    if let Some(level) = leading {
+        tables[0].title = Some("Speed".into());
+        tables.insert(0, builder.memory(level));
+    }
     if comparison.is_server() {
-        tables.extend(Level::ALL.map(|level| builder.server_memory(level)));
+        let others = Level::ALL.into_iter().filter(|&level| Some(level) != leading);
+        tables.extend(others.map(|level| builder.memory(level)));
     }
     let programs = comparison.busiest_programs();
     tables.extend(programs.iter().map(|name| builder.program(name)));
@@ -116,7 +136,7 @@ impl Builder<'_> {
         }
     }
 
-    fn server_memory(&self, level: Level) -> Table {
+    fn memory(&self, level: Level) -> Table {
         let (comparison, figure) = (self.comparison, Figure::Memory(level));
         let server = comparison.candidates[0].task.server.as_ref();
         let idle =
@@ -131,7 +151,8 @@ impl Builder<'_> {
             self.column("95% interval", |index| comparison.bounds(figure, index).map(size_range)),
         ];
         columns.extend(self.judgement("Ratio", figure, Ratio::inverse));
-        Table { title: Some(format!("Server PSS {when}")), columns }
+        let subject = if server.is_some() { "Server PSS" } else { "Memory" };
+        Table { title: Some(format!("{subject} {when}")), columns }
     }
 
     fn program(&self, name: &str) -> Table {

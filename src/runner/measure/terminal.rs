@@ -7,6 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::comparison::Comparison;
 use super::conclusion::Conclusion;
+use super::figure::Figure;
 use super::tables::{self, Column, Table, TimeUnit};
 use super::wording;
 use crate::protocol::settings::ZONE_MODEL_LABEL;
@@ -51,16 +52,21 @@ impl Style {
     }
 }
 
-/// The tables and the notes.
-pub fn figures(comparison: &Comparison, unit: Option<TimeUnit>, style: Style) -> String {
+/// The tables and the notes. `goal` is the figure that decides.
+pub fn figures(
+    comparison: &Comparison,
+    goal: Figure,
+    unit: Option<TimeUnit>,
+    style: Style,
+) -> String {
     let mut text = String::new();
     if comparison.rounds() > 0 {
-        let tables = tables::tables(comparison, unit);
+        let tables = tables::led_by(goal, comparison, unit);
         let used =
             |table: &Table| table.columns.iter().map(|column| width(column) + GAP.len()).sum();
         let room = WIDTH.saturating_sub(tables.iter().map(used).max().unwrap_or(0));
         let (names, legend) = names(comparison, room.max("Candidate".len()));
-        text += &(wrapped(&wording::method(comparison), "") + &legend + "\n");
+        text += &(wrapped(&wording::method_for(goal, comparison), "") + &legend + "\n");
         for table in &tables {
             text.extend(table.title.as_ref().map(|title| wrapped(&format!("{title}:"), GAP)));
             text += &(draw(&names, &table.columns, style) + "\n");
@@ -120,10 +126,8 @@ fn draw(names: &Column, table: &[Column], style: Style) -> String {
 
 fn colour(cell: &str) -> Option<u8> {
     match cell {
-        "faster" | "better" | "less" => Some(GREEN),
-        "slower" | "worse" | "more" | "failed" => Some(RED),
         "differs" | "no proof of use" => Some(YELLOW),
-        _ => None,
+        _ => tables::is_gain(cell).map(|is_gain| if is_gain { GREEN } else { RED }),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::candidate::{Candidate, OutputMatch};
 use super::comparison::Comparison;
+use super::figure::Figure;
 use super::statistics::{Ratio, rounds_for_ranks};
 use super::warming;
 use crate::runner::base::units::{Bytes, Count, duration};
@@ -16,6 +17,11 @@ pub struct Note {
 }
 
 pub fn method(comparison: &Comparison) -> String {
+    method_for(comparison.speed(), comparison)
+}
+
+/// The same, where `goal` decides.
+pub fn method_for(goal: Figure, comparison: &Comparison) -> String {
     let rounds = comparison.rounds();
     let plural = if rounds == 1 { "" } else { "s" };
     let mut text = format!("{} shuffled round{plural}", Count(rounds as u64));
@@ -25,8 +31,10 @@ pub fn method(comparison: &Comparison) -> String {
     if comparison.comparisons() > 1 {
         text += &format!("; intervals corrected for {} comparisons", comparison.comparisons());
     }
-    if let Some(metric) = comparison.metrics.first() {
+    if let Figure::Metric(_, metric) = goal {
         text += &format!("; judged by {}, where {} is better", metric.name, metric.direction());
+    } else if let Figure::Memory(level) = goal {
+        text += &format!("; judged by {} memory", level.name());
     }
     let samples = comparison.candidates.iter().flat_map(|candidate| &candidate.samples);
     if let Some(bytes @ 1..) = samples.map(|sample| sample.warmed_bytes).max() {

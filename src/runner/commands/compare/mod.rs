@@ -100,7 +100,7 @@ pub fn execute(args: Args) -> Result<i32> {
 }
 
 fn show(comparison: &Comparison, args: &Args, output_is_taken: bool) -> Result<()> {
-    let text = terminal::figures(comparison, args.time_unit, args.style)
+    let text = terminal::figures(comparison, comparison.speed(), args.time_unit, args.style)
         + &terminal::conclusion(&conclusion::conclusion(comparison), args.style);
     let failed = comparison.candidates.iter().any(|candidate| !candidate.is_running());
     let is_silent = args.style == Style::None;

@@ -89,7 +89,8 @@ pub fn execute(args: Args) -> Result<i32> {
     let findings = search.findings;
     let comparison = Comparison::new(&findings.finals, &workload.metrics);
     let outcome = decide(&comparison, findings.has_finalist, args.goal, args.max_memory);
-    output::print(search_summary(&findings) + &terminal::figures(&comparison, None, Style::Auto))?;
+    let figures = terminal::figures(&comparison, args.goal.figure(&comparison), None, Style::Auto);
+    output::print(search_summary(&findings) + &figures)?;
     let conclusion = args.conclude(&outcome, &comparison, &file)?;
     output::print(terminal::conclusion(&conclusion, Style::Auto))?;
     let failed = !cleaned || matches!(outcome, Outcome::Nothing(_));

@@ -15,8 +15,11 @@ use anyhow::Result;
 use crate::runner::base::files;
 use crate::runner::preload::cache;
 
+/// It leaves out the runner's name, so that `pkill -9 mishim` spares it and it can end the command.
+pub const STOPWATCH_NAME: &str = "tree-stopwatch";
+
 pub fn stopwatch() -> Result<PathBuf> {
-    unpack("mishim-stopwatch", include_bytes!(concat!(env!("OUT_DIR"), "/stopwatch")))
+    unpack(STOPWATCH_NAME, include_bytes!(concat!(env!("OUT_DIR"), "/stopwatch")))
 }
 
 pub fn probe() -> Result<PathBuf> {

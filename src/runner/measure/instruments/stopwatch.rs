@@ -1,4 +1,4 @@
-//! `mishim-stopwatch DESCRIPTOR PROGRAM ARGUMENT...` runs a program and records what it used.
+//! `tree-stopwatch DESCRIPTOR PROGRAM ARGUMENT...` runs a program and records what it used.
 //!
 //! The kernel counts the memory that a child had before `exec` towards its peak, so the parent
 //! must be smaller than anything it measures. It also adopts the program's orphans and stays until

@@ -60,6 +60,8 @@ impl Stopwatch {
     ) -> Result<Job> {
         let (record, writer) = io::pipe()?;
         let mut command = Command::new(&self.0);
+        // The path has the runner's name in it, which `pkill -f` would match.
+        command.arg0(instruments::STOPWATCH_NAME);
         command.arg(writer.as_raw_fd().to_string()).args(arguments);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         environment.apply_to(&mut command);

@@ -149,7 +149,7 @@ impl MallocProbe {
 
     /// The busiest first.
     fn programs(&self, claim: &Claim) -> Vec<Program> {
-        let stopwatch = |path: &&PathBuf| path.ends_with("mishim-stopwatch");
+        let stopwatch = |path: &&PathBuf| path.ends_with(instruments::STOPWATCH_NAME);
         let seen = self.seen.values().map(|(executable, _)| executable);
         let executables: BTreeSet<_> =
             self.providers.keys().chain(seen).filter(|path| !stopwatch(path)).collect();

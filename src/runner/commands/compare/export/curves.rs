@@ -1,6 +1,6 @@
 //! The HTML export's plot of a server's memory over time.
 
-use super::plots::{WIDTH, label};
+use super::plots::{WIDTH, group, label};
 use crate::runner::base::plot::{self, Axis, curve, line, rectangle, text};
 use crate::runner::base::units::{Bytes, duration};
 use crate::runner::measure::candidate::Candidate;
@@ -9,8 +9,6 @@ use crate::runner::measure::sample::{Point, ServerMemory};
 use crate::runner::measure::statistics;
 
 const MIB: f64 = (1 << 20) as f64;
-/// How many colours the style sheet has.
-const COLOURS: usize = 8;
 /// The most thin lines for one candidate.
 const RUNS: usize = 12;
 /// The points of a median line in each of the start, the load and the idle period.
@@ -59,7 +57,7 @@ pub fn memory_over_time(comparison: &Comparison) -> Option<String> {
             [across.end + 20.0, label_y + 4.0],
             &label(comparison, *index),
         );
-        shapes += &plot::group(&format!("series-{}", index % COLOURS), &candidate.name, &own);
+        shapes += &group(comparison, *index, &own);
     }
     Some(plot::svg("The server's memory over time", [WIDTH, bottom + 46.0], &shapes))
 }

@@ -71,15 +71,19 @@ fn commands(comparison: &Comparison) -> String {
 
 fn table(comparison: &Comparison, columns: &[Column]) -> String {
     let cell = |tag: &str, column: &Column, text: &str| {
-        let class = if column.is_text { " class=\"text\"" } else { "" };
+        let class = match tables::is_gain(text) {
+            _ if !column.is_text => "",
+            Some(true) => " class=\"text better\"",
+            Some(false) => " class=\"text worse\"",
+            None => " class=\"text\"",
+        };
         format!("<{tag}{class}>{}</{tag}>", escape(text))
     };
     let row = |index: usize| {
         let cells: String =
             columns.iter().map(|column| cell("td", column, &column.cells[index])).collect();
-        let (tone, name) =
-            (plots::tone(comparison, index), escape(&comparison.candidates[index].name));
-        let number = format!("<span class=\"number {tone}\">{}</span>", index + 1);
+        let (series, name) = (plots::series(index), escape(&comparison.candidates[index].name));
+        let number = format!("<span class=\"number {series}\">{}</span>", index + 1);
         format!("<tr><th scope=\"row\">{number}{name}</th>{cells}</tr>\n")
     };
     let headings: String =

@@ -20,7 +20,7 @@ pub fn render(comparison: &Comparison, unit: Option<TimeUnit>) -> String {
         comparison.metrics.iter().map(|one| format!(" {} |", prose(&one.name))).collect();
     let mut document = format!(
         "| Command | Mean [{symbol}] | Min [{symbol}] | Max [{symbol}] | Relative \
-         | Speed-up | 95% interval | Memory | Output | Verdict |{metrics}\n\
+         | Speed-up | 95% interval | Peak memory | Output | Verdict |{metrics}\n\
          |:---|---:|---:|---:|---:|---:|---:|---:|:---|:---|{}\n",
         "---:|".repeat(comparison.metrics.len())
     );

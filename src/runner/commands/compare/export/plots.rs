@@ -3,22 +3,19 @@
 use crate::runner::base::output::clipped;
 use crate::runner::base::plot::{self, Axis, circle, line, rectangle, text};
 use crate::runner::base::units::{Bytes, duration};
-use crate::runner::measure::comparison::{Comparison, Verdict};
+use crate::runner::measure::comparison::Comparison;
 use crate::runner::measure::statistics::{self, Ratio};
 
 pub const WIDTH: f64 = 860.0;
 const ROW: f64 = 40.0;
 /// The most dots for one candidate. They are spread evenly over its sorted runs.
 const DOTS: usize = 400;
+/// How many colours the style sheet has.
+const COLOURS: usize = 8;
 
-/// The CSS class that colours a candidate.
-pub fn tone(comparison: &Comparison, index: usize) -> &'static str {
-    match comparison.verdict(index) {
-        Some(Verdict::Faster) => "better",
-        Some(Verdict::Slower) => "worse",
-        Some(_) => "level",
-        None => "unjudged",
-    }
+/// The CSS class that gives a candidate its colour, in every table and plot.
+pub fn series(index: usize) -> String {
+    format!("series-{}", index % COLOURS)
 }
 
 pub fn distributions(comparison: &Comparison) -> Option<String> {
@@ -112,6 +109,6 @@ pub fn label(comparison: &Comparison, index: usize) -> String {
     clipped(&format!("{} {}", index + 1, comparison.candidates[index].name), 28)
 }
 
-fn group(comparison: &Comparison, index: usize, marks: &str) -> String {
-    plot::group(tone(comparison, index), &comparison.candidates[index].name, marks)
+pub fn group(comparison: &Comparison, index: usize, marks: &str) -> String {
+    plot::group(&series(index), &comparison.candidates[index].name, marks)
 }
