@@ -37,6 +37,9 @@ static int gets_huge_pages(void) {
     return is_advised;
 }
 
+// Small blocks may still fill mimalloc's gaps after a fallback.
+static int mimalloc_grows(void) { return (uintptr_t)malloc(MIB) - window_start < window_end - window_start; }
+
 static void start_children(void) {
     static char stack[256 * KIB] __attribute__((aligned(16)));
     void (*const changes[])(void) = {limit_data, limit_by_id, limit_directly, filter_then_limit};
@@ -52,7 +55,7 @@ static void keep_heap(void) {
     warm_up();
     int got_them = gets_huge_pages();
     start_children();
-    expect_started();
+    CHECK(!window_end || mimalloc_grows(), "the parent left mimalloc");
     CHECK(!got_them || gets_huge_pages(), "the parent lost its huge pages");
 }
 
@@ -64,7 +67,7 @@ int main(void) {
     if (copy == 0) {
         for (int i = 0; i < 100; i++) MUST(malloc(MIB));
         set_limit(RLIMIT_AS, 400 * MIB);
-        CHECK(!mimalloc_serves(), "the limit of a child with its own memory went unnoticed");
+        CHECK(!mimalloc_grows(), "the limit of a child with its own memory went unnoticed");
         _exit(0);
     }
     expect_success(copy);
