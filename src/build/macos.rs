@@ -1,10 +1,12 @@
 //! The libraries for macOS. dyld reads a library's tuples at launch, so each mode has its own.
 
+#[path = "../shim/zone/macos/facts.rs"]
+mod facts;
 #[allow(dead_code, reason = "only the list of fields is needed here")]
 #[path = "../shim/zone/layout.rs"]
 mod layout;
 
-use crate::{System, assertions, inner};
+use crate::{System, assertions, inner, variable};
 
 pub const SYSTEM: System = System { build, configure };
 
@@ -26,7 +28,10 @@ fn configure(mode: &str) {
     if mode != "interpose" {
         println!("cargo:rustc-cfg=promoting");
     }
-    assertions::check(&["malloc/malloc.h"], layout::FIELDS.iter().flat_map(facts_of_field));
+    let pending = facts::adoption_pending(variable("CARGO_CFG_TARGET_ARCH") == "aarch64");
+    let fork = ("offsetof(mi_process_t, fork.pending)".to_owned(), pending);
+    let facts = layout::FIELDS.iter().flat_map(facts_of_field).chain([fork]);
+    assertions::check(&["malloc/malloc.h", "mimalloc/heap/process.h"], facts);
     // The `libc` crate asks for libiconv, which every program would then have to load.
     println!("cargo:rustc-link-arg=-Wl,-dead_strip_dylibs");
     // Otherwise the library would carry the path of the build folder.
