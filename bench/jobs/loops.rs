@@ -12,7 +12,7 @@ use crate::inputs::builds;
 pub const LOOPS: Job = Job {
     name: "loops",
     about: "Blocks of 16 to 143 bytes in one thread; the same made in one thread and freed in \
-        another; and blocks of 256 KiB to 16 MiB, each written in full.",
+        another; blocks of up to 1,000 bytes that each thread leaves to the next (Larson's loop); and blocks of 256 KiB to 16 MiB, each written in full.",
     on_request: false,
     tools: &[CC],
     measure: loops,
@@ -48,6 +48,7 @@ fn loops(work: &WorkDir) -> Result<Measurements> {
     let loops = [
         ("loop", 20, "./loops single 30"),
         ("cross-thread loop", 9, "./loops cross-thread 3"),
+        ("inherited blocks", 9, "./loops inherited 8"),
         ("large-block loop", 9, "./loops large 1.5"),
     ];
     Ok(Measurements::of([], loops.into_iter().map(measure).collect::<Result<Vec<_>>>()?))

@@ -79,7 +79,10 @@ fn shim(results: &Results) -> Vec<Target> {
     let ls_memory = results.comparison("ls").and_then(|ls| ls.extra_kib(BARE_PRELOAD.name, glibc));
     let growth = results.comparison("soak").and_then(Comparison::our_largest);
     let speeds = results.each(&REAL_PROGRAMS, |run| run.speed(mishim, glibc));
-    let cross_thread = results.comparison("cross-thread loop").and_then(|run| run.lead(mishim));
+    let lead = |name| {
+        let figure = results.comparison(name).and_then(|run| run.lead(mishim));
+        times(&format!("{name}: speed against the best rival"), AtLeast(1.0), figure)
+    };
     let launches = results.comparison("ls, through the runner");
     let launch = launches.and_then(|run| run.extra_seconds("mishim run", "directly"));
     let launch = launch.map(|seconds| seconds.map(|it| it * 1e3));
@@ -102,7 +105,8 @@ fn shim(results: &Results) -> Vec<Target> {
         speed("gcc, one line: speed against glibc", 1.0, "gcc, one line", mishim, glibc),
         speed("postgres, 0-1 KiB: speed against glibc", 1.0, "postgres, 0-1 KiB", mishim, glibc),
         speed("temporaries: speed against mimalloc 3.7.3", 0.85, "temporaries", mishim, mimalloc),
-        times("cross-thread loop: speed against the best rival", AtLeast(1.0), cross_thread),
+        lead("cross-thread loop"),
+        lead("inherited blocks"),
         Target { unit: MILLISECONDS, ..times("mishim run: added time", AtMost(1.5), launch) },
         memory("jq"),
         memory("lua"),

@@ -252,6 +252,7 @@ test_each_case!("compat", check, {
     }
     memory {
         freed_memory_serves_other_sizes,
+        large_block_is_as_new,
         large_free_returns_memory,
         malloc_trim_between_survivors,
         malloc_trim_covers_all_threads,

@@ -38,6 +38,7 @@ test_each_case!("footprint", check, {
         bursts_in_several_threads,
         freed_blocks_stay_locked,
         idle_after_bursts,
+        large_temporaries_then_other_work,
         many_quick_bursts,
     }
     fork {
@@ -72,6 +73,7 @@ test_each_case!("footprint", check, {
     survivors {
         cache_drops_and_refills,
         khugepaged_finds_nothing_to_refill,
+        many_threads_drop_their_caches,
         shifting_sizes_with_survivors,
         sizes_shift_beside_sparse_buffers,
         survivors_do_not_pin,

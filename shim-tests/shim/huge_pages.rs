@@ -13,6 +13,7 @@ use crate::support::{Outcome, RUNNER, Run, WINDOW, command, mishim, preloaded, p
 struct HeapPages {
     resident: u64,
     advised: u64,
+    address: u64,
     hugetlb: u64,
     from_mimalloc: bool,
     switched_off: bool,
@@ -25,6 +26,7 @@ impl HeapPages {
         Self {
             resident: get("resident"),
             advised: get("advised"),
+            address: get("address"),
             hugetlb: get("hugetlb"),
             from_mimalloc: WINDOW.contains(&(get("address") as _)),
             switched_off: get("disabled") != 0,
@@ -63,6 +65,19 @@ fn auto_advises_dense_blocks_that_glibc_maps() {
     assert!(grown.advised >= 120, "{grown:?}");
     let (several, _) = build(&[], "dense", 40 << 20, 200);
     assert!(several.advised >= 150, "{several:?}");
+}
+
+#[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn auto_aligns_and_reuses_a_dense_block_that_keeps_coming_back() {
+    let (heap, _) = build(&[], "temporary", 50 << 20, 200);
+    assert!(heap.advised >= 50 && heap.address.is_multiple_of(2 << 20), "{heap:?}");
+}
+
+#[test]
+fn auto_advises_the_first_range_of_a_heap_that_was_growing_before_the_start() {
+    let (heap, _) = build(&[], "dense", 256, 2);
+    assert!(heap.from_mimalloc && heap.advised >= 1 && heap.resident <= 4, "{heap:?}");
 }
 
 #[test]

@@ -12,9 +12,10 @@ pub const VARIANT: &str = "MISHIM_BUILD_PRELOAD";
 /// An absolute path in which outer builds with the same flags can share the inner one.
 const FOLDER: &str = "PRELOAD_TARGET_DIR";
 
-/// No constructor, no advice of its own, no sampler of its own.
+/// No constructor, no advice of its own, no sampler of its own. A batch of another thread's blocks
+/// joins an abandoned page without being walked.
 pub const MIMALLOC_OPTIONS: &[&str] =
-    &["MI_PRIM_HAS_PROCESS_ATTACH=1", "MI_NO_THP=1", "MI_PROFILE=0"];
+    &["MI_PRIM_HAS_PROCESS_ATTACH=1", "MI_NO_THP=1", "MI_PROFILE=0", "MI_BATCH_SPLICE=1"];
 
 /// Builds one variant as `OUT_DIR/file_name`, with its hash beside it.
 /// `defines` are further `NAME=VALUE`s for mimalloc, and `c_flags` outrank the user's.

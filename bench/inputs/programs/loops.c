@@ -1,4 +1,4 @@
-// Loops that do little but allocate. Usage: loops single|threads|cross-thread|large [MILLIONS]
+// Loops that do little but allocate. Usage: loops single|threads|cross-thread|inherited|large [MILLIONS]
 // Each prints a checksum of what it stored, so that a wrong allocator changes the output.
 // Build with: cc -O2 -fno-builtin -pthread
 #include <pthread.h>
@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { SLOTS = 256, THREADS = 4, BATCH = 4096, QUEUED_BATCHES = 16, LARGE_SLOTS = 8 };
+enum { INHERITED_BLOCKS = 5000, STEPS_A_THREAD = 100000 };
 
 static long steps;
 
@@ -104,6 +105,52 @@ static uint64_t cross_thread(void) {
     return sum;
 }
 
+// After Larson and Krishnan's model of a server: each thread replaces random blocks of 16 to 1,000
+// bytes for a while, and then leaves them all to a new thread.
+struct connection {
+    unsigned char *blocks[INHERITED_BLOCKS];
+    uint64_t state, sum;
+};
+
+static void *serve(void *argument) {
+    struct connection *own = argument;
+    uint64_t state = own->state, sum = 0;
+    for (int step = 0; step < STEPS_A_THREAD; step++) {
+        unsigned char **slot = &own->blocks[next_random(&state) % INHERITED_BLOCKS];
+        if (*slot) sum += **slot;
+        free(*slot);
+        *slot = malloc(16 + next_random(&state) % 985);
+        **slot = step;
+    }
+    own->state = state;
+    own->sum += sum;
+    return NULL;
+}
+
+static void *hand_on(void *connection) {
+    for (long done = 0; done < steps / THREADS; done += STEPS_A_THREAD) {
+        pthread_t next;
+        if (pthread_create(&next, NULL, serve, connection)) abort();
+        pthread_join(next, NULL);
+    }
+    return NULL;
+}
+
+static uint64_t inherited(void) {
+    static struct connection connections[THREADS];
+    pthread_t starters[THREADS];
+    uint64_t sum = 0;
+    for (int i = 0; i < THREADS; i++) {
+        connections[i].state = i + 1;
+        if (pthread_create(&starters[i], NULL, hand_on, &connections[i])) abort();
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(starters[i], NULL);
+        sum += connections[i].sum;
+    }
+    return sum;
+}
+
 // Blocks of 256 KiB to 16 MiB, each written in full. Here a step is a kibibyte.
 static uint64_t large(void) {
     unsigned char *slots[LARGE_SLOTS] = {0};
@@ -129,6 +176,7 @@ static const struct {
     {"single", single, 50},
     {"threads", threads, 60},
     {"cross-thread", cross_thread, 6},
+    {"inherited", inherited, 20},
     {"large", large, 2},
 };
 
@@ -139,6 +187,6 @@ int main(int count, char **arguments) {
         printf("%llu\n", (unsigned long long)LOOPS[i].run());
         return 0;
     }
-    fputs("usage: loops single|threads|cross-thread|large [MILLIONS]\n", stderr);
+    fputs("usage: loops single|threads|cross-thread|inherited|large [MILLIONS]\n", stderr);
     return 2;
 }

@@ -1,6 +1,6 @@
 // Builds a heap of a given shape and prints, as JSON, how it is backed.
 // Usage: heap_shapes SHAPE BLOCK_BYTES TOTAL_MIB, where SHAPE is dense, sparse, scattered, grown,
-// recycled, forked or disabled.
+// temporary, recycled, forked or disabled.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +35,12 @@ int main(int argc, char **argv) {
         } else if (!strcmp(shape, "scattered")) {
             block = calloc(1, size);
             for (size_t at = 0; at < size; at += 1 << 20) block[at] = 1;
+        } else if (!strcmp(shape, "temporary")) {
+            free(block);
+            block = malloc(size);
+            // Only a block that is reused still has what the last one held.
+            if (i == count - 1 && block[size / 2 + 1] != 1) return puts("not reused"), 1;
+            memset(block, 1, size);
         } else {
             blocks[i] = block = memset(malloc(size), 1, strcmp(shape, "sparse") ? size : 1);
         }

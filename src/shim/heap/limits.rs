@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_long, c_void};
 use super::{draining, start};
 use crate::protocol::boost::Outcome;
 use crate::protocol::session::HeapState;
-use crate::shim::memory::{self, runtime_heaps, window};
+use crate::shim::memory::{self, kept_block, runtime_heaps, window};
 use crate::shim::mimalloc;
 use crate::shim::os::{futex, sandbox, sys, vfork};
 
@@ -13,6 +13,7 @@ use crate::shim::os::{futex, sandbox, sys, vfork};
 #[inline(always)]
 pub fn around_mlockall(flags: c_int, call: impl FnOnce() -> c_long) -> c_long {
     runtime_heaps::stop(Outcome::Limited);
+    kept_block::release();
     if flags & libc::MCL_CURRENT != 0
         && let Some(mimalloc) = mimalloc::started()
     {
@@ -46,6 +47,7 @@ pub fn around_limit(
         || sandbox::unless_filtered(sys::process_id).is_none_or(|id| id == process as u32);
     if is_own {
         runtime_heaps::stop(Outcome::Limited);
+        kept_block::release();
     }
     let started = mimalloc::started();
     // Read first, since the call may put the old limit in the same place.

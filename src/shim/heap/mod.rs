@@ -13,7 +13,7 @@ pub mod start;
 mod system;
 pub mod usage;
 
-pub use call::end_thread;
+pub use call::{end_thread, trim};
 pub use realloc::reallocate;
 pub use request::Request;
 pub use routing::{

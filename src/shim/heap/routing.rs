@@ -9,7 +9,7 @@ use super::system::{self, OWN_MAPPING_BYTES};
 use super::{double_free, draining, gate, start};
 use crate::shim::memory::mapped_blocks::Origin;
 use crate::shim::memory::threads::{self, Call};
-use crate::shim::memory::{self, reuse, window};
+use crate::shim::memory::{self, deferred, reuse, window};
 use crate::shim::mimalloc::layout::{SHARED_BLOCK_BYTES, SLICE_BYTES};
 use crate::shim::mimalloc::page::{Page, Put, take_block, take_recycled_block};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
@@ -244,7 +244,7 @@ unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
         if with_thread_heap(|| (double_free::checked_free(block, page), threads::note_freed(size)))
             .is_none()
         {
-            page.put_remote_block(block);
+            deferred::push(block);
         }
     }
 }

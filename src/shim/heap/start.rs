@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use super::{gate, usage};
 use crate::protocol::session::HeapState;
-use crate::shim::memory::{self, manager, window};
+use crate::shim::memory::{self, kept_block, manager, window};
 use crate::shim::mimalloc::{self, Started};
 use crate::shim::os::{futex, sys};
 use crate::shim::session::record;
@@ -21,13 +21,14 @@ static PHASE: AtomicU8 = AtomicU8::new(SYSTEM);
 static BYTES_TO_GO: AtomicU64 = AtomicU64::new(0);
 /// Held while mimalloc starts and across a fork, so that no child gets half of a start.
 static BUSY: AtomicBool = AtomicBool::new(false);
+static PAUSES_LEFT: AtomicU64 = AtomicU64::new(4096);
 
 pub fn after(bytes: u64) {
     BYTES_TO_GO.store(bytes, Relaxed);
     PHASE.store(WAITING, Release);
 }
 
-/// mimalloc, if it should serve a request of this size. No thread ever waits here.
+/// mimalloc, if it should serve a request of this size. No thread waits here for another.
 #[inline(always)]
 pub fn mimalloc_for(size: usize) -> Option<Started> {
     match PHASE.load(Acquire) {
@@ -56,7 +57,15 @@ fn count_down(size: usize) -> Option<Started> {
     // Not one atomic step: a count that is lost to a race only delays the start.
     let to_go = BYTES_TO_GO.load(Relaxed).saturating_sub(size.max(16) as u64);
     BYTES_TO_GO.store(to_go, Relaxed);
-    if to_go > 0 || BUSY.swap(true, Acquire) {
+    if to_go > 0 {
+        return None;
+    }
+    if BUSY.swap(true, Acquire) {
+        // Busy threads could keep the one that is starting off the processor, and meanwhile build
+        // their whole heap where the page manager cannot reach.
+        if PAUSES_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+            futex::pause();
+        }
         return None;
     }
     if PHASE.load(Acquire) == WAITING {
@@ -72,9 +81,9 @@ fn start() {
         return fall_back(HeapState::AddressSpaceLimited);
     }
     let errno = sys::errno().get();
-    usage::initialize_glibc();
+    let system_heap_bytes = usage::initialize_glibc();
     window::place();
-    memory::prepare();
+    memory::prepare(system_heap_bytes);
     if let Some(mimalloc) = mimalloc::start(memory::make_small) {
         manager::start(mimalloc);
         gate::open();
@@ -105,6 +114,7 @@ pub fn map_for_mimalloc(length: usize, protection: c_int, flags: c_int) -> sys::
 pub fn fall_back(reason: HeapState) {
     if PHASE.swap(SYSTEM, AcqRel) != SYSTEM {
         gate::close_to_allocations();
+        kept_block::release();
         record::heap(reason);
     }
 }

@@ -5,7 +5,7 @@ use core::ptr::null_mut;
 use super::request::Request;
 use super::start;
 use crate::shim::loader::next_allocator as next;
-use crate::shim::memory::mapped_blocks::{self, Origin};
+use crate::shim::memory::mapped_blocks::{self, ALIGNMENT, Origin};
 use crate::shim::memory::{strays, system_heap, window};
 use crate::shim::os::sys;
 
@@ -15,6 +15,12 @@ pub const OWN_MAPPING_BYTES: usize = 32 << 20;
 
 #[inline(always)]
 pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
+    if size >= OWN_MAPPING_BYTES
+        && matches!(origin, Origin::New)
+        && let Some(block) = allocate_for_huge_pages(size, request)
+    {
+        return block;
+    }
     // With all other addresses taken, the kernel can put a block in a gap of the window. It would
     // pass for mimalloc's, so it is quarantined there: never used and never freed.
     let mut block = allocate_anywhere(size, request);
@@ -23,10 +29,35 @@ pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
     }
     if size >= OWN_MAPPING_BYTES {
         // SAFETY: the system allocator has just returned it.
-        unsafe { advise(block, origin) };
+        unsafe { advise(block, size, origin) };
     }
     system_heap::keep_small_if_asked(block, size);
     block
+}
+
+/// After a dense block, the next is the one that was kept, or is aligned to a huge page.
+#[cold]
+fn allocate_for_huge_pages(size: usize, request: Request) -> Option<*mut u8> {
+    let alignment = match request {
+        Request::Plain => 16,
+        Request::Zeroed => return None,
+        Request::Memalign(it) | Request::AlignedAlloc(it) | Request::PosixMemalign(it) => it,
+    };
+    let can_align = alignment.is_power_of_two() && (8..=ALIGNMENT).contains(&alignment);
+    (can_align && start::is_running() && !next::is_interposed() && window::is_unlimited())
+        .then_some(())?;
+    // SAFETY: the kept block is the system allocator's.
+    mapped_blocks::reuse(size, |block| unsafe { usable_size(block) }).or_else(|| {
+        let rounded = size.checked_next_multiple_of(ALIGNMENT)?;
+        mapped_blocks::expects_dense().then_some(())?;
+        let errno = sys::errno().get();
+        let block = allocate_anywhere(rounded, Request::Memalign(ALIGNMENT));
+        sys::errno().set(errno);
+        // SAFETY: the system allocator has just returned it.
+        unsafe { advise(block, size, Origin::New) };
+        // One in the window is quarantined.
+        (!block.is_null() && !window::contains(block)).then_some(block)
+    })
 }
 
 #[inline(always)]
@@ -66,7 +97,7 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
         let length = if is_large { usable_size(block) } else { 0 };
         let (resized, is_advised) = mapped_blocks::resize(block, size, || realloc(block, size));
         if is_large && !is_advised {
-            advise(resized, Origin::Resized { contents: resized, length });
+            advise(resized, size, Origin::Resized { contents: resized, length });
         }
         resized
     };
@@ -100,11 +131,14 @@ unsafe fn copy_out_of_window(block: *mut u8, size: usize) -> *mut u8 {
 /// `block` is a live block of the system allocator's, and is not used again.
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8) {
-    mapped_blocks::forget(block as usize);
     strays::forget(block);
-    if let Some(free) = next::FREE.next() {
-        // SAFETY: passed on to the caller.
-        unsafe { free(block) }
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if !mapped_blocks::forget(block, |block| usable_size(block))
+            && let Some(free) = next::FREE.next()
+        {
+            free(block)
+        }
     }
 }
 
@@ -121,12 +155,11 @@ pub unsafe fn usable_size(block: *mut u8) -> usize {
 /// # Safety
 /// `block` is null or live.
 #[cold]
-unsafe fn advise(block: *mut u8, origin: Origin) {
+unsafe fn advise(block: *mut u8, size: usize, origin: Origin) {
     let is_mapped = !block.is_null() && !window::contains(block);
     if is_mapped && start::is_running() && !next::is_interposed() {
         // SAFETY: a live block outside the window is the system allocator's.
-        let size = unsafe { usable_size(block) };
-        mapped_blocks::advise(block as usize..block as usize + size, origin);
+        unsafe { mapped_blocks::advise(block, size, usable_size(block), origin) };
     }
 }
 

@@ -4,6 +4,7 @@ use core::ffi::c_int;
 
 use crate::shim::loader::function::functions;
 use crate::shim::loader::next_allocator;
+use crate::shim::memory::kept_block;
 use crate::shim::mimalloc::{self, arenas};
 
 /// `mallinfo` with `int` fields, and `mallinfo2` with `size_t` ones.
@@ -53,16 +54,18 @@ functions! {
 
 /// Has glibc set up its heap, which it does without a lock: it counts on the first allocation
 /// coming before the second thread, and mimalloc is about to take those allocations.
-pub fn initialize_glibc() {
-    if let Some(mallinfo) = MALLINFO.glibc() {
-        // SAFETY: it has no preconditions.
-        unsafe { mallinfo() };
-    }
+/// Returns the size of that heap.
+pub fn initialize_glibc() -> usize {
+    // SAFETY: it has no preconditions.
+    let held = MALLINFO.glibc().map_or(0, |mallinfo| unsafe { mallinfo() }.held);
     next_allocator::spend_first_call_hook();
+    held as u32 as usize
 }
 
 impl Usage<usize> {
     pub fn of_system() -> Self {
+        // glibc would count it as in use.
+        kept_block::release();
         // SAFETY: neither has preconditions. glibc has had the second only since 2.33.
         unsafe {
             let narrow =

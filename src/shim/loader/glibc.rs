@@ -54,3 +54,16 @@ pub fn program_break() -> usize {
     static BREAK: Function<&AtomicUsize> = unsafe { Function::new(c"__curbrk") };
     BREAK.glibc().map_or(0, |end| end.load(Relaxed))
 }
+
+/// The start of the mapping that glibc has made for this block alone, if it has.
+///
+/// # Safety
+/// `block` is a live block of glibc's.
+pub unsafe fn own_mapping_start(block: *mut u8) -> Option<usize> {
+    const IS_MAPPED: usize = 2;
+    let header = block.wrapping_sub(16);
+    // SAFETY: two words precede each block: the padding before them if it is mapped, and its size
+    // with flags. Both have kept their meaning since glibc 2.3.
+    let [padding, size] = unsafe { header.cast::<[usize; 2]>().read() };
+    (size & IS_MAPPED != 0).then(|| header.addr().wrapping_sub(padding & !15))
+}

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicIsize};
 
 use super::policy::STEP_BYTES;
+use super::policy::huge_pages::Budget;
 
 /// Bytes, with a cache line to themselves.
 #[repr(align(64))]
@@ -58,6 +59,8 @@ pub static IDLE_LIMIT: Total = Total::new(STEP_BYTES);
 pub static UNPROVEN: Total = Total::new(0);
 /// Advised for huge pages, and found touched.
 pub static PROVEN: Total = Total::new(0);
+/// Touched in the system allocator's heap when mimalloc started.
+pub static BEFORE_START: Total = Total::new(0);
 
 // Since the manager's latest step:
 
@@ -67,6 +70,17 @@ pub static NET_FREED: Total = Total::new(0);
 pub static GROWN: Total = Total::new(0);
 /// Added to [`THREAD_HELD`].
 pub static THREAD_GROWN: Total = Total::new(0);
+
+pub fn budget() -> Budget {
+    Budget {
+        proven: PROVEN.get(),
+        unproven: UNPROVEN.get(),
+        thread_held: THREAD_HELD.get(),
+        in_pages: IN_PAGES.get(),
+        idle: IDLE.get(),
+        before_start: BEFORE_START.get(),
+    }
+}
 
 static DUE: AtomicBool = AtomicBool::new(false);
 

@@ -44,6 +44,12 @@ pub fn of_span(span: Range<usize>, count: usize) -> Density {
     density
 }
 
+/// Whether the program has written to the start of a block that has a page to itself.
+pub fn is_begun(page_start: usize) -> bool {
+    // mimalloc may shift the block by a few cache lines.
+    (page_start..page_start + 1024).step_by(64).any(futex::is_nonzero)
+}
+
 /// Makes used memory look untouched to [`of_span`].
 ///
 /// # Safety

@@ -7,14 +7,15 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
-use super::accounts::{IN_PAGES, PROVEN, THREAD_HELD, UNPROVEN};
+use super::accounts::UNPROVEN;
+pub use super::accounts::budget;
 use super::mode::mode;
 use super::policy::MIB;
-use super::policy::huge_pages::{Budget, Density, Verdict};
+use super::policy::huge_pages::{Density, Verdict};
 use super::ranges::{
     self, EMPTY, HUGE, LOCKED, POOL, PREFAULTED, RANGE_BYTES, RANGE_SLICES, SPLIT, State,
 };
-use super::{advice, density, fault_ahead, mapping, transparent};
+use super::{advice, density, fault_ahead, kept_block, mapped_blocks, mapping, transparent};
 use crate::protocol::settings::HugePages;
 use crate::shim::mimalloc::Started;
 use crate::shim::mimalloc::layout::{CHUNK_BYTES, SLICE_BYTES};
@@ -25,6 +26,9 @@ use crate::shim::os::{sandbox, thread};
 static LATEST: AtomicUsize = AtomicUsize::new(0);
 /// Where the search for unproven ranges to measure again goes on.
 static RECHECKED: AtomicUsize = AtomicUsize::new(0);
+
+/// Large blocks that had not been touched at all when they were measured.
+static UNUSED_IN_A_ROW: AtomicU8 = AtomicU8::new(0);
 
 struct LatestVerdict(AtomicU8);
 
@@ -41,15 +45,6 @@ impl LatestVerdict {
         if density.verdict() != Verdict::Unknown {
             self.0.store(density.verdict() as u8, Relaxed);
         }
-    }
-}
-
-pub fn budget() -> Budget {
-    Budget {
-        proven: PROVEN.get(),
-        unproven: UNPROVEN.get(),
-        thread_held: THREAD_HELD.get(),
-        in_pages: IN_PAGES.get(),
     }
 }
 
@@ -110,11 +105,14 @@ fn choose(mimalloc: Started, page: Page, span: &Range<usize>, fresh: Range<usize
         0 if ALL_BLOCKS.get() == Verdict::Unknown => fresh.start - 1..fresh.start,
         latest => unpack(latest),
     };
-    measure(mimalloc, previous, span);
     let is_large =
         page.shared_bytes().is_none() && span.end.saturating_sub(span.start) >= RANGE_BYTES;
+    measure(mimalloc, previous, span);
+    if is_large {
+        LARGE_BLOCKS.update(mapped_blocks::measure_new());
+    }
     let wanted = match if is_large { LARGE_BLOCKS.get() } else { ALL_BLOCKS.get() } {
-        Verdict::Dense if is_large || budget().is_filling() => fresh,
+        Verdict::Dense if is_large || is_filling(mimalloc, fresh.start) => fresh,
         // An uninitialised block is nearly always filled from its start. If that stays on small
         // pages, huge ones for the rest cost a barely used buffer nothing.
         Verdict::Unknown if is_large && !thread::state().memory.is_zeroing.get() => {
@@ -129,6 +127,15 @@ fn choose(mimalloc: Started, page: Page, span: &Range<usize>, fresh: Range<usize
     wanted.start..wanted.end.min((wanted.start + budget().allowance()) & !(RANGE_BYTES - 1))
 }
 
+/// Pages that threads own can be full too, which shows in the ranges before `start`.
+fn is_filling(mimalloc: Started, start: usize) -> bool {
+    let is_full = |back: usize| {
+        let earlier = density::of_range(mimalloc, start - back * RANGE_BYTES, &(0..0));
+        4 * earlier.all.touched >= 3 * RANGE_BYTES
+    };
+    budget().is_filling() || [1, 3].into_iter().any(is_full)
+}
+
 fn unpack(latest: usize) -> Range<usize> {
     let start = latest & !(SLICE_BYTES - 1);
     start..start + latest % SLICE_BYTES * SLICE_BYTES
@@ -136,7 +143,7 @@ fn unpack(latest: usize) -> Range<usize> {
 
 fn measure(mimalloc: Started, span: Range<usize>, skipped: &Range<usize>) {
     let (mut all, mut large) = (Density::default(), Density::default());
-    for (start, state) in ranges::overlapping(span) {
+    for (start, state) in ranges::overlapping(span.clone()) {
         let found = prove(mimalloc, start, state, skipped);
         for (sum, part) in [(&mut all, found.all), (&mut large, found.large)] {
             *sum = Density {
@@ -153,8 +160,17 @@ fn measure(mimalloc: Started, span: Range<usize>, skipped: &Range<usize>) {
             break;
         }
     }
-    ALL_BLOCKS.update(all);
-    LARGE_BLOCKS.update(large);
+    // A program often allocates two or three arrays before it fills any of them.
+    let is_unused = span.end.saturating_sub(span.start) >= RANGE_BYTES
+        && large.touched < large.sampled / 8
+        && !density::is_begun(span.start);
+    let unused_in_a_row =
+        if is_unused { UNUSED_IN_A_ROW.load(Relaxed).saturating_add(1) } else { 0 };
+    UNUSED_IN_A_ROW.store(unused_in_a_row, Relaxed);
+    if !(1..=2).contains(&unused_in_a_row) || LARGE_BLOCKS.get() != Verdict::Dense {
+        ALL_BLOCKS.update(all);
+        LARGE_BLOCKS.update(large);
+    }
 }
 
 fn prove(
@@ -171,8 +187,10 @@ fn prove(
     found
 }
 
-/// Some ranges were measured before the program had filled them.
-fn measure_again(mimalloc: Started, skipped: &Range<usize>) {
+/// Makes room in the budget. Some memory was measured before the program had filled it.
+pub fn measure_again(mimalloc: Started, skipped: &Range<usize>) {
+    kept_block::release();
+    mapped_blocks::measure_again();
     let after = RECHECKED.swap(0, Relaxed);
     let unproven =
         ranges::all().filter(|&(start, state)| start > after && state.unproven.load(Relaxed) > 4);

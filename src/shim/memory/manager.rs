@@ -17,7 +17,7 @@ use super::policy::{self, MIB, STEP_BYTES};
 use super::ranges::{self, LOCKED};
 use super::sweep::{Punching, Sweep};
 use super::threads::{self, Supervisor};
-use super::{advice, growth, purge, reuse};
+use super::{advice, growth, kept_block, purge, reuse};
 use crate::shim::mimalloc::arenas::WORD_BYTES;
 use crate::shim::mimalloc::events::{self, Listener};
 use crate::shim::mimalloc::page::Page;
@@ -33,6 +33,8 @@ const MOST_SPLIT_WORDS: usize = 32;
 const MOST_TAKEN_PAGES: usize = 512;
 /// With this much waiting for the manager, threads wait for their turn instead of freeing more.
 const MOST_BACKLOG: usize = 4 * MIB;
+/// A call takes up to three steps, or this many while there is such a backlog.
+const MOST_STEPS: usize = 64;
 
 /// Closes the fast paths while calls are tracked, and opens them afterwards.
 ///
@@ -51,6 +53,7 @@ struct Manager {
     purge: PurgePolicy,
     /// Growth since the free slices were last counted.
     grown_since_count: usize,
+    steps_short_of_room: usize,
 }
 
 static MANAGER: Lock<Manager> = Lock::new(Manager {
@@ -60,6 +63,7 @@ static MANAGER: Lock<Manager> = Lock::new(Manager {
     sweep: Sweep::NEW,
     purge: PurgePolicy::NEW,
     grown_since_count: 0,
+    steps_short_of_room: 0,
 });
 /// The program's own `M_TRIM_THRESHOLD`.
 static ASKED: AtomicUsize = AtomicUsize::new(0);
@@ -106,7 +110,8 @@ pub fn catch_up<G: Gate>(mimalloc: Started, may_wait: impl Fn() -> bool) {
     let backlog =
         || NET_FREED.get() + THREAD_GROWN.get() + IDLE.get().saturating_sub(IDLE_LIMIT.get());
     // A thread that finds the manager busy leaves the step to the one that is in it.
-    for _ in (0..3).take_while(|_| is_due()) {
+    let goes_on = |&steps: &usize| is_due() && (steps < 3 || backlog() > MOST_BACKLOG);
+    for _ in (0..MOST_STEPS).take_while(goes_on) {
         if MANAGER
             .try_with(
                 || backlog() > MOST_BACKLOG && may_wait(),
@@ -123,8 +128,13 @@ impl Manager {
     fn step<G: Gate>(&mut self, mimalloc: Started) {
         accounts::set_due(false);
         let (freed, grown, thread_grown) = (NET_FREED.take(), GROWN.take(), THREAD_GROWN.take());
-        self.limit_threads::<G>(freed + thread_grown);
-        self.sweep_pages(mimalloc, freed, grown);
+        let threads_hold_more = self.limit_threads::<G>(mimalloc, freed + thread_grown);
+        let holes_remain = self.sweep_pages(mimalloc, freed, grown);
+        // While this thread was off the processor, others may have left more than one step's work.
+        if (threads_hold_more || holes_remain) && freed + thread_grown > 2 * STEP_BYTES {
+            let carried = (freed + thread_grown).min(MOST_STEPS * STEP_BYTES) - STEP_BYTES;
+            NET_FREED.raise(carried, STEP_BYTES);
+        }
         self.purge.note_growth(grown);
         self.grown_since_count += grown + thread_grown;
         // Growth leaves the free ends of huge pages out of the estimate, and can use up the slack.
@@ -133,46 +143,58 @@ impl Manager {
             self.purge_slices(mimalloc);
         }
         advice::limit_splits();
-        record::free_resident(IDLE.get() + self.sweep.occupancy.free);
+        record::free_resident(IDLE.get() + self.sweep.occupancy.free + kept_block::resident());
     }
 
-    fn limit_threads<G: Gate>(&mut self, moved: usize) {
+    /// Returns whether there is more to take at once.
+    fn limit_threads<G: Gate>(&mut self, mimalloc: Started, moved: usize) -> bool {
+        if THREAD_HELD.get() > accounts::budget().room_for_threads() * 3 / 4 {
+            kept_block::release();
+            self.steps_short_of_room += 1;
+            if self.steps_short_of_room % 16 == 1 && accounts::budget().at_risk() > 4 * MIB {
+                sandbox::unless_filtered(|| growth::measure_again(mimalloc, &(0..0)));
+            }
+        }
+        let room = accounts::budget().room_for_threads();
         let is_tracking = self.supervisor.is_tracking();
-        if policy::threads::should_track(is_tracking, THREAD_HELD.get()) != is_tracking
+        if policy::threads::should_track(is_tracking, threads::count(), THREAD_HELD.get(), room)
+            != is_tracking
             && G::can_track()
         {
             G::set_tracking(!is_tracking);
             // SAFETY: the gate's contract.
             unsafe { self.supervisor.set_tracking(!is_tracking) };
         }
-        let excess = self.thread_budget.excess(THREAD_HELD.get(), self.sweep.occupancy.dense_live);
+        let excess =
+            self.thread_budget.excess(THREAD_HELD.get(), self.sweep.occupancy.dense_live, room);
         if excess.bytes > 0 && moved > 0 {
             let taken_from = self.supervisor.take_excess(excess, MOST_TAKEN_PAGES);
             self.thread_budget.note(taken_from, threads::take_comebacks());
+            return taken_from > 0 && excess.urgent > 0;
         }
+        false
     }
 
-    fn sweep_pages(&mut self, mimalloc: Started, freed: usize, grown: usize) {
+    /// Returns whether there is more to do.
+    fn sweep_pages(&mut self, mimalloc: Started, freed: usize, grown: usize) -> bool {
         let words =
             ((freed + grown).saturating_mul(SWEEP_RATIO) / WORD_BYTES).min(MOST_SWEPT_WORDS);
         let quota = self.sweep.occupancy.quota(freed, grown, asked());
         if quota.pages == 0 {
             self.sweep.advance(mimalloc, words / 4, None);
-        } else {
-            let paused = self.supervisor.pause_large_owners();
-            self.sweep.advance(
-                mimalloc,
-                words,
-                Some(Punching { quota, paused: &paused, is_thorough: false }),
-            );
+            return self.sweep.occupancy.quota(freed, grown, asked()).pages > 0;
         }
+        let paused = self.supervisor.pause_large_owners();
+        let mut punching = Punching { quota, paused: &paused, is_thorough: false };
+        self.sweep.advance(mimalloc, words, Some(&mut punching));
+        punching.quota.pages == 0
     }
 
     fn purge_slices(&mut self, mimalloc: Started) {
         self.grown_since_count = 0;
         let context = Context {
             dense_live: self.sweep.occupancy.dense_live,
-            slack_in_use: growth::budget().at_risk() + THREAD_HELD.get(),
+            slack_in_use: accounts::budget().at_risk() + THREAD_HELD.get(),
             asked: if options::purging_is_users() { usize::MAX } else { asked() },
         };
         // Slices that other threads free meanwhile count twice, until the next time.
@@ -198,14 +220,14 @@ impl Manager {
         let holes = self.sweep.advance(
             mimalloc,
             usize::MAX,
-            Some(Punching { quota, paused: &paused, is_thorough: true }),
+            Some(&mut Punching { quota, paused: &paused, is_thorough: true }),
         );
         drop(paused);
         let all = Idle { whole: usize::MAX, partial: usize::MAX };
         let slices = purge::purge(mimalloc, all, all, true, usize::MAX);
         IDLE.set(0);
         record::free_resident(self.sweep.occupancy.free);
-        holes + slices
+        holes + slices + kept_block::release()
     }
 }
 
@@ -234,7 +256,9 @@ pub fn report(mimalloc: Started) {
             |manager| {
                 manager.sweep.advance(mimalloc, usize::MAX, None);
                 record::free_resident(
-                    purge::measure(mimalloc, true).total() + manager.sweep.occupancy.free,
+                    purge::measure(mimalloc, true).total()
+                        + manager.sweep.occupancy.free
+                        + kept_block::resident(),
                 );
             },
         );

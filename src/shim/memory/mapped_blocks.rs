@@ -7,13 +7,18 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::accounts::{PROVEN, UNPROVEN};
+use super::accounts::{PROVEN, UNPROVEN, budget};
+use super::kept_block::{self, Kept};
 use super::mode::mode;
 use super::policy::huge_pages::{Density, Verdict};
 use super::ranges::RANGE_BYTES;
-use super::{density, growth, transparent};
+use super::{density, transparent};
 use crate::protocol::settings::HugePages;
+use crate::shim::loader::glibc;
 use crate::shim::os::sys;
+
+/// What a block is aligned and rounded to when it is expected to be dense.
+pub const ALIGNMENT: usize = RANGE_BYTES;
 
 const SAMPLES: usize = 32;
 
@@ -34,19 +39,27 @@ pub enum Origin {
 struct Entry {
     /// Zero if the entry is vacant.
     block: AtomicUsize,
+    /// The end of what the program asked for, and of the mapping.
     end: AtomicUsize,
-    /// Its length when its advice was chosen, and how much of that was advised.
+    mapping_end: AtomicUsize,
+    /// Its length when its advice was chosen, and how much was advised.
     length: AtomicUsize,
     advised: AtomicUsize,
     /// Its parts of the accounts of the same names.
     proven: AtomicUsize,
     unproven: AtomicUsize,
     is_measured: AtomicBool,
+    /// Whether all of its mapping has the same advice.
+    is_uniform: AtomicBool,
+    /// It was allocated after a dense one was freed.
+    is_in_loop: AtomicBool,
 }
 
 // SAFETY: zeros are valid atomics.
 static ENTRIES: [Entry; 32] = unsafe { core::mem::zeroed() };
 static LATEST_WAS_DENSE: AtomicBool = AtomicBool::new(false);
+/// In dense blocks that have been freed since one was last allocated.
+static FREED_IN_A_ROW: AtomicUsize = AtomicUsize::new(0);
 
 impl Entry {
     fn set_proof(&self, proven: usize, unproven: usize) {
@@ -60,24 +73,68 @@ impl Entry {
     }
 
     #[inline(never)]
-    fn measure(&self) {
+    fn measure(&self) -> Density {
         let block = self.block.load(Relaxed);
-        if block == 0 || self.is_measured.swap(true, Relaxed) || !transparent::can_advise() {
-            return;
+        if block == 0 || !transparent::can_advise() {
+            return Density::default();
         }
+        self.is_measured.store(true, Relaxed);
         let found = density::of_span(block..self.end.load(Relaxed), SAMPLES);
         LATEST_WAS_DENSE.store(found.verdict() == Verdict::Dense, Relaxed);
+        let advised = self.advised.load(Relaxed);
+        let past_end = advised.saturating_sub(found.sampled);
         // Touched memory leaves the same room under the promise on pages of either size.
-        self.set_proof(
-            found.touched,
-            (found.sampled - found.touched).min(self.advised.load(Relaxed)),
-        );
+        self.set_proof(found.touched, (found.sampled - found.touched + past_end).min(advised));
+        if self.block.load(Relaxed) == 0 {
+            // Another thread has freed it meanwhile.
+            self.set_proof(0, 0);
+        }
+        found
+    }
+
+    fn fill(&self, block: &Range<usize>, mapping_end: usize, advised: usize, touched: usize) {
+        self.end.store(block.end, Relaxed);
+        self.mapping_end.store(mapping_end, Relaxed);
+        self.length.store(block.end.saturating_sub(block.start), Relaxed);
+        self.advised.store(advised, Relaxed);
+        self.set_proof(touched, advised.saturating_sub(touched));
+        self.is_measured.store(false, Relaxed);
+    }
+}
+
+/// Measures the blocks that have not been yet, and returns what it found in the last of them.
+pub fn measure_new() -> Density {
+    let is_new =
+        |entry: &&Entry| entry.block.load(Relaxed) != 0 && !entry.is_measured.load(Relaxed);
+    ENTRIES.iter().filter(is_new).map(Entry::measure).last().unwrap_or_default()
+}
+
+/// Some blocks were measured before the program had filled them.
+pub fn measure_again() {
+    let most_unproven = ENTRIES.iter().max_by_key(|entry| entry.unproven.load(Relaxed));
+    most_unproven.filter(|entry| entry.unproven.load(Relaxed) > RANGE_BYTES).map(Entry::measure);
+}
+
+fn is_choosing() -> bool {
+    mode() == HugePages::Auto && !transparent::come_unasked() && transparent::can_advise()
+}
+
+/// Whether the next block will get huge pages, so that it is worth aligning.
+pub fn expects_dense() -> bool {
+    is_choosing() && {
+        measure_new();
+        LATEST_WAS_DENSE.load(Relaxed)
     }
 }
 
 /// Advice for less than all of this splits the mapping, and glibc can then no longer remap it.
-fn mapping_of(block: &Range<usize>) -> Range<usize> {
-    block.start & !(sys::page_size() - 1)..block.end.next_multiple_of(sys::page_size())
+///
+/// # Safety
+/// The block is glibc's, and live.
+unsafe fn mapping_of(block: *mut u8, end: usize) -> Range<usize> {
+    // SAFETY: passed on to the caller.
+    let start = unsafe { glibc::own_mapping_start(block) }.unwrap_or(block.addr());
+    start & !(sys::page_size() - 1)..end.next_multiple_of(sys::page_size())
 }
 
 /// Only such blocks get an entry, so that freeing most others needs no search.
@@ -86,18 +143,25 @@ fn may_have_entry(block: usize) -> bool {
     block % 4096 <= 64
 }
 
-pub fn advise(block: Range<usize>, origin: Origin) {
+/// # Safety
+/// The block is glibc's and live, with `usable` bytes, of which the program asked for `size`.
+pub unsafe fn advise(block: *mut u8, size: usize, usable: usize, origin: Origin) {
+    // SAFETY: passed on to the caller.
+    let mapping = unsafe { mapping_of(block, block.addr() + usable) };
     match mode() {
-        HugePages::Never => {}
-        HugePages::Auto if transparent::come_unasked() || !transparent::can_advise() => {}
-        HugePages::Auto => advise_within_budget(block, origin),
-        _ => _ = transparent::make_huge(mapping_of(&block)),
+        HugePages::Auto if is_choosing() => {
+            advise_within_budget(block.addr()..block.addr() + size, mapping, origin)
+        }
+        HugePages::Auto | HugePages::Never => {}
+        _ => _ = transparent::make_huge(mapping),
     }
 }
 
-fn advise_within_budget(block: Range<usize>, origin: Origin) {
+fn advise_within_budget(block: Range<usize>, mapping: Range<usize>, origin: Origin) {
     let length = block.end.saturating_sub(block.start);
-    ENTRIES.iter().for_each(Entry::measure);
+    kept_block::release();
+    measure_new();
+    let is_in_loop = FREED_IN_A_ROW.swap(0, Relaxed) != 0;
     let (is_dense, found) = match origin {
         Origin::New => (LATEST_WAS_DENSE.load(Relaxed), Density::default()),
         Origin::Resized { contents, length: old } => {
@@ -108,35 +172,64 @@ fn advise_within_budget(block: Range<usize>, origin: Origin) {
     };
     let entry = may_have_entry(block.start).then(|| new_entry(block.start)).flatten();
     entry.inspect(|entry| entry.set_proof(found.touched, 0));
-    let allowed =
-        if is_dense && entry.is_some() { found.touched + growth::budget().allowance() } else { 0 };
-    let mapping = mapping_of(&block);
-    let end = if allowed >= length {
-        mapping.end
-    } else {
-        mapping.start + allowed / RANGE_BYTES * RANGE_BYTES
+    let allowed = match (is_dense && entry.is_some(), is_in_loop) {
+        (false, _) => 0,
+        (true, false) => found.touched + budget().allowance(),
+        (true, true) => found.touched + budget().allowance_in_loop(),
     };
-    let advised = if transparent::make_huge(mapping.start..end) { allowed.min(length) } else { 0 };
+    // What pads an aligned block stays on small pages.
+    let whole = match block.start.is_multiple_of(ALIGNMENT) {
+        true => block.start..block.end.next_multiple_of(ALIGNMENT).min(mapping.end),
+        false => mapping.clone(),
+    };
+    let huge = whole.start..if allowed >= whole.end.saturating_sub(whole.start) {
+        whole.end
+    } else {
+        whole.start + allowed / RANGE_BYTES * RANGE_BYTES
+    };
+    let advised = if transparent::make_huge(huge.clone()) { huge.len() } else { 0 };
     // Advice follows a mapping as it grows.
-    if matches!(origin, Origin::Resized { .. }) && end < mapping.end {
-        transparent::make_small(end..mapping.end);
+    if matches!(origin, Origin::Resized { .. }) && huge.end < mapping.end {
+        transparent::make_small(huge.end..mapping.end);
     }
     if let Some(entry) = entry {
-        entry.end.store(block.end, Relaxed);
-        entry.length.store(length, Relaxed);
-        entry.advised.store(advised, Relaxed);
-        entry.set_proof(found.touched, advised.saturating_sub(found.touched));
-        entry.is_measured.store(false, Relaxed);
+        entry.fill(&block, mapping.end, advised, found.touched);
+        entry.is_uniform.store(huge == mapping || huge.is_empty() && whole == mapping, Relaxed);
+        entry.is_in_loop.store(is_in_loop, Relaxed);
     }
+}
+
+/// The kept block, if it suits. `usable_size` is glibc's.
+pub fn reuse(size: usize, usable_size: impl FnOnce(*mut u8) -> usize) -> Option<*mut u8> {
+    let Kept { block, resident, .. } = kept_block::take(size)?;
+    FREED_IN_A_ROW.store(0, Relaxed);
+    // SAFETY: nobody has the block yet, and it is that long.
+    unsafe { density::erase_samples(block..block + size, SAMPLES) };
+    if let Some(entry) = new_entry(block) {
+        let mapping_end = (block + usable_size(block as _)).next_multiple_of(sys::page_size());
+        entry.fill(&(block..block + size), mapping_end, resident, 0);
+        entry.is_uniform.store(false, Relaxed);
+        entry.is_in_loop.store(true, Relaxed);
+    } else {
+        // SAFETY: as above. Nothing could account for what is resident.
+        unsafe {
+            transparent::make_small(mapping_of(block as _, block + usable_size(block as _)));
+            let _ = sys::discard(block, resident);
+        }
+    }
+    Some(block as _)
 }
 
 fn new_entry(block: usize) -> Option<&'static Entry> {
     let take = |entry: &&Entry| entry.block.compare_exchange(0, block, Relaxed, Relaxed).is_ok();
     // A block that has proved dense needs its entry least.
-    let is_proven = |entry: &&Entry| entry.unproven.load(Relaxed) <= entry.proven.load(Relaxed) / 8;
-    let evict =
-        || ENTRIES.iter().find(is_proven).inspect(|entry| entry.block.store(block, Relaxed));
-    ENTRIES.iter().find(take).or_else(evict)
+    let evict = |entry: &&Entry| {
+        let earlier = entry.block.load(Relaxed);
+        entry.is_measured.load(Relaxed)
+            && entry.unproven.load(Relaxed) <= entry.proven.load(Relaxed) / 8
+            && entry.block.compare_exchange(earlier, block, Relaxed, Relaxed).is_ok()
+    };
+    ENTRIES.iter().find(take).or_else(|| ENTRIES.iter().find(evict))
 }
 
 #[inline(always)]
@@ -145,28 +238,58 @@ fn entry_of(block: usize) -> Option<&'static Entry> {
         .then(|| ENTRIES.iter().find(|entry| entry.block.load(Relaxed) == block))?
 }
 
-/// Call this before any block of the system allocator's is freed.
+/// Call this before any block of the system allocator's is freed. Returns whether it has been
+/// kept instead.
+///
+/// # Safety
+/// The block is live, and is not used again.
 #[inline(always)]
-pub fn forget(block: usize) {
-    entry_of(block).inspect(|entry| {
-        entry.measure();
-        entry.vacate();
-    });
+pub unsafe fn forget(block: *mut u8, usable_size: impl FnOnce(*mut u8) -> usize) -> bool {
+    if block.addr().is_multiple_of(ALIGNMENT) {
+        kept_block::release_if_freed_again(block.addr());
+    }
+    // SAFETY: passed on to the caller. Only glibc's blocks get entries.
+    entry_of(block.addr()).is_some_and(|entry| unsafe { retire(entry, block, usable_size(block)) })
+}
+
+#[inline(never)]
+unsafe fn retire(entry: &Entry, block: *mut u8, usable: usize) -> bool {
+    let is_dense = entry.measure().verdict() == Verdict::Dense;
+    let is_in_loop = entry.is_in_loop.load(Relaxed);
+    entry.vacate();
+    let freed = if is_dense { FREED_IN_A_ROW.fetch_add(usable, Relaxed) + usable } else { 0 };
+    if !is_dense || freed > 2 * kept_block::MOST_BYTES {
+        kept_block::release();
+        return false;
+    }
+    // SAFETY: as for `forget`.
+    unsafe {
+        is_in_loop
+            && glibc::own_mapping_start(block).is_some()
+            && kept_block::offer(block.addr(), mapping_of(block, block.addr() + usable))
+    }
 }
 
 /// Runs the system allocator's `realloc`. Also returns whether the block needs no new advice.
-pub fn resize(block: *mut u8, size: usize, realloc: impl FnOnce() -> *mut u8) -> (*mut u8, bool) {
+///
+/// # Safety
+/// The block is live.
+pub unsafe fn resize(
+    block: *mut u8,
+    size: usize,
+    realloc: impl FnOnce() -> *mut u8,
+) -> (*mut u8, bool) {
     let Some(entry) = entry_of(block.addr()) else { return (realloc(), false) };
-    let (length, advised) = (entry.length.load(Relaxed), entry.advised.load(Relaxed));
-    let is_uniform = advised == 0 || advised == length;
+    let is_uniform = entry.is_uniform.load(Relaxed);
     if !is_uniform {
         // Only a mapping with the same advice throughout can be remapped.
-        transparent::make_small(mapping_of(&(block.addr()..entry.end.load(Relaxed))));
+        // SAFETY: passed on to the caller. Only glibc's blocks get entries.
+        transparent::make_small(unsafe { mapping_of(block, entry.mapping_end.load(Relaxed)) });
     }
     let resized = realloc();
     let advice_holds = is_uniform
         && !resized.is_null()
-        && size.abs_diff(length) < GROWTH_BETWEEN_SAMPLES
+        && size.abs_diff(entry.length.load(Relaxed)) < GROWTH_BETWEEN_SAMPLES
         && may_have_entry(resized.addr());
     if advice_holds {
         entry.block.store(resized.addr(), Relaxed);

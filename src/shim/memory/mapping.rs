@@ -5,15 +5,17 @@ use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::accounts::{self, BEFORE_START};
 use super::mode::{is_automatic, mode};
 use super::ranges::{self, HUGE, POOL, RANGE_BYTES};
 use super::window::{self, FIRST_ARENA_BYTES};
-use super::{advice, hugetlb, transparent};
+use super::{advice, density, hugetlb, transparent};
 use crate::protocol::session::HeapState;
 use crate::protocol::settings::HugePages;
+use crate::shim::loader::glibc;
 use crate::shim::mimalloc::layout::{AREA_BYTES, CHUNK_BYTES, PAGE_RECORD_BYTES, SLICE_BYTES};
 use crate::shim::mimalloc::options;
-use crate::shim::os::sys;
+use crate::shim::os::{sandbox, sys};
 
 const LARGEST_ARENA_BYTES: usize = 1 << 30;
 
@@ -21,7 +23,13 @@ const LARGEST_ARENA_BYTES: usize = 1 << 30;
 static COMMITS_ON_DEMAND: AtomicBool = AtomicBool::new(false);
 
 /// Call this just before mimalloc starts.
-pub fn prepare() {
+pub fn prepare(system_heap_bytes: usize) {
+    let end = glibc::program_break();
+    let measure =
+        || density::of_span(end.saturating_sub(system_heap_bytes.min(64 * RANGE_BYTES))..end, 8);
+    if system_heap_bytes >= RANGE_BYTES / 4 {
+        BEFORE_START.set(sandbox::unless_filtered(measure).map_or(0, |found| found.touched));
+    }
     transparent::probe_kernel();
     match mode() {
         HugePages::Never => options::ALLOW_THP.prefer(1),
@@ -101,9 +109,19 @@ fn prepare_arena(arena: Range<usize>, pool_end: usize, protection: c_int) -> sys
             unsafe { sys::protect(area, records, sys::READ_WRITE) }?;
         }
         if area >= pool_end {
+            // A heap that is growing already will fill its first range.
+            let starts_huge = window::mapped_bytes() <= arena.len()
+                && (mode(), protection, area) == (HugePages::Auto, sys::READ_WRITE, arena.start)
+                && accounts::budget().has_grown_before_start()
+                && transparent::can_advise()
+                && transparent::make_huge(arena.clone());
             // Parts of a mapping can merge again only if it was written to before it was split.
             // SAFETY: the first record is writable, belongs to no page, and stays zero.
             unsafe { (area as *mut u8).write_volatile(0) };
+            if starts_huge {
+                advice::make_huge(area..area + RANGE_BYTES);
+                transparent::make_small(area + RANGE_BYTES..arena.end);
+            }
         }
         // The first range of each area holds mimalloc's records.
         let rest = (area + RANGE_BYTES).max(pool_end)

@@ -11,20 +11,22 @@ pub mod window;
 
 // The kernel's side.
 mod advice;
+mod density;
 mod hugetlb;
 mod mapping;
 mod transparent;
 
 // Growing.
-mod density;
 pub mod fault_ahead;
 mod growth;
+pub mod kept_block;
 pub mod mapped_blocks;
 pub mod reuse;
 pub mod runtime_heaps;
 pub mod system_heap;
 
 // Giving back.
+pub mod deferred;
 mod holes;
 mod lock;
 mod purge;

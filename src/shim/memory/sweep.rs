@@ -43,7 +43,7 @@ impl Sweep {
         &mut self,
         mimalloc: Started,
         mut words: usize,
-        mut punching: Option<Punching>,
+        mut punching: Option<&mut Punching>,
     ) -> usize {
         let (first, mut discarded) = (self.cursor, 0);
         let onward = (first..).zip(arenas::bitmap_words(mimalloc, first));
@@ -57,7 +57,7 @@ impl Sweep {
             self.cursor = index + 1;
             words -= usize::from(word.taken() != 0);
             for half in [0, RANGE_SLICES] {
-                discarded += self.visit_range(word, half, punching.as_mut()).unwrap_or(0);
+                discarded += self.visit_range(word, half, punching.as_deref_mut()).unwrap_or(0);
             }
         }
         record::returned(discarded);

@@ -27,7 +27,9 @@ pub fn keep_small_if_asked(block: *mut u8, size: usize) {
 #[cold]
 fn keep_small(block: Range<usize>) {
     let (page, end) = (sys::page_size(), glibc::program_break());
-    let has_grown = ADVISED_BREAK.swap(end, Relaxed) < end && block.end <= end;
+    // Mappings can lie below the main heap too, but never this near to it.
+    let is_at_break = end.checked_sub(block.end).is_some_and(|padding| padding < 1 << 30);
+    let has_grown = is_at_break && ADVISED_BREAK.swap(end, Relaxed) < end;
     if !has_grown && block.end.saturating_sub(block.start) < RANGE_BYTES {
         return;
     }

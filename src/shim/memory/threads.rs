@@ -30,6 +30,8 @@ const ACKNOWLEDGE: u8 = 4;
 const FENCE: u8 = 8;
 /// Clear this, to show that the thread was not done with the pages that were taken from it.
 const TAKEN: u8 = 16;
+/// The thread has waited too long for this pause to end.
+const GAVE_UP: u8 = 32;
 
 #[repr(C, align(64))]
 struct Entry {
@@ -53,6 +55,7 @@ type Block = [Entry; 1024];
 
 static BLOCKS: [AtomicPtr<Block>; 256] = [const { AtomicPtr::new(core::ptr::null_mut()) }; _];
 static ENTRY_COUNT: AtomicUsize = AtomicUsize::new(0);
+static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static COMEBACKS: AtomicUsize = AtomicUsize::new(0);
 static NEEDS_FENCES: AtomicBool = AtomicBool::new(false);
 
@@ -91,8 +94,12 @@ fn register() -> Option<&'static Entry> {
         return None;
     }
     let take = |entry: &&Entry| {
-        entry.thread.load(Relaxed) == 0
-            && entry.thread.compare_exchange(0, own, SeqCst, Relaxed).is_ok()
+        let is_taken = entry.thread.load(Relaxed) == 0
+            && entry.thread.compare_exchange(0, own, SeqCst, Relaxed).is_ok();
+        if is_taken {
+            THREAD_COUNT.fetch_add(1, Relaxed);
+        }
+        is_taken
     };
     // A thread that first calls after its exit handlers leaves its entry to the next on its stack.
     let found =
@@ -140,9 +147,7 @@ impl Call {
             if requests & TAKEN != 0 {
                 COMEBACKS.fetch_add(1, Relaxed);
             }
-            let has_given_up = &thread::state().memory.has_given_up_waiting;
             if requests & PAUSE == 0 {
-                has_given_up.set(false);
                 return Some(Self(Some(entry)));
             }
             entry.is_inside.store(false, Release);
@@ -150,8 +155,9 @@ impl Call {
                 futex::pause();
                 entry.requests.load(Relaxed) & PAUSE == 0
             };
-            if has_given_up.get() || !(0..MOST_PAUSES).any(is_resumed) {
-                has_given_up.set(true);
+            if requests & GAVE_UP != 0 || !(0..MOST_PAUSES).any(is_resumed) {
+                let give_up = |requests| (requests & PAUSE != 0).then_some(requests | GAVE_UP);
+                let _ = entry.requests.fetch_update(Relaxed, Relaxed, give_up);
                 return None;
             }
         }
@@ -209,7 +215,13 @@ impl Entry {
         THREAD_HELD.change(-(self.held.swap(0, Relaxed) as isize));
         self.requests.fetch_and(!TAKEN, Relaxed);
         self.is_inside.store(false, Release);
-        self.thread.store(0, Release);
+        if self.thread.swap(0, Release) != 0 {
+            THREAD_COUNT.fetch_sub(1, Relaxed);
+        }
+    }
+
+    fn resume(&self) {
+        self.requests.fetch_and(!(PAUSE | GAVE_UP), Release);
     }
 }
 
@@ -251,6 +263,11 @@ pub fn end_thread(end_heap: impl FnOnce()) {
     flush();
     local.entry.set(0);
     call.0.take().inspect(|entry| entry.vacate());
+}
+
+/// Threads that have called, and not ended.
+pub fn count() -> usize {
+    THREAD_COUNT.load(Relaxed)
 }
 
 /// Threads that have called again after losing their pages, since this was last asked.
@@ -316,7 +333,7 @@ impl Supervisor {
             let is_fenced = fence_others();
             for slot in rest {
                 let busy = slot.take_if(|entry| !is_fenced || entry.is_inside.load(SeqCst));
-                busy.inspect(|entry| _ = entry.requests.fetch_and(!PAUSE, Release));
+                busy.inspect(|entry| entry.resume());
             }
         }
         paused
@@ -331,7 +348,7 @@ impl Supervisor {
     /// if the excess is urgent, but no more than `most_pages`. Returns how many threads lost theirs.
     pub fn take_excess(&mut self, excess: Excess, mut most_pages: usize) -> usize {
         let (count, first, mut passed, mut found) = (ENTRY_COUNT.load(SeqCst), self.cursor, 0, 0);
-        let share = excess.shared.checked_div(count).unwrap_or(0);
+        let share = excess.shared.checked_div(THREAD_COUNT.load(Relaxed)).unwrap_or(0);
         let chosen = (first..count).chain(0..first).filter_map(|index| {
             (found < excess.bytes).then_some(())?;
             passed = index + 1;
@@ -406,10 +423,6 @@ impl Paused {
 
 impl Drop for Paused {
     fn drop(&mut self) {
-        self.0
-            .iter()
-            .skip(1)
-            .flatten()
-            .for_each(|entry| _ = entry.requests.fetch_and(!PAUSE, Release));
+        self.0.iter().skip(1).flatten().for_each(|entry| entry.resume());
     }
 }

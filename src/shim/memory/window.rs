@@ -137,6 +137,10 @@ pub fn limits_allow(length: usize) -> bool {
     mapped_bytes().saturating_add(length) <= SHARE.load(Relaxed)
 }
 
+pub fn is_unlimited() -> bool {
+    SHARE.load(Relaxed) == (u64::MAX / SHARE_OF_LIMIT) as usize
+}
+
 pub fn fits_under(limit: u64) -> bool {
     mapped_bytes() as u64 <= limit / SHARE_OF_LIMIT
 }

@@ -4,7 +4,7 @@
 //! taking a block from a free list here costs no more than in plain mimalloc.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
 
 use super::layout::*;
@@ -252,26 +252,6 @@ impl Page {
             self.push_if(block, self.word(PAGE_LOCAL_FREE), |in_use| {
                 in_use == 0 && *self.field::<u8>(PAGE_RETIRED) != 0
             })
-        }
-    }
-
-    /// Frees `block` without any thread's heap. Whoever next collects the page finds it.
-    ///
-    /// # Safety
-    /// `block` is live, in this page, and not used again.
-    #[cold]
-    pub unsafe fn put_remote_block(self, block: *mut u8) {
-        // SAFETY: any thread may push onto this list, and the bit that shows the right to the page stays.
-        unsafe {
-            let block = self.start_of(block).cast::<usize>();
-            let _ = AtomicUsize::from_ptr(self.field(PAGE_REMOTE_FREE)).fetch_update(
-                Release,
-                Relaxed,
-                |head| {
-                    *block = head & !1;
-                    Some(block as usize | head & 1)
-                },
-            );
         }
     }
 

@@ -106,20 +106,20 @@ impl ThreadHeap {
         let field = |offset: usize| (self.0.get() + offset) as *mut usize;
         // Only half of them, because each keeps a page in use.
         let batch = THREAD_BATCHES + page.0 / PAGE_RECORD_BYTES % (BATCH_COUNT / 2) * BATCH_BYTES;
-        let owner = page.word(PAGE_OWNER);
+        let (owner, size) = (page.word(PAGE_OWNER), page.block_size());
         // SAFETY: passed on to the caller. A batch may be for any shared page of an arena.
         unsafe {
             let (batched, known) = (*field(THREAD_BATCHED_BYTES), *field(batch));
             // The first block goes through mimalloc, so that the heap's signature is looked at.
-            let has_room = batched != 0 && batched + page.block_size() < MOST_BATCHED_BYTES;
-            if !has_room || owner & OWNER_FLAGS != 0 || page.word(PAGE_THREAD_HEAP) == self.0.get()
-            {
+            if batched == 0 || batched + size >= MOST_BATCHED_BYTES || owner & OWNER_FLAGS != 0 {
                 return false;
             }
+            // Only here is the record's second cache line read, which other threads write to.
             if known != page.0 {
-                let is_usual = page.block_size() <= SLICE_BLOCK_BYTES
+                let is_usual = size <= SLICE_BLOCK_BYTES
                     && page.is_in_arena()
-                    && owner != OWNER_DETACHED;
+                    && owner != OWNER_DETACHED
+                    && page.word(PAGE_THREAD_HEAP) != self.0.get();
                 if known != 0 || !is_usual || !self.read::<bool>(THREAD_BATCH_IS_ENABLED) {
                     return false;
                 }
@@ -128,7 +128,7 @@ impl ThreadHeap {
             }
             *block.cast::<usize>() = field(batch + BATCH_HEAD).replace(block as usize);
             *field(batch + BATCH_LENGTH) += 1;
-            *field(THREAD_BATCHED_BYTES) = batched + page.block_size();
+            *field(THREAD_BATCHED_BYTES) = batched + size;
         }
         true
     }

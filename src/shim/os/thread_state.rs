@@ -53,8 +53,6 @@ pub struct Memory {
     pub entry: Cell<usize>,
     /// Bytes freed less bytes allocated, of those seen, since it last told the page manager.
     pub net_freed: Cell<isize>,
-    /// It has been paused for too long.
-    pub has_given_up_waiting: Cell<bool>,
     /// It has ended, or the table is full.
     pub goes_without_entry: Cell<bool>,
     /// The block that it is allocating is for `calloc`.

@@ -1,6 +1,6 @@
 //! How much fresh memory gets huge pages.
 
-use super::{MIB, SHARED_SLACK};
+use super::{MIB, SHARED_SLACK, SMALL_HEAP_SLACK};
 
 const MOST_UNPROVEN: usize = 40 * MIB;
 /// A smaller heap would mostly waste its one huge page.
@@ -43,6 +43,10 @@ pub struct Budget {
     pub unproven: usize,
     pub thread_held: usize,
     pub in_pages: usize,
+    /// Free and resident.
+    pub idle: usize,
+    /// What the system allocator's heap had grown to when mimalloc started.
+    pub before_start: usize,
 }
 
 impl Budget {
@@ -52,6 +56,24 @@ impl Budget {
         (fixed + self.proven / 8).saturating_sub(self.unproven)
     }
 
+    /// The same for a block that follows a dense one that was freed. It may have all the slack,
+    /// since a loop over such blocks pays for each small page again at every turn.
+    pub fn allowance_in_loop(self) -> usize {
+        let slack = if self.in_pages < 8 * MIB { SMALL_HEAP_SLACK } else { SHARED_SLACK };
+        let taken = self.unproven + self.idle + self.thread_held.saturating_sub(2 * MIB);
+        (slack + self.proven / 8).saturating_sub(taken).max(self.allowance())
+    }
+
+    /// What unproven huge pages leave for the pages that threads own.
+    pub fn room_for_threads(self) -> usize {
+        SMALL_HEAP_SLACK.saturating_sub(self.at_risk()).max(4 * MIB)
+    }
+
+    /// Whether the heap was growing, and not just being reused, before mimalloc started.
+    pub fn has_grown_before_start(self) -> bool {
+        self.before_start >= LEAST_FILLED / 2
+    }
+
     /// Unproven bytes that the proven ones do not make up for.
     pub fn at_risk(self) -> usize {
         self.unproven.saturating_sub(self.proven / 8)
@@ -59,7 +81,9 @@ impl Budget {
 
     /// Whether the heap is more than the barely begun pages that each thread has for each size.
     pub fn is_filling(self) -> bool {
-        self.in_pages.saturating_sub(self.thread_held) >= LEAST_FILLED.max(self.thread_held / 4)
+        let earlier = if self.has_grown_before_start() { LEAST_FILLED } else { 0 };
+        earlier + self.in_pages.saturating_sub(self.thread_held)
+            >= LEAST_FILLED.max(self.thread_held / 4)
     }
 }
 
@@ -84,6 +108,15 @@ mod tests {
         };
         assert!(!is_filling(MIB, MIB / 8) && !is_filling(20 * MIB, 19 * MIB));
         assert!(is_filling(2 * MIB, MIB));
+    }
+
+    #[test]
+    fn a_loop_over_large_blocks_gets_the_slack_that_nothing_else_has() {
+        let alone = Budget::default();
+        assert_eq!(alone.allowance_in_loop(), 60 * MIB);
+        let busy = Budget { in_pages: 99 * MIB, thread_held: 8 * MIB, idle: 4 * MIB, ..alone };
+        assert_eq!(busy.allowance_in_loop(), 46 * MIB);
+        assert_eq!(Budget { unproven: 60 * MIB, ..alone }.room_for_threads(), 4 * MIB);
     }
 
     proptest! {

@@ -14,6 +14,8 @@ pub const MIB: usize = 1 << 20;
 pub const STEP_BYTES: usize = MIB;
 /// What the three may hold together. The rest of the 64 MiB is for mimalloc's records.
 pub const SHARED_SLACK: usize = 56 * MIB;
+/// The same in a heap so small that those records hardly count.
+pub const SMALL_HEAP_SLACK: usize = 60 * MIB;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

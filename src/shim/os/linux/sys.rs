@@ -85,6 +85,19 @@ pub enum Advice {
     Cold = 20,
     Populate = 23,
     Collapse = 25,
+    RemoveGuards = 103,
+}
+
+/// Whether the kernel has all of `range` in one mapping, with the same protection and flags.
+pub fn is_one_mapping(range: Range<usize>) -> bool {
+    let length = range.end - range.start;
+    // SAFETY: without a flag nothing moves, and a page that this adds is new to the process.
+    unsafe {
+        match call(libc::SYS_mremap, [range.start, length, length + page_size(), 0]) {
+            Ok(_) => unmap(range.end, page_size()).is_ok(),
+            Err(error) => error == libc::ENOMEM,
+        }
+    }
 }
 
 pub fn advise(range: Range<usize>, advice: Advice) -> Result<()> {

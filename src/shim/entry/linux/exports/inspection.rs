@@ -4,8 +4,8 @@ use core::ffi::c_int;
 use core::fmt::Arguments;
 
 use crate::protocol::session::HeapState;
-use crate::shim::heap::start;
 use crate::shim::heap::usage::Usage;
+use crate::shim::heap::{self, start};
 use crate::shim::loader::function::functions;
 use crate::shim::memory::manager;
 use crate::shim::mimalloc;
@@ -31,7 +31,7 @@ unsafe extern "C" {
 extern "C" fn malloc_trim(keep: usize) -> c_int {
     // SAFETY: it accepts any value.
     let behind = MALLOC_TRIM.next().map_or(0, |trim| unsafe { trim(keep) });
-    c_int::from(mimalloc::started().is_some_and(manager::trim) || behind != 0)
+    c_int::from(heap::trim() || behind != 0)
 }
 
 #[unsafe(no_mangle)]
