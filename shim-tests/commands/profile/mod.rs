@@ -3,6 +3,7 @@
 mod command;
 mod figures;
 mod hazards;
+mod python;
 mod stacks;
 
 use std::ffi::OsStr;

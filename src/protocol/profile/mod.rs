@@ -6,6 +6,7 @@
 
 pub mod classes;
 pub mod clock;
+pub mod python;
 pub mod timeline;
 
 use core::ops::Range;
@@ -18,7 +19,7 @@ use timeline::Timeline;
 use super::session::{Capacity, EXTENSION_ALIGNMENT};
 
 /// Changes with the layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"sample\x00\x01");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"sample\x00\x02");
 /// A deeper stack loses its outermost frames.
 pub const MAX_DEPTH: usize = 256;
 pub const MAX_SAMPLE_BYTES: u64 = 1 << 30;
@@ -117,6 +118,8 @@ pub struct Process {
     pub started_ns: AtomicU64,
     /// Whether the sampler had to stop before the process did.
     pub stopped: AtomicU64,
+    /// A set of [`python::Gap`].
+    pub python_gaps: AtomicU64,
     /// How many times the heap has reached a new peak.
     pub peak_number: AtomicU64,
     pub peak_bytes: AtomicU64,
@@ -148,7 +151,8 @@ pub struct Module {
 
 const _: () = assert!(size_of::<Bin>() == 256 && size_of::<Module>() == 1024);
 
-/// A place in a module, which stays the same wherever the module is loaded.
+/// A place in a module, which stays the same wherever the module is loaded; or else a
+/// [`python::PythonFrame`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame(pub u64);
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::module_files;
 use super::reader::Reader;
 use super::recording::{CodeBuilder, Ending, Process, Profile, Symbolizer};
+use crate::protocol::profile::python::Gap;
 use crate::protocol::profile::{MAX_DEPTH, View};
 use crate::runner::base::output::clipped;
 use crate::runner::base::units::Count;
@@ -16,6 +17,24 @@ use crate::runner::session::{ProcessStats, Snapshot};
 const NEVER_STARTED: &str = "the profiler could not start, so nothing was recorded";
 const STOPPED: &str = "the program forbade what the profiler needs, so later calls are missing";
 const BYPASSED: &str = "another malloc comes before the shim's, so nothing was recorded";
+const PYTHON_GAPS: [(Gap, &str); 4] = [
+    (
+        Gap::UnknownVersion,
+        "Python is not a release of CPython 3.9 to 3.14, so stacks have only native frames and no small objects",
+    ),
+    (
+        Gap::FreeThreaded,
+        "Python is a free-threaded build, so stacks have only native frames and no Python objects",
+    ),
+    (
+        Gap::DebugBuild,
+        "Python is a debug build, so stacks have only native frames and no small objects",
+    ),
+    (
+        Gap::OwnAllocator,
+        "Python's allocator was replaced, as by tracemalloc or PYTHONMALLOC=mimalloc, so small objects may be missing",
+    ),
+];
 
 /// Adds what was recorded to a profile that so far only describes the run.
 pub fn complete(
@@ -36,6 +55,8 @@ pub fn complete(
         };
         problems.extend(heap.is_partial.then_some((STOPPED, process)));
         problems.extend(process.bypasses_shim().then_some((BYPASSED, process)));
+        let gaps = PYTHON_GAPS.iter().filter(|(gap, _)| heap.python_gaps & *gap as u64 != 0);
+        problems.extend(gaps.map(|&(_, problem)| (problem, process)));
         profile.processes.push(Process {
             pid: process.pid.unwrap_or(0),
             parent: process.parent.unwrap_or(0),
@@ -53,6 +74,7 @@ pub fn complete(
     profile.notes.extend(
         [NEVER_STARTED, STOPPED, BYPASSED]
             .into_iter()
+            .chain(PYTHON_GAPS.map(|(_, problem)| problem))
             .filter_map(|problem| note_of(problem, &problems)),
     );
     profile.notes.extend(notes_on_tables(&profile, view, &reader));
@@ -123,6 +145,7 @@ mod tests {
     use std::sync::atomic::AtomicU64;
 
     use super::*;
+    use crate::protocol::profile::python::PythonFrame;
     use crate::protocol::profile::{Frame, Layout, extension_bytes};
     use crate::runner::base::files::OutputFile;
     use crate::runner::preload::Environment;
@@ -134,7 +157,10 @@ mod tests {
         for word in words {
             let (small, halves) = (random.u64(..5), random.u64(..5) << 32 | random.u64(..5));
             let frame = Frame::new(random.usize(..4), random.u64(..)).0;
-            let choices = [0, small, small, halves, halves, frame, random.u64(..), u64::MAX];
+            let python = Frame::from(PythonFrame { index: random.u32(..64), line: 1 }).0;
+            let text = random.u64(..20) << 8 | small;
+            let choices =
+                [0, small, small, halves, halves, frame, python, text, random.u64(..), u64::MAX];
             word.store(choices[random.usize(..choices.len())], Relaxed);
         }
     }

@@ -6,10 +6,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use super::module_files::perf_map;
-use super::recording::{Amount, Bucket, CodeBuilder, Dropped, Figures, ModuleId, Site, StackId};
+use super::recording::{
+    Amount, Bucket, CodeBuilder, Dropped, Figures, Function, FunctionId, ModuleId, RawFrame, Site,
+    StackId,
+};
 use crate::protocol::profile::classes::lifetime_bounds;
+use crate::protocol::profile::python::{self, PythonFrame};
 use crate::protocol::profile::{self, Bin, Frame, MAX_DEPTH, Total, View, Weight};
 use crate::runner::session::Counters;
+
+const UNKNOWN: RawFrame = RawFrame::Native(None, 0);
 
 /// All that the sampler recorded of one process.
 pub struct Heap {
@@ -20,6 +26,8 @@ pub struct Heap {
     pub dropped: Dropped,
     /// Whether the sampler stopped before the process did.
     pub is_partial: bool,
+    /// A set of [`python::Gap`].
+    pub python_gaps: u64,
 }
 
 pub struct Reader<'a> {
@@ -28,6 +36,7 @@ pub struct Reader<'a> {
     code: &'a mut CodeBuilder,
     bins: HashMap<usize, Vec<&'a Bin>>,
     modules: HashMap<usize, Option<ModuleId>>,
+    functions: HashMap<u32, Option<FunctionId>>,
     stacks: HashMap<(usize, usize), StackId>,
     perf_map: Option<ModuleId>,
     /// Whether anything read so far was impossible.
@@ -44,13 +53,14 @@ impl<'a> Reader<'a> {
             }
         }
         let found_damage = view.header.magic.load(Relaxed) != profile::MAGIC;
-        let (modules, stacks) = Default::default();
+        let (modules, functions, stacks) = Default::default();
         Self {
             view,
             sample_bytes,
             code,
             bins,
             modules,
+            functions,
             stacks,
             perf_map: None,
             found_damage,
@@ -93,7 +103,8 @@ impl<'a> Reader<'a> {
         };
         let sites = self.sites(index, peak_number, &mut dropped);
         let is_partial = process.stopped.load(Relaxed) != 0;
-        Some(Heap { peak_bytes, timeline, sites, dropped, is_partial })
+        let python_gaps = process.python_gaps.load(Relaxed);
+        Some(Heap { peak_bytes, timeline, sites, dropped, is_partial, python_gaps })
     }
 
     /// Without a `peak_number`, the peak came after the last change to any bin.
@@ -140,11 +151,30 @@ impl<'a> Reader<'a> {
         self.found_deep_stack |= depth == MAX_DEPTH;
         let stored = self.view.frames.get(first..first + depth)?;
         let mut frames: Vec<_> =
-            stored.iter().map(|frame| self.place_of(Frame(frame.load(Relaxed)))).collect();
-        frames.dedup_by(|next, kept| [*next, *kept] == [(None, 0); 2]);
+            stored.iter().map(|it| self.frame(Frame(it.load(Relaxed)))).collect();
+        frames.dedup_by(|next, kept| *next == UNKNOWN && *kept == UNKNOWN);
         let stack = self.code.stack(frames);
         self.stacks.insert((first, depth), stack);
         Some(stack)
+    }
+
+    fn frame(&mut self, frame: Frame) -> RawFrame {
+        match frame.python() {
+            Some(PythonFrame { index, line }) => self
+                .function(index)
+                .map_or(UNKNOWN, |function| RawFrame::Interpreted { function, line }),
+            None => self.place_of(frame).into(),
+        }
+    }
+
+    fn function(&mut self, index: u32) -> Option<FunctionId> {
+        *self.functions.entry(index).or_insert_with(|| {
+            let mut words =
+                self.view.frames.get(index as usize..)?.iter().map(|it| it.load(Relaxed));
+            let mut text = || Some(python::characters(&mut words)?.collect::<String>());
+            let (name, file) = (text().filter(|name| !name.is_empty())?, text()?);
+            Some(self.code.function(Function { name, file, ..Function::default() }))
+        })
     }
 
     fn place_of(&mut self, frame: Frame) -> (Option<ModuleId>, u64) {

@@ -113,11 +113,27 @@ pub struct Place {
     pub line: u32,
 }
 
+/// A frame as the recorder gives it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum RawFrame {
+    /// Its module and [`Frame::address`]: the return address less one, less the load bias.
+    Native(Option<ModuleId>, u64),
+    /// An interpreter's, which comes with its name.
+    Interpreted { function: FunctionId, line: u32 },
+}
+
+impl From<(Option<ModuleId>, u64)> for RawFrame {
+    fn from((module, address): (Option<ModuleId>, u64)) -> Self {
+        Self::Native(module, address)
+    }
+}
+
 /// Gathers raw stacks, keeping one copy of each.
 #[derive(Default)]
 pub struct CodeBuilder {
     modules: Interner<Module>,
-    frames: Interner<(Option<ModuleId>, u64)>,
+    functions: Interner<Function>,
+    frames: Interner<RawFrame>,
     stacks: Interner<Vec<FrameId>>,
 }
 
@@ -128,24 +144,32 @@ impl CodeBuilder {
         self.modules.intern(Module { path, build_id, naming: Naming::Nothing })
     }
 
-    /// Takes frames innermost first, each as its module and [`Frame::address`]: that is, the
-    /// return address less one, less the load bias.
-    pub fn stack(&mut self, frames: impl IntoIterator<Item = (Option<ModuleId>, u64)>) -> StackId {
-        let mut stack: Vec<_> = frames.into_iter().map(|it| self.frames.intern(it)).collect();
+    pub fn function(&mut self, function: Function) -> FunctionId {
+        self.functions.intern(function)
+    }
+
+    /// Takes frames innermost first.
+    pub fn stack(&mut self, frames: impl IntoIterator<Item = impl Into<RawFrame>>) -> StackId {
+        let mut stack: Vec<_> =
+            frames.into_iter().map(|it| self.frames.intern(it.into())).collect();
         if stack.is_empty() {
-            stack.push(self.frames.intern((None, 0)));
+            stack.push(self.frames.intern(RawFrame::Native(None, 0)));
         }
         self.stacks.intern(stack)
     }
 
-    /// Its frames have no names yet.
+    /// Its native frames have no names yet.
     pub(super) fn finish(self) -> Code {
+        let frame = |raw| match raw {
+            RawFrame::Native(module, address) => Frame { module, address, places: Vec::new() },
+            RawFrame::Interpreted { function, line } => {
+                Frame { places: vec![Place { function, line }], ..Frame::default() }
+            }
+        };
         Code {
             modules: self.modules.into_values(),
-            functions: Vec::new(),
-            frames: (self.frames.into_values().into_iter())
-                .map(|(module, address)| Frame { module, address, places: Vec::new() })
-                .collect(),
+            functions: self.functions.into_values(),
+            frames: self.frames.into_values().into_iter().map(frame).collect(),
             stacks: self.stacks.into_values(),
         }
     }

@@ -17,7 +17,8 @@ mod wrappers;
 
 pub use amount::{Amount, Bucket, Short};
 pub use code::{
-    Code, CodeBuilder, Frame, Function, Interner, Module, ModuleId, Naming, Place, StackId,
+    Code, CodeBuilder, Frame, Function, FunctionId, Interner, Module, ModuleId, Naming, Place,
+    RawFrame, StackId,
 };
 pub use metric::{Estimate, Metric};
 pub use model::{Dropped, Ending, Figures, Process, Profile, Site};

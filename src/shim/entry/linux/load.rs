@@ -90,6 +90,7 @@ fn begin_counting(environment: Environment, settings: &Settings, heap: HeapState
     if session::view().is_some() {
         record::begin(environment, heap, next_allocator::is_shadowed());
         extension.inspect(sampler::start);
+        sampler::find_python();
         gate::start_counting();
     }
 }

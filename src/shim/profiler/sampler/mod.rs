@@ -6,22 +6,26 @@
 mod lock;
 mod memory;
 mod poisson;
+mod python;
 mod recorder;
 mod recursion_guard;
 mod shared;
 mod site_statistics;
+mod small_objects;
 mod table;
 mod unwind;
 
+use core::ops::ControlFlow;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use recorder::Recorder;
-use recursion_guard::unless_busy;
+use recursion_guard::{RecursionGuard, unless_busy};
 use shared::Shared;
 use site_statistics::Level;
 
 use super::counters;
+use crate::shim::loader::elf;
 use crate::shim::os::thread;
 use crate::shim::os::thread_state::Sampler;
 use crate::shim::session::{Extension, record};
@@ -37,6 +41,22 @@ pub fn start(extension: &Extension) {
     };
     if let Some(recorder) = begin() {
         RECORDER.store(core::ptr::from_ref(recorder).cast_mut(), Release);
+    }
+}
+
+/// Looks for Python among the program's first modules. Call this at load, after [`start`].
+pub fn find_python() {
+    let Some(recorder) = recorder() else { return };
+    let mut evaluator = None;
+    elf::each_object(|object| {
+        evaluator = python::evaluator_in(&object);
+        if evaluator.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    let Some(evaluator) = evaluator else { return };
+    // SAFETY: what is loaded by now stays, and none of it has run.
+    unsafe {
+        unless_busy(|guard| recorder.look_at_code(guard, evaluator.start));
+        python::interpreter().inspect(|interpreter| small_objects::watch_arenas(interpreter));
     }
 }
 
@@ -137,11 +157,17 @@ impl Resizing {
 
 #[inline(never)]
 extern "C" fn sample(block: *mut u8, size: u64) -> *mut u8 {
-    let Sampler { countdown, stack, .. } = local();
-    let Some(recorder) = own_recorder() else {
-        countdown.set(u64::MAX);
-        return block;
-    };
+    if_sampled(size, |recorder, guard| {
+        recorder.allocated(guard, block as u64, size, &local().stack, level);
+    });
+    core::hint::black_box(block)
+}
+
+/// Moves the countdown past a block that could not be passed over.
+#[inline(always)]
+fn if_sampled(size: u64, record: impl FnOnce(&Recorder, &mut RecursionGuard)) {
+    let countdown = &local().countdown;
+    let Some(recorder) = own_recorder() else { return countdown.set(u64::MAX) };
     unless_busy(|guard| {
         if recorder.interval != 0 {
             let first_draw = countdown.get() == 0;
@@ -151,9 +177,9 @@ extern "C" fn sample(block: *mut u8, size: u64) -> *mut u8 {
             }
             countdown.set(recorder.next_gap(guard));
         }
-        recorder.allocated(guard, block as u64, size, stack, level);
+        record(recorder, guard);
+        small_objects::hook_if_safe();
     });
-    core::hint::black_box(block)
 }
 
 #[inline(never)]

@@ -48,6 +48,10 @@ impl SiteStatistics {
         self.process.stopped.store(1, Relaxed);
     }
 
+    pub fn note_python(&self, gaps: u64) {
+        self.process.python_gaps.store(gaps, Relaxed);
+    }
+
     pub fn open_bin(&self, bin: &Bin, first_frame: u32, depth: u32, size: u64) {
         bin.first_frame.store(first_frame, Relaxed);
         bin.depth.store(depth, Relaxed);

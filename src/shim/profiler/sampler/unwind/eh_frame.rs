@@ -1,5 +1,7 @@
 //! Reading a [`Rule`] from a module's `.eh_frame`.
 
+use core::ops::Range;
+
 use gimli::{
     BaseAddresses, CallFrameInstruction as Instruction, EhFrame, EhFrameHdr, EndianSlice,
     NativeEndian, UnwindSection,
@@ -15,6 +17,25 @@ type Entry = gimli::FrameDescriptionEntry<EndianSlice<'static, NativeEndian>>;
 /// None if no table covers `pc`, or if its rule needs a register that we do not follow.
 #[inline(never)]
 pub fn rule_at(pc: usize, image: &Image) -> Option<Rule> {
+    with_entry(pc, image, |entry, section, bases| {
+        (!entry.is_signal_trampoline()).then_some(())?;
+        row_at(pc as u64, entry, section, bases)?.rule(section)
+    })
+}
+
+/// The addresses that share a table with `pc`.
+pub fn function_around(pc: usize, image: &Image) -> Option<Range<usize>> {
+    with_entry(pc, image, |entry, _, _| {
+        Some(entry.initial_address() as usize..entry.end_address() as usize)
+    })
+}
+
+#[inline(always)]
+fn with_entry<T>(
+    pc: usize,
+    image: &Image,
+    read: impl FnOnce(&Entry, &Section, &BaseAddresses) -> Option<T>,
+) -> Option<T> {
     let index = image.eh_frame_index()?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
     let index = EhFrameHdr::new(index, NativeEndian).parse(&bases, 8).ok()?;
@@ -24,10 +45,7 @@ pub fn rule_at(pc: usize, image: &Image) -> Option<Rule> {
     let (bases, table) = (bases.set_eh_frame(start), index.table()?);
     let entry =
         table.fde_for_address(&section, &bases, pc as u64, Section::cie_from_offset).ok()?;
-    if entry.is_signal_trampoline() {
-        return None;
-    }
-    row_at(pc as u64, &entry, &section, &bases)?.rule(&section)
+    read(&entry, &section, &bases)
 }
 
 fn row_at(pc: u64, entry: &Entry, section: &Section, bases: &BaseAddresses) -> Option<Row> {

@@ -4,6 +4,7 @@
 //! cache and one or two words of the stack.
 
 mod cache;
+mod cold_part;
 mod eh_frame;
 mod image;
 mod link_map;
@@ -14,8 +15,9 @@ mod row;
 mod rule;
 mod stack;
 
-use cache::Cache;
-pub use cache::Known;
+pub use cache::{Cache, Known};
+pub use cold_part::cold_part;
+pub use image::Image;
 use modules::Modules;
 pub use registers::{Registers, capture};
 use rule::Rule;
@@ -29,7 +31,16 @@ use crate::shim::os::{futex, sys};
 /// Marks the shim's own frames, which no stack shows.
 const OWN: Frame = Frame(u64::MAX);
 /// Frames that are left out take steps too.
-const MAX_STEPS: usize = 4 * MAX_DEPTH;
+const MAX_STEPS: usize = 16 * MAX_DEPTH;
+
+/// A frame as a walk meets it.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub frame: Frame,
+    pub pc: usize,
+    /// Whether a signal interrupted the next frame.
+    pub is_signal: bool,
+}
 
 /// The half that needs no lock.
 pub struct Walker {
@@ -51,32 +62,37 @@ impl Walker {
         Some(Self { cache: Cache::new(cache_bits)?, main_thread: address(bounds), main_stack_top })
     }
 
-    /// Visits the frames from `start` outwards. That frame must not have returned.
+    /// Visits the frames from `start` outwards, for as long as `visit` returns true. That frame
+    /// must not have returned. Returns whether the walk reached the thread's first frame.
     #[inline(always)]
-    pub fn walk(
+    pub fn walk<C>(
         &self,
         start: Registers,
         bounds: &StackBounds,
-        mut resolve: impl FnMut(usize) -> Known,
-        mut visit: impl FnMut(Frame),
-    ) {
+        context: &mut C,
+        mut resolve: impl FnMut(&mut C, usize) -> Known,
+        mut visit: impl FnMut(&mut C, Step) -> bool,
+    ) -> bool {
         // glibc puts a new thread's local storage at the top of its stack.
         let thread = address(bounds);
         let top = if thread == self.main_thread { self.main_stack_top } else { thread };
         let mut stack = Stack::new(start.sp, top, bounds);
-        let (mut registers, mut previous, mut depth) = (start, OWN, 0);
+        let (mut registers, mut previous) = (start, OWN);
         for _ in 0..MAX_STEPS {
             let pc = registers.pc;
-            let Known { frame, rule } = self.cache.get(pc).unwrap_or_else(|| resolve(pc));
+            let Known { frame, rule } = self.cache.get(pc).unwrap_or_else(|| resolve(context, pc));
             if frame != OWN && (frame != Frame::UNKNOWN || previous != Frame::UNKNOWN) {
-                visit(frame);
-                (previous, depth) = (frame, depth + 1);
+                if !visit(context, Step { frame, pc, is_signal: rule.flags & Rule::SIGNAL != 0 }) {
+                    return false;
+                }
+                previous = frame;
             }
             match rule.step(registers, &mut stack) {
-                Some(caller) if depth < MAX_DEPTH => registers = caller,
-                _ => return,
+                Some(caller) => registers = caller,
+                None => return rule.flags & Rule::OUTERMOST != 0,
             }
         }
+        false
     }
 }
 
@@ -89,6 +105,8 @@ impl CfiResolver {
         Some(Self { modules: Modules::new(shared)? })
     }
 
+    /// Shows `examine` the module, if its unloading will be noticed.
+    ///
     /// # Safety
     /// Once `watch` returns true for a block, it is not released before [`CfiResolver::forget`] has run.
     /// `pc` comes from this thread's stack, whose frames keep their libraries loaded.
@@ -97,6 +115,7 @@ impl CfiResolver {
         walker: &Walker,
         pc: usize,
         watch: impl FnMut(usize) -> bool,
+        examine: impl FnOnce(&Image),
     ) -> Known {
         // SAFETY: the caller vouches for `watch`, and `forget` cannot run while we hold `self`.
         let module = unsafe { self.modules.at(pc, watch) };
@@ -104,6 +123,7 @@ impl CfiResolver {
         let is_go = || module.as_ref().is_some_and(|m| m.image.object().has_go_code());
         let rule = listed.unwrap_or_else(|| if is_go() { Rule::GO } else { unlisted_rule(pc) });
         let can_remember = module.as_ref().is_none_or(|module| module.can_remember);
+        module.as_ref().filter(|_| can_remember).inspect(|module| examine(&module.image));
         let frame = match module {
             Some(module) if module.code.contains(&(address as *const ()).addr()) => OWN,
             Some(module) => module.frame(pc),

@@ -3,20 +3,23 @@
 //! One lock guards a process's tables. Its holder calls nothing but the kernel, so it cannot
 //! deadlock, and nothing takes it around a fork: the child throws away all that it guards.
 
+mod python_stack;
+
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::lock::Lock;
 use super::memory;
 use super::poisson::Random;
+use super::python;
 use super::recursion_guard::RecursionGuard;
 use super::shared::Shared;
 use super::site_statistics::{Level, SiteStatistics};
 use super::table::{Table, Value};
-use super::unwind::{self, CfiResolver, Known, Registers, Walker};
-use crate::protocol::profile::MAX_SAMPLE_BYTES;
+use super::unwind::{self, Cache, CfiResolver, Image, Known, Registers, Walker};
 use crate::protocol::profile::classes::size_class;
 use crate::protocol::profile::clock::Clock;
+use crate::protocol::profile::{Frame, MAX_DEPTH, MAX_SAMPLE_BYTES};
 use crate::shim::os::sys;
 use crate::shim::os::thread_state::StackBounds;
 
@@ -30,12 +33,14 @@ pub struct Recorder {
     pub blocks: Table,
     /// Zero to record everything.
     pub interval: u64,
-    /// Bins and first frames, by the hash of a stack with and without a size class.
+    /// Bins and first frames, by the hash of a stack with and without a size class; and
+    /// Python's functions.
     places: Table,
     block_limit: u64,
     clock: Clock,
     shared: &'static Shared,
     walker: Walker,
+    python_frames: Cache,
     /// Zero in a child that has not begun a record of its own.
     has_record: &'static AtomicU32,
     guarded: Lock<Guarded>,
@@ -56,6 +61,13 @@ struct Trace {
     depth: u32,
 }
 
+impl Trace {
+    #[inline(always)]
+    fn add(&mut self, frame: Frame) {
+        (self.hash, self.depth) = (mix(self.hash, frame.0), self.depth + 1);
+    }
+}
+
 impl Recorder {
     /// Call this on the main thread, with its `bounds`.
     pub fn new(shared: &'static Shared, index: usize, bounds: &StackBounds) -> Option<Self> {
@@ -65,7 +77,9 @@ impl Recorder {
         let clock =
             Clock { first_tick: first_tick.load(Relaxed), tick_length: tick_length.load(Relaxed) };
         let (blocks, places) = tables(interval)?;
-        let walker = Walker::new(if interval < 16 << 10 { 16 } else { 12 }, bounds)?;
+        let cache_bits = if interval < 16 << 10 { 16 } else { 12 };
+        let (walker, python_frames) = (Walker::new(cache_bits, bounds)?, Cache::new(12)?);
+        python::forget();
         let guarded = Lock::new(Guarded {
             resolver: CfiResolver::new(shared)?,
             random: Random::new(header.seed.load(Relaxed), index as u64),
@@ -82,6 +96,7 @@ impl Recorder {
             clock,
             shared,
             walker,
+            python_frames,
             has_record,
             guarded,
         })
@@ -107,7 +122,7 @@ impl Recorder {
             self.places.clear();
         }
         self.guarded.with(guard, |guarded| {
-            guarded.resolver.forget(&self.walker);
+            self.forget_modules(guarded);
             guarded.random = Random::new(self.shared.header.seed.load(Relaxed), index as u64);
             guarded.sites = sites;
         });
@@ -142,6 +157,19 @@ impl Recorder {
         self.guarded.with(guard, |guarded| guarded.random.gap(self.interval))
     }
 
+    /// Learns which modules the calling thread is in.
+    #[inline(never)]
+    pub fn look_at_stack(&self, guard: &mut RecursionGuard, bounds: &StackBounds) {
+        self.trace(guard, unwind::capture(), bounds);
+    }
+
+    /// # Safety
+    /// The module at `pc` is never unloaded.
+    pub unsafe fn look_at_code(&self, guard: &mut RecursionGuard, pc: usize) {
+        self.resolve(guard, pc);
+    }
+
+    /// Returns whether the block will be followed until its free.
     #[inline(always)]
     pub fn allocated(
         &self,
@@ -150,18 +178,17 @@ impl Recorder {
         size: u64,
         bounds: &StackBounds,
         level: impl Fn() -> Level,
-    ) {
+    ) -> bool {
         let trace = self.trace(guard, unwind::capture(), bounds);
         let (key, time) = (mix(trace.hash, !size_class(size)), self.clock.now());
         let mut bin = None;
         loop {
             let recorded = self.guarded.with(guard, |guarded| {
                 let index = bin.or_else(|| Some(self.places.get(key)?.index))?;
-                self.enter(guarded, address, Value { index, size, time }, &level);
-                Some(())
+                Some(self.enter(guarded, address, Value { index, size, time }, &level))
             });
-            if recorded.is_some() {
-                return;
+            if let Some(followed) = recorded {
+                return followed;
             }
             bin = Some(self.new_bin(guard, key, trace, size, bounds).unwrap_or(NO_BIN));
         }
@@ -192,7 +219,13 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn enter(&self, guarded: &mut Guarded, address: u64, block: Value, level: impl Fn() -> Level) {
+    fn enter(
+        &self,
+        guarded: &mut Guarded,
+        address: u64,
+        block: Value,
+        level: impl Fn() -> Level,
+    ) -> bool {
         // Its last owner may have freed this address without passing through us.
         if let Some(stale) = self.take(guarded, address) {
             guarded.sites.freed(stale, block.time, &level);
@@ -200,6 +233,7 @@ impl Recorder {
         let followed =
             self.blocks.length() < self.block_limit && self.blocks.insert(address, block);
         guarded.sites.allocated(block, followed, level);
+        followed
     }
 
     #[inline(always)]
@@ -209,20 +243,44 @@ impl Recorder {
             if block.index != WATCHED {
                 return Some(block);
             }
-            guarded.resolver.forget(&self.walker);
+            self.forget_modules(guarded);
         }
+    }
+
+    fn forget_modules(&self, guarded: &mut Guarded) {
+        guarded.resolver.forget(&self.walker);
+        python::forget();
     }
 
     #[inline(always)]
     fn trace(&self, guard: &mut RecursionGuard, start: Registers, bounds: &StackBounds) -> Trace {
-        let mut trace = Trace { start, hash: 0, depth: 0 };
-        self.walker.walk(
-            start,
-            bounds,
-            |pc| self.resolve(guard, pc),
-            |frame| (trace.hash, trace.depth) = (mix(trace.hash, frame.0), trace.depth + 1),
-        );
+        let empty = Trace { start, hash: 0, depth: 0 };
+        let mut trace = empty;
+        if python::interpreter().is_none() {
+            self.walk(guard, start, bounds, |frame| trace.add(frame));
+        }
+        // That walk may have been the one to find it.
+        let Some(interpreter) = python::interpreter() else { return trace };
+        let mut trace = empty;
+        self.walk_with_python(guard, interpreter, start, bounds, &mut |frame| trace.add(frame));
         trace
+    }
+
+    #[inline(always)]
+    fn walk(
+        &self,
+        guard: &mut RecursionGuard,
+        start: Registers,
+        bounds: &StackBounds,
+        mut visit: impl FnMut(Frame),
+    ) {
+        let mut room = MAX_DEPTH;
+        let resolve = |guard: &mut RecursionGuard, pc| self.resolve(guard, pc);
+        self.walker.walk(start, bounds, guard, resolve, |_, step| {
+            visit(step.frame);
+            room -= 1;
+            room > 0
+        });
     }
 
     #[cold]
@@ -231,10 +289,14 @@ impl Recorder {
             self.blocks.get(address as u64).is_some_and(|block| block.index == WATCHED)
                 || self.blocks.insert(address as u64, Value { index: WATCHED, ..Value::default() })
         };
-        // SAFETY: `take` sees every watched block before it is released, and calls `forget`.
+        // SAFETY: `take` sees every watched block before it is released, and forgets all modules.
         // `pc` comes from a walk of this thread's stack.
-        self.guarded
-            .with(guard, |guarded| unsafe { guarded.resolver.resolve(&self.walker, pc, watch) })
+        self.guarded.with(guard, |guarded| unsafe {
+            let examine = |image: &Image| python::look_in(image);
+            let known = guarded.resolver.resolve(&self.walker, pc, watch, examine);
+            guarded.sites.note_python(python::gaps());
+            known
+        })
     }
 
     /// Two threads may each make one for the same key. The runner adds them up.
@@ -256,6 +318,7 @@ impl Recorder {
             known.map(|stack| stack.index).or_else(|| self.write(guard, trace, bounds))?;
         self.guarded.with(guard, |guarded| {
             guarded.sites.open_bin(bin, first_frame, trace.depth, size);
+            guarded.sites.note_python(python::gaps());
             if known.is_none() {
                 self.places.insert(trace.hash, Value { index: first_frame, ..Value::default() });
             }
@@ -270,12 +333,12 @@ impl Recorder {
         let (first, frames) =
             self.guarded.with(guard, |_| frames.claim(&header.frames_claimed, trace.depth))?;
         let mut frames = frames.iter();
-        self.walker.walk(
-            trace.start,
-            bounds,
-            |pc| self.resolve(guard, pc),
-            |frame| frames.next().into_iter().for_each(|place| place.store(frame.0, Relaxed)),
-        );
+        let mut store =
+            |frame: Frame| frames.next().into_iter().for_each(|to| to.store(frame.0, Relaxed));
+        match python::interpreter() {
+            Some(python) => self.walk_with_python(guard, python, trace.start, bounds, &mut store),
+            None => self.walk(guard, trace.start, bounds, store),
+        }
         Some(first)
     }
 }

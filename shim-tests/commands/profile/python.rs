@@ -1,0 +1,211 @@
+//! Python's frames and small objects.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Recorded, build, functions, list, record};
+use crate::support::{Run, command, source};
+
+const SCRIPT: &str = include_str!("../../support/programs/profile_python.py");
+const SYSTEM_PYTHON: &str = "/usr/bin/python3";
+/// What a `bytes` object takes beside its content.
+const BYTES_HEADER: u64 = 33;
+
+fn library() -> PathBuf {
+    build("profile_python.c", &["-shared", "-fPIC"])
+}
+
+/// `start` is the interpreter with its options.
+fn run_script(options: &[&str], start: &[&OsStr]) -> Recorded {
+    let (script, library) = (source("support/programs/profile_python.py"), library());
+    let arguments =
+        start[1..].iter().copied().chain(["-S".as_ref(), script.as_os_str(), library.as_os_str()]);
+    record(options, start[0], &arguments.map(|it| it.to_str().unwrap()).collect::<Vec<_>>())
+}
+
+fn line_marked(mark: &str) -> usize {
+    1 + SCRIPT.lines().position(|line| line.ends_with(&format!("  # {mark}"))).unwrap()
+}
+
+fn is_at(frame: &Value, function: &str, mark: &str) -> bool {
+    frame["function"] == function
+        && frame["line"] == line_marked(mark)
+        && frame["file"].as_str().is_some_and(|file| file.ends_with("/profile_python.py"))
+}
+
+impl Recorded {
+    fn sites_at(&self, function: &str, mark: &str) -> Vec<&Value> {
+        let sites = self.sites_in(function).into_iter();
+        sites.filter(|site| is_at(&site["stack"][0], function, mark)).collect()
+    }
+
+    fn bytes_at(&self, function: &str, mark: &str, figure: &str) -> u64 {
+        let sites = self.sites_at(function, mark);
+        sites.iter().map(|site| site[figure]["bytes"].as_u64().unwrap()).sum()
+    }
+
+    fn python_notes(&self) -> Vec<&str> {
+        let notes = list(&self.report["notes"]).iter().map(|note| note.as_str().unwrap());
+        notes.filter(|note| note.contains("Python")).collect()
+    }
+}
+
+/// Checks an exact profile of the script. Debug hooks add `extra` bytes to each object.
+fn check_script(start: &[&OsStr], extra: u64) {
+    let profile = run_script(&["--exact"], start);
+    let near = |function: &str, mark: &str, figure: &str, count: u64, length: u64| {
+        let (found, least) =
+            (profile.bytes_at(function, mark, figure), count * (length + BYTES_HEADER));
+        let most = least + count * extra + 2000;
+        assert!(
+            (least..=most).contains(&found),
+            "{start:?}: {found} B {figure} at {mark}\n{}",
+            profile.outcome
+        );
+    };
+    near("small_objects", "small", "allocated", 10_000, 67);
+    near("small_objects", "small", "peak", 10_000, 67);
+    near("temporaries", "temporary", "allocated", 10_000, 67);
+    near("temporaries", "temporary", "peak", 0, 0);
+    near("resized", "resized", "peak", 0, 0);
+    near("in_child", "child", "live", 10_000, 67);
+    let large = [
+        ("large", "large"),
+        ("größe_计算", "wide"),
+        ("generator", "generator"),
+        ("coroutine", "coroutine"),
+        ("in_thread", "thread"),
+    ];
+    large.iter().for_each(|(function, mark)| near(function, mark, "peak", 1, 1_000_000));
+
+    let stack = list(&profile.sites_at("small_objects", "small")[0]["stack"]);
+    assert!(
+        is_at(&stack[1], "main", "main") && is_at(&stack[2], "<module>", "module"),
+        "{stack:?}"
+    );
+
+    let mixed = profile.site("without_gil");
+    let mut frames = list(&mixed["stack"]).iter();
+    let in_order = frames.any(|frame| is_at(frame, "called_back", "inner"))
+        && frames.any(|frame| frame["function"] == "call_back")
+        && frames.any(|frame| is_at(frame, "through_c", "outer"))
+        && frames.any(|frame| is_at(frame, "<module>", "module"));
+    assert!(in_order, "{start:?}: {:?}", functions(mixed));
+
+    let deepest = profile.sites_at("recurse", "deep")[0];
+    assert_eq!(functions(deepest).iter().position(|&name| name == "main"), Some(101), "{start:?}");
+
+    for number in 1..=20 {
+        let frame = &profile.sites_in(&format!("made_{number}"))[0]["stack"][0];
+        assert!(frame["line"] == 100 * number + 1 && frame["file"] == "made-🐍.py", "{frame}");
+    }
+    assert_eq!(profile.python_notes(), [""; 0]);
+}
+
+/// Threads without the GIL allocate all through the interpreter's finalization.
+fn check_ending(python: &OsStr) {
+    let script = "import _thread, ctypes, sys, time
+churn = ctypes.CDLL(sys.argv[1]).churn
+def spin(): churn()
+for _ in range(2): _thread.start_new_thread(spin, ())
+time.sleep(0.3)";
+    let profile =
+        record(&["--sample-bytes=16KiB"], python, &["-Sc", script, library().to_str().unwrap()]);
+    assert!(profile.sites_in("churn").iter().any(|site| functions(site).contains(&"spin")));
+}
+
+/// Installs from conda-forge, once for each build folder. The system supplies the libraries.
+fn install(name: &str, package: &str) -> PathBuf {
+    let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("python-{name}"));
+    if !prefix.join("installed").exists() {
+        let options =
+            ["create", "-qy", "--no-deps", "--no-pyc", "--override-channels", "-c", "conda-forge"];
+        command("micromamba").args(options).arg("-p").arg(&prefix).arg(package).succeeds();
+        // A copy, since the file is a link into the package cache. Its DWARF takes seconds to read.
+        command("strip")
+            .arg("-o")
+            .args([prefix.join("bin/python-stripped"), prefix.join("bin/python3")])
+            .succeeds();
+        std::fs::write(prefix.join("installed"), "").unwrap();
+    }
+    prefix
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn every_supported_version_is_read_and_others_get_a_note() {
+    let embedder = build("embedded_python.c", &["-ldl"]);
+    for minor in 9..=14 {
+        let prefix = install(
+            &format!("3.{minor}"),
+            &format!(
+                "python=3.{minor}.*=*_cp{}",
+                if minor < 13 { "ython".into() } else { format!("3{minor}") }
+            ),
+        );
+        let python = prefix.join("bin/python-stripped");
+        check_script(&[python.as_ref(), "-I".as_ref()], 0);
+        check_ending(python.as_ref());
+        if minor == 10 {
+            let shared = prefix.join("lib/libpython3.10.so");
+            check_script(&[embedder.as_ref(), shared.as_ref(), python.as_ref()], 0);
+        }
+    }
+    let others = [
+        ("3.8", "python=3.8.*=*_cpython", "not a release of CPython 3.9 to 3.14"),
+        ("3.13t", "python=3.13.*=*_cp313t", "free-threaded"),
+    ];
+    for (name, package, note) in others {
+        let python = install(name, package).join("bin/python-stripped");
+        let profile = record(&[], python, &["-c", "def grow(): bytearray(50_000_000)\ngrow()"]);
+        profile.outcome.says(note);
+        assert!(profile.sites_in("grow").is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn objects_count_under_the_line_that_made_them() {
+    check_script(&[SYSTEM_PYTHON, "-E"].map(OsStr::new), 0);
+    check_ending(SYSTEM_PYTHON.as_ref());
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn objects_count_once_with_any_of_pythons_allocators() {
+    check_script(&["env", "PYTHONMALLOC=malloc", SYSTEM_PYTHON].map(OsStr::new), 0);
+    check_script(&[SYSTEM_PYTHON, "-Xdev"].map(OsStr::new), 24);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn sampling_finds_a_peak_of_small_objects() {
+    let script = "def grow(): return [b'x' * (67 + i % 1) for i in range(400_000)]
+grow()
+later = bytearray(20_000_000)";
+    let options = ["--sample-bytes=16KiB", "--heap=system"];
+    let profile = record(&options, SYSTEM_PYTHON, &["-c", script]);
+    let sites = list(&profile.report["sites"]).iter();
+    let in_grow = sites.filter(|site| functions(site).contains(&"grow"));
+    let peak: u64 = in_grow.map(|site| site["peak"]["bytes"].as_u64().unwrap()).sum();
+    assert!(peak.abs_diff(43_500_000) < 4_000_000, "{peak}\n{}", profile.outcome);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn the_script_keeps_its_allocator_and_environment() {
+    let script = "import os, sys, tracemalloc
+assert 'PYTHONMALLOC' not in os.environ
+tracemalloc.start()
+before = sys.getallocatedblocks()
+objects = [object() for _ in range(10_000)]
+assert 10_000 <= sys.getallocatedblocks() - before < 10_100
+assert tracemalloc.get_traced_memory()[0] > 160_000
+tracemalloc.stop()
+def afterwards(size): return [b'x' * size, b'y' * size]
+afterwards(67)";
+    let profile = record(&["--exact"], SYSTEM_PYTHON, &["-ISc", script]);
+    assert!(profile.sum("afterwards", "allocated").1 >= 200);
+}

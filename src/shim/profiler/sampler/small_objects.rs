@@ -1,0 +1,280 @@
+//! Python's small objects, which pymalloc carves from arenas of its own without calling `malloc`.
+//!
+//! Hooks around pymalloc sample them. It still serves every object, so the program's memory is laid
+//! out as ever, and the hooks can come and go while it runs. They change only under the GIL.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+
+use super::python::{self, Allocator, ArenaAllocator, Interpreter};
+use super::recorder::Recorder;
+use super::recursion_guard::unless_busy;
+use super::{can_pass_over, if_sampled, level, local, pass_over, poisson, recorder};
+use crate::protocol::profile::Weight;
+use crate::protocol::profile::python::Gap;
+use crate::shim::profiler::counters;
+use crate::shim::session::record;
+
+/// `PYMEM_DOMAIN_MEM` and `PYMEM_DOMAIN_OBJ`, which have the same functions.
+const DOMAINS: [c_int; 2] = [1, 2];
+/// The interpreter maps its stacks of frames through the arenas' allocator too, in smaller pieces.
+const SMALLEST_ARENA: usize = 256 << 10;
+
+const UNSEEN: u8 = 0;
+const HOOKED: u8 = 1;
+/// `PYTHONMALLOC=malloc` leaves nothing to do.
+const SERVED_BY_MALLOC: u8 = 2;
+static STATE: AtomicU8 = AtomicU8::new(UNSEEN);
+static HAS_TRIED_TO_LEAVE: AtomicBool = AtomicBool::new(false);
+
+/// Pymalloc passes anything larger to `malloc`, and empty requests too.
+static LARGEST: AtomicUsize = AtomicUsize::new(0);
+/// What the hooks wrap, in the order of [`Allocator::functions`]. Each is set before its hook is.
+static WRAPPED: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+static WRAPPED_ARENA: AtomicUsize = AtomicUsize::new(0);
+
+type Malloc = unsafe extern "C" fn(usize, usize) -> *mut u8;
+type Calloc = unsafe extern "C" fn(usize, usize, usize) -> *mut u8;
+type Realloc = unsafe extern "C" fn(usize, *mut u8, usize) -> *mut u8;
+type Free = unsafe extern "C" fn(usize, *mut u8);
+
+/// An interpreter chooses its allocators as it starts, which would drop the hooks. So they wait for
+/// its first arena.
+///
+/// # Safety
+/// The interpreter has not started, or the calling thread holds the GIL.
+pub unsafe fn watch_arenas(interpreter: &Interpreter) {
+    let mut arenas = ArenaAllocator::default();
+    (interpreter.get_arena_allocator)(&mut arenas);
+    // A second hook could wrap one that wraps the first.
+    if WRAPPED_ARENA.compare_exchange(0, arenas.allocate, Release, Relaxed).is_ok() {
+        arenas.allocate = allocate_arena as Malloc as usize;
+        // SAFETY: the hook passes every call on.
+        unsafe { (interpreter.set_arena_allocator)(&arenas) };
+    }
+}
+
+/// For an interpreter that was found while it was running.
+#[inline(always)]
+pub fn hook_if_safe() {
+    #[cold]
+    #[inline(never)]
+    fn under_gil(interpreter: &Interpreter) {
+        if interpreter.is_running_here() {
+            // SAFETY: this thread holds the GIL.
+            unsafe {
+                watch_arenas(interpreter);
+                hook(interpreter);
+            }
+        }
+    }
+    python::interpreter().filter(|_| STATE.load(Relaxed) == UNSEEN).inspect(|it| under_gil(it));
+}
+
+/// # Safety
+/// The calling thread may allocate Python objects.
+unsafe fn hook(interpreter: &Interpreter) {
+    const LARGEST_BLOCK: usize = 512;
+    const DEBUG_BYTES: usize = 24;
+    let largest = match interpreter.allocator_name() {
+        Some(b"pymalloc") => LARGEST_BLOCK,
+        Some(b"pymalloc_debug") => LARGEST_BLOCK - DEBUG_BYTES,
+        Some(b"malloc" | b"malloc_debug") => return STATE.store(SERVED_BY_MALLOC, Relaxed),
+        _ => return python::note(Gap::OwnAllocator),
+    };
+    // Interpreters with a GIL each may get here together.
+    if STATE.compare_exchange(UNSEEN, HOOKED, Acquire, Relaxed).is_err() {
+        return;
+    }
+    LARGEST.store(largest, Relaxed);
+    HAS_TRIED_TO_LEAVE.store(false, Relaxed);
+    for domain in DOMAINS {
+        let mut allocator = Allocator::default();
+        (interpreter.get_allocator)(domain, &mut allocator);
+        WRAPPED.iter().zip(allocator.functions).for_each(|(to, from)| to.store(from, Release));
+        // SAFETY: the hooks pass every call on, with its context.
+        unsafe {
+            (interpreter.set_allocator)(domain, &Allocator { functions: hooks(), ..allocator })
+        };
+    }
+}
+
+/// The hooks stay if something has wrapped them in turn, as `tracemalloc` does.
+///
+/// # Safety
+/// The calling thread may allocate Python objects.
+unsafe fn unhook(interpreter: &Interpreter) {
+    let current = DOMAINS.map(|domain| {
+        let mut allocator = Allocator::default();
+        (interpreter.get_allocator)(domain, &mut allocator);
+        (domain, allocator)
+    });
+    if current.iter().all(|(_, allocator)| allocator.functions == hooks()) {
+        let functions = WRAPPED.each_ref().map(|function| function.load(Relaxed));
+        for (domain, allocator) in current {
+            // SAFETY: these are the functions that served every block.
+            unsafe { (interpreter.set_allocator)(domain, &Allocator { functions, ..allocator }) };
+        }
+        STATE.store(UNSEEN, Release);
+    }
+}
+
+fn hooks() -> [usize; 4] {
+    [
+        malloc as Malloc as usize,
+        calloc as Calloc as usize,
+        realloc as Realloc as usize,
+        free as Free as usize,
+    ]
+}
+
+/// # Safety
+/// `F` is the type of the function that has been stored there.
+#[inline(always)]
+unsafe fn wrapped<F>(place: &AtomicUsize) -> F {
+    // SAFETY: the caller vouches for the type.
+    unsafe { core::mem::transmute_copy(&place.load(Relaxed)) }
+}
+
+unsafe extern "C" fn allocate_arena(context: usize, size: usize) -> *mut u8 {
+    // SAFETY: the interpreter is allocating, and its arguments are passed on.
+    let allocate = || unsafe { wrapped::<Malloc>(&WRAPPED_ARENA)(context, size) };
+    if recorder().is_none() {
+        return allocate();
+    }
+    if let Some(interpreter) = python::latest().filter(|_| STATE.load(Relaxed) == UNSEEN) {
+        // SAFETY: as above.
+        unsafe { hook(interpreter) };
+    }
+    // The objects in it will count, so the mapping itself must not.
+    let is_hidden = size >= SMALLEST_ARENA && STATE.load(Relaxed) == HOOKED;
+    is_hidden.then(|| unless_busy(|_| allocate())).flatten().unwrap_or_else(allocate)
+}
+
+#[inline(always)]
+fn is_small(size: usize) -> bool {
+    size.wrapping_sub(1) < LARGEST.load(Relaxed)
+}
+
+/// Sets a small object's entry apart from that of a block which `malloc` gave to pymalloc.
+fn key(object: *mut u8) -> u64 {
+    object as u64 | 1
+}
+
+unsafe extern "C" fn malloc(context: usize, size: usize) -> *mut u8 {
+    #[inline(never)]
+    unsafe extern "C" fn slowly(context: usize, size: usize) -> *mut u8 {
+        // SAFETY: the interpreter's arguments are passed on.
+        allocated(unsafe { wrapped::<Malloc>(&WRAPPED[0])(context, size) }, size)
+    }
+    // SAFETY: as above.
+    unsafe {
+        if is_small(size) {
+            if !can_pass_over(size) {
+                return slowly(context, size);
+            }
+            pass_over(size);
+        }
+        wrapped::<Malloc>(&WRAPPED[0])(context, size)
+    }
+}
+
+unsafe extern "C" fn calloc(context: usize, count: usize, size: usize) -> *mut u8 {
+    // SAFETY: the interpreter's arguments are passed on.
+    let object = unsafe { wrapped::<Calloc>(&WRAPPED[1])(context, count, size) };
+    let size = count.saturating_mul(size);
+    if is_small(size) { allocated(object, size) } else { object }
+}
+
+unsafe extern "C" fn realloc(context: usize, old: *mut u8, size: usize) -> *mut u8 {
+    let reallocations = || counters::held_slot().map(|slot| slot.reallocations.load(Relaxed));
+    let before = reallocations();
+    // SAFETY: the interpreter's arguments are passed on.
+    let object = unsafe { wrapped::<Realloc>(&WRAPPED[2])(context, old, size) };
+    // No other thread can have the old address yet, since each GIL has its own arenas.
+    if let Some(recorder) = recorder().filter(|_| !object.is_null())
+        && !recorder.blocks.bucket_is_empty(old as u64)
+    {
+        freeing(recorder, old);
+    }
+    // A block from `malloc` stays there, however small it becomes.
+    let is_pymallocs = is_small(size) && reallocations() == before;
+    if is_pymallocs { allocated(object, size) } else { object }
+}
+
+unsafe extern "C" fn free(context: usize, object: *mut u8) {
+    #[inline(never)]
+    unsafe extern "C" fn slowly(context: usize, object: *mut u8) {
+        match (recorder(), python::latest()) {
+            (Some(recorder), _) => freeing(recorder, object),
+            (None, Some(interpreter)) if !HAS_TRIED_TO_LEAVE.load(Relaxed) => {
+                HAS_TRIED_TO_LEAVE.store(true, Relaxed);
+                // SAFETY: the interpreter is freeing an object.
+                unsafe { unhook(interpreter) }
+            }
+            (None, _) => {}
+        }
+        // SAFETY: the interpreter's arguments are passed on.
+        unsafe { wrapped::<Free>(&WRAPPED[3])(context, object) }
+    }
+    // SAFETY: as above.
+    unsafe {
+        if recorder().is_some_and(|recorder| recorder.blocks.bucket_is_empty(object as u64)) {
+            wrapped::<Free>(&WRAPPED[3])(context, object)
+        } else {
+            slowly(context, object)
+        }
+    }
+}
+
+#[inline(always)]
+fn allocated(object: *mut u8, size: usize) -> *mut u8 {
+    if can_pass_over(size) {
+        pass_over(size);
+    } else if !object.is_null() {
+        sample(object, size as u64);
+    }
+    object
+}
+
+#[inline(never)]
+fn sample(object: *mut u8, size: u64) {
+    if_sampled(size, |recorder, guard| {
+        let bytes = estimate(recorder, size);
+        add_to_heap(bytes);
+        if !recorder.allocated(guard, key(object), size, &local().stack, level) {
+            add_to_heap(-bytes);
+        }
+    });
+}
+
+#[inline(always)]
+fn freeing(recorder: &Recorder, object: *mut u8) {
+    #[inline(never)]
+    fn retire(recorder: &Recorder, key: u64) {
+        unless_busy(|guard| {
+            if let Some(block) = recorder.detach(guard, key) {
+                recorder.retire(guard, block, level);
+                add_to_heap(-estimate(recorder, block.size));
+            }
+        });
+    }
+    if !recorder.blocks.surely_lacks(key(object)) && recorder.has_record() {
+        retire(recorder, key(object));
+    }
+}
+
+/// The bytes that a sampled object stands for.
+fn estimate(recorder: &Recorder, size: u64) -> i64 {
+    (poisson::weight(size, recorder.interval).bytes / Weight::ONE) as i64
+}
+
+/// The counters decide when the heap is at its peak, and see no small object themselves.
+fn add_to_heap(bytes: i64) {
+    counters::held_slot().inspect(|slot| counters::flush(slot));
+    if let Some(record) = record::own() {
+        let live = record.live_bytes.fetch_add(bytes, Relaxed).wrapping_add(bytes);
+        record.peak_live_bytes.fetch_max(live, Relaxed);
+    }
+}
