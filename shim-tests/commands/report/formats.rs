@@ -2,14 +2,8 @@
 
 use serde_json::json;
 
-use super::{folded, json, orders, record, report, version_1};
-use crate::support::{Run, command, read_json, scratch};
-
-/// The lines of the summary from `title` to the next title.
-fn section<'a>(summary: &'a str, title: &str) -> Vec<&'a str> {
-    let lines = summary.lines().skip_while(|line| !line.starts_with(title)).skip(1);
-    lines.take_while(|line| line.starts_with(' ')).collect()
-}
+use super::{folded, json, orders, record, report, section, version_1};
+use crate::support::{RUNNER, Run, command, program, read_json, scratch};
 
 #[test]
 fn the_summary_fits_a_screen_and_names_callers_rather_than_wrappers() {
@@ -65,6 +59,17 @@ fn json_spells_out_sites_and_processes() {
 }
 
 #[test]
+fn a_large_report_is_written_as_it_is_made() {
+    let folder = scratch();
+    let profile = record(folder.path(), &program("many_stacks"), &[]);
+    let file = folder.path().join("report.json");
+    let mut limited = command("sh");
+    limited.args(["-c", "ulimit -d 40000; exec \"$@\"", "sh", RUNNER, "report"]).arg(profile);
+    limited.arg("-o").arg(&file).succeeds();
+    assert!(file.metadata().unwrap().len() > 50 << 20);
+}
+
+#[test]
 fn the_output_file_chooses_the_format() {
     let folder = scratch();
     let file = folder.path().join("report.json");
@@ -78,7 +83,9 @@ fn a_base_shows_what_changed_even_across_builds() {
     let base = record(folder.path(), &orders(&["-g"]), &["1000"]);
     let now = record(folder.path(), &orders(&["-g", "-falign-functions=256"]), &["400"]);
     let changes = || report(&now, &["--base", base.to_str().unwrap()]);
-    assert_eq!(folded(&mut changes()), ["take_order;make_line;xmalloc -28800", "total_up -120000"]);
+    assert_eq!(folded(&mut changes()), ["take_order;make_line;xmalloc 28800", "total_up 120000"]);
+    let stacks = changes().arg("--format=folded").succeeds().stdout;
+    assert!(stacks.lines().all(|line| line.starts_with("[shrank];")), "{stacks}");
     let largest = &json(&mut changes())["changes"][0];
     assert_eq!(
         (&largest["functions"][0], &largest["change"]),
@@ -111,4 +118,10 @@ fn pprof_reads_the_export() {
     let now = record(folder.path(), &orders(&["-g"]), &["400"]);
     report(&now, &["--base"]).arg(version_1()).arg("-o").arg(&file).succeeds();
     pprof(&["-top"]).prints("of 1326576B total").prints("-120000B");
+
+    // The shell and its libc have frames before the program has.
+    let under_shell =
+        record(folder.path(), "sh".as_ref(), &["-c", &format!("{}; true", orders(&[]).display())]);
+    report(&under_shell, &["-o"]).arg(&file).succeeds();
+    pprof(&["-top"]).prints("File: orders").prints("load_catalogue");
 }

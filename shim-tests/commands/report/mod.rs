@@ -1,5 +1,6 @@
 //! `mishim report`, on a version 1 file and on fresh recordings.
 
+mod choosing;
 mod debuginfod;
 mod formats;
 mod names;
@@ -48,4 +49,10 @@ fn json(command: &mut Command) -> serde_json::Value {
 fn folded(command: &mut Command) -> Vec<String> {
     let stacks = command.args(["--format", "folded"]).succeeds().stdout;
     stacks.lines().filter_map(|line| Some(line.split_once(";main;")?.1.to_owned())).collect()
+}
+
+/// The lines of the summary from `title` to the next title.
+fn section<'a>(summary: &'a str, title: &str) -> Vec<&'a str> {
+    let lines = summary.lines().skip_while(|line| !line.starts_with(title)).skip(1);
+    lines.take_while(|line| line.starts_with(' ')).collect()
 }

@@ -41,6 +41,9 @@ fn chromium(folder: &Path) -> Command {
 fn the_page_zooms_searches_and_chooses_a_process() {
     let steps = r##"
         const seen = { whole: share("load_catalogue"), curves: all("#timeline polygon").length };
+        seen.top = all("#top td")[3].textContent;
+        frame("total_up").dispatchEvent(new PointerEvent("pointermove"));
+        seen.tip = one("#tip").textContent.split("\n").slice(1, 3);
         frame("total_up").click();
         seen.zoomed = [share("total_up"), share("load_catalogue"), bars("sizes"), bars("lifetimes") > 0];
         one("#reset").click();
@@ -59,6 +62,8 @@ fn the_page_zooms_searches_and_chooses_a_process() {
     let expected = json!({
         "whole": 79,
         "curves": 1,
+        "top": "load_catalogue orders.c:26 ← main orders.c:42",
+        "tip": ["orders.c:19 (97.7 KiB)", "orders.c:20 (97.7 KiB)"],
         "zoomed": [100, null, 1, true],
         "searched": [3, "1.1 MiB, 84.9% of all"],
         "inverted": 85,

@@ -45,5 +45,8 @@ fn a_report_never_replaces_its_profile() {
 #[test]
 fn a_process_or_folder_that_is_not_there_is_an_error() {
     report(&version_1(), &["--pid", "0"]).exits_with(2).says("no process 0");
+    report(&version_1(), &["-o", "/nonexistent/x"])
+        .exits_with(125)
+        .says("/nonexistent/x: No such file or directory");
     report(&version_1(), &["--debug-dir", "absent"]).exits_with(2).says("absent is not a folder");
 }

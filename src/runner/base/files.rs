@@ -1,7 +1,7 @@
 //! Writing files so that a failure never leaves half of one.
 
 use std::fs::{self, Permissions};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 /// Replaces `path` in one step with a file of exactly this mode. A link there is replaced too.
 pub fn install(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    replace(path, content, Some(Permissions::from_mode(mode)))
+    replace(path, |out| out.write_all(content), Some(Permissions::from_mode(mode)))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
@@ -36,12 +36,16 @@ impl OutputFile {
     }
 
     pub fn write(&self, content: &[u8]) -> Result<()> {
+        self.write_with(|out| out.write_all(content))
+    }
+
+    pub fn write_with(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let written = if self.is_stream() {
             let stream = fs::OpenOptions::new().append(true).open(&self.path);
-            stream.and_then(|mut stream| stream.write_all(content)).map_err(Into::into)
+            stream.and_then(|mut stream| write(&mut stream)).map_err(Into::into)
         } else {
             let permissions = fs::metadata(&self.path).ok().map(|old| old.permissions());
-            replace(&self.target(), content, permissions)
+            replace(&self.target(), write, permissions)
         };
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
@@ -58,9 +62,13 @@ impl OutputFile {
     }
 }
 
-fn replace(path: &Path, content: &[u8], permissions: Option<Permissions>) -> Result<()> {
+fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    permissions: Option<Permissions>,
+) -> Result<()> {
     let mut file = temporary_beside(path)?;
-    file.write_all(content)?;
+    write(file.as_file_mut())?;
     if let Some(permissions) = permissions {
         file.as_file().set_permissions(permissions)?;
     }
@@ -71,10 +79,10 @@ fn replace(path: &Path, content: &[u8], permissions: Option<Permissions>) -> Res
 
 fn temporary_beside(path: &Path) -> Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".mishim-").permissions(Permissions::from_mode(0o666));
-    // The error would name the temporary file, which the user has never heard of.
-    Ok(builder.tempfile_in(folder).map_err(|error| std::io::Error::from(error.kind()))?)
+    // Given a plain `tempfile_in`, the error would name a file that the user has never heard of.
+    Ok(tempfile::Builder::new()
+        .prefix(".mishim-")
+        .make_in(folder, |path| fs::File::create_new(path))?)
 }
 
 /// Whether `path` is a plain file with exactly this content and mode.

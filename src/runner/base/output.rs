@@ -7,8 +7,13 @@ use anyhow::{Context, Result};
 
 /// Writes a result. A reader that has gone, such as `head`, is a normal end.
 pub fn print(content: impl AsRef<[u8]>) -> Result<()> {
+    print_with(|out| out.write_all(content.as_ref()))
+}
+
+/// [`print`], for a result that is written as it is made.
+pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = io::stdout().lock();
-    match out.write_all(content.as_ref()).and_then(|()| out.flush()) {
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }

@@ -6,7 +6,8 @@ use clap::ValueEnum;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Format, Report};
+use super::Format;
+use super::subject::Report;
 use crate::runner::profile::recording::{Amount, Metric, Profile, file};
 
 const VERSION_1: &[u8] = include_bytes!("../../../../shim-tests/commands/report/version-1.profile");
@@ -20,8 +21,10 @@ fn through_a_file(content: &Value) -> anyhow::Result<Profile> {
 }
 
 fn rendered(profile: &Profile, base: Option<Profile>, metric: Metric, format: Format) -> String {
-    let mut report = Report { profile: profile.clone(), base, metric };
-    String::from_utf8_lossy(&report.render(format).unwrap()).into_owned()
+    let mut content = Vec::new();
+    let report = Report::new(profile.clone(), base, Some(metric), None, format != Format::Text);
+    format.write(&report, &mut content).unwrap();
+    String::from_utf8_lossy(&content).into_owned()
 }
 
 fn mutate(value: &mut Value, random: &mut Rng) {

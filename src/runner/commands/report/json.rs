@@ -1,16 +1,15 @@
-//! The report as JSON, with every frame spelt out.
+//! The report as JSON, with every frame spelt out. That can take gigabytes, so it is streamed.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 
-use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::Report;
-use super::capped::Capped;
-use super::changes::change;
-use super::paths::{Pair, Paths};
+use super::changes::{self, Row};
+use super::pairs::Pair;
+use super::paths::Paths;
+use super::subject::Report;
 use crate::runner::profile::recording::{
     Amount, Bucket, Code, Figures, Metric, Process, Profile, Short, Site, StackId, histogram,
 };
@@ -28,32 +27,35 @@ struct Document<S, C> {
     base: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<C>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    series: Option<Value>,
 }
 
 /// A list whose items are made one at a time as it is written.
 struct Each<T, F>(Vec<T>, F);
 
-impl<T, F: Fn(&T) -> Value> Serialize for Each<T, F> {
+impl<T, Item: Serialize, F: Fn(&T) -> Item> Serialize for Each<T, F> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_seq(self.0.iter().map(&self.1))
     }
 }
 
-pub fn render(report: &Report) -> Result<Vec<u8>> {
-    let Report { profile, base, metric } = report;
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let Report { profile, base, metric, top, .. } = report;
+    let mut sites = merged_sites(profile, *metric);
+    sites.truncate(top.unwrap_or(usize::MAX));
     let paths = base.is_some().then(|| Paths::new(report));
     let document = Document {
         format: FORMAT,
         metric: *metric,
         overview: overview(profile),
-        sites: Each(merged_sites(profile, *metric), |merged: &Merged| site(&profile.code, merged)),
+        sites: Each(sites, |merged: &Merged| site(&profile.code, merged)),
         base: base.as_ref().map(overview),
         changes: paths.as_ref().map(|paths| changes(report, paths)),
+        series: series(report),
     };
-    let mut out = Capped::default();
-    serde_json::to_writer(&mut out, &document)?;
-    out.write_all(b"\n")?;
-    Ok(out.0)
+    serde_json::to_writer(&mut *out, &document)?;
+    out.write_all(b"\n")
 }
 
 fn overview(profile: &Profile) -> Value {
@@ -77,6 +79,8 @@ fn process(process: &Process) -> Value {
         "parent": process.parent,
         "command": process.command,
         "ending": process.ending,
+        "killed_by": process.killed_by,
+        "skipped_exit": process.skipped_exit,
         "peak_bytes": process.peak_bytes,
         "total": figures(&process.total()),
         "untracked": amount(process.dropped.untracked),
@@ -106,7 +110,24 @@ fn merged_sites(profile: &Profile, metric: Metric) -> Vec<Merged<'_>> {
     merged
 }
 
-fn site(code: &Code, merged: &Merged) -> Value {
+#[derive(Serialize)]
+struct SpeltSite<'a> {
+    #[serde(flatten)]
+    figures: Value,
+    stack: Vec<SpeltCall<'a>>,
+}
+
+#[derive(Serialize)]
+struct SpeltCall<'a> {
+    function: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    inlined: bool,
+    module: Option<&'a str>,
+    address: String,
+}
+
+fn site<'a>(code: &'a Code, merged: &Merged) -> SpeltSite<'a> {
     let sites = merged.parts.iter().map(|(_, site)| site);
     let mut pids: Vec<_> = merged.parts.iter().map(|(pid, _)| pid).collect();
     pids.sort_unstable();
@@ -115,35 +136,35 @@ fn site(code: &Code, merged: &Merged) -> Value {
     value["pids"] = json!(pids);
     value["sizes"] = bars(sites.clone().flat_map(|site| &site.sizes));
     value["lifetimes_ns"] = bars(sites.flat_map(|site| &site.lifetimes));
-    value["stack"] = stack(code, merged.stack);
-    value
+    SpeltSite { figures: value, stack: stack(code, merged.stack) }
 }
 
-fn stack(code: &Code, stack: StackId) -> Value {
+fn stack(code: &Code, stack: StackId) -> Vec<SpeltCall<'_>> {
     let mut calls = Vec::new();
     for frame in code.stacks[stack as usize].iter().map(|&id| &code.frames[id as usize]) {
         for (index, place) in frame.places.iter().enumerate() {
             let function = &code.functions[place.function as usize];
-            calls.push(json!({
-                "function": function.name,
-                "file": (!function.file.is_empty()).then_some(&function.file),
-                "line": (place.line != 0).then_some(place.line),
-                "inlined": index + 1 < frame.places.len(),
-                "module": frame.module.map(|id| &code.modules[id as usize].path),
-                "address": format!("{:#x}", frame.address),
-            }));
+            calls.push(SpeltCall {
+                function: &function.name,
+                file: (!function.file.is_empty()).then_some(&function.file),
+                line: (place.line != 0).then_some(place.line),
+                inlined: index + 1 < frame.places.len(),
+                module: frame.module.map(|id| code.modules[id as usize].path.as_str()),
+                address: format!("{:#x}", frame.address),
+            });
         }
     }
-    calls.into()
+    calls
 }
 
 fn changes(report: &Report, paths: &Paths) -> impl Serialize {
-    let size = |pair: &Pair| change(report.metric, pair).value.abs();
+    let size = |pair: &Pair| pair.change(report.metric).value.abs();
     let mut pairs: Vec<_> = paths.pairs(report).into_iter().collect();
     pairs.retain(|(_, pair)| size(pair) >= 0.5);
     pairs.sort_by(|(_, a), (_, b)| size(b).total_cmp(&size(a)));
+    pairs.truncate(report.top.unwrap_or(usize::MAX));
     Each(pairs, move |(path, pair): &(u32, Pair)| {
-        let change = change(report.metric, pair);
+        let change = pair.change(report.metric);
         let mut functions: Vec<_> = paths.names_of(*path).collect();
         functions.reverse();
         json!({
@@ -154,6 +175,22 @@ fn changes(report: &Report, paths: &Paths) -> impl Serialize {
             "change_error": Short(change.margin().round()),
         })
     })
+}
+
+fn series(report: &Report) -> Option<Value> {
+    let (series, metric) = (report.series.as_ref()?, report.metric);
+    let site = |row: &&Row| {
+        let values = series.values(&row.key, metric).into_iter().map(|it| Short(it.round()));
+        json!({
+            "function": row.call.name,
+            "file": Some(row.call.file).filter(|file| !file.is_empty()),
+            "line": Some(row.call.line).filter(|&line| line != 0),
+            "values": values.collect::<Vec<_>>(),
+        })
+    };
+    let rows = changes::rows(report);
+    let (ranked, _) = changes::ranked(report, &rows, metric, report.top.unwrap_or(usize::MAX));
+    Some(json!({"times_ns": series.times_ns, "sites": ranked.iter().map(site).collect::<Value>()}))
 }
 
 fn figures(figures: &Figures) -> Value {

@@ -1,20 +1,28 @@
 //! `mishim report`.
 
-mod capped;
 mod changes;
+mod filter;
 mod folded;
 #[cfg(test)]
 mod fuzz;
+mod gate;
 mod html;
 mod json;
+mod pairs;
 mod paths;
 mod pprof;
+mod series;
+mod subject;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use self::gate::Limit;
+use self::series::Series;
+use self::subject::Report;
 use crate::runner::base::failure::usage;
 use crate::runner::base::files::OutputFile;
 use crate::runner::base::output;
@@ -22,19 +30,29 @@ use crate::runner::profile::recording::{Metric, Profile, Symbolizer, file, summa
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A profile that `mishim profile` saved
-    file: PathBuf,
+    /// A profile that `mishim profile` saved, or several snapshots of one run
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// What to write [default: by the extension of the output file, else text]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// What to rank and draw by
-    #[arg(long, ignore_case = true, default_value = "allocated")]
-    metric: Metric,
+    /// What to rank and draw by [default: allocated, or live between snapshots of one run]
+    #[arg(long, ignore_case = true)]
+    metric: Option<Metric>,
     /// Show what changed since this earlier profile
     #[arg(long, value_name = "FILE")]
     base: Option<PathBuf>,
+    /// Exit with 1 if the total grew by more than this, such as 5%, beyond the sampling error
+    #[arg(long, value_name = "PERCENT", requires = "base", allow_hyphen_values = true)]
+    fail_over: Option<Limit>,
+    /// Show this many rows in each list
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// Keep only the stacks with this text in a function, file or library; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    filter: Vec<String>,
     /// Show only this process; may be repeated
-    #[arg(long, conflicts_with = "base")]
+    #[arg(long)]
     pid: Vec<u32>,
     /// Look for better names, in this folder's debug files too; may be repeated
     #[arg(long, value_name = "DIR")]
@@ -69,36 +87,88 @@ impl Format {
             _ => None,
         }
     }
-}
 
-/// What every format is made from.
-struct Report {
-    profile: Profile,
-    base: Option<Profile>,
-    metric: Metric,
+    fn write(self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        let columns = summary::columns_of(io::stdout());
+        let Report { profile, metric, top, .. } = report;
+        match (self, &report.base) {
+            (Self::Text, None) => {
+                out.write_all(summary::render_by(profile, *metric, *top, columns).as_bytes())
+            }
+            (Self::Text, Some(base)) => {
+                out.write_all(changes::render(report, base, columns).as_bytes())
+            }
+            (Self::Json, _) => json::write(report, &mut out),
+            (Self::Html, _) => html::write(report, &mut out),
+            (Self::Pprof, _) => pprof::write(report, &mut out),
+            (Self::Folded, _) => folded::write(report, &mut out),
+        }?;
+        out.flush()
+    }
 }
 
 pub fn execute(args: Args) -> Result<i32> {
     let format = args.format.or(args.output.as_deref().and_then(Format::of_file));
     let format = format.unwrap_or(Format::Text);
+    if format == Format::Pprof && args.top.is_some() {
+        return Err(usage("--top does not apply to pprof, which has -nodecount"));
+    }
+    if let Some(missing) = args.debug_dir.iter().find(|folder| !folder.is_dir()) {
+        return Err(usage(format!("--debug-dir: {} is not a folder", missing.display())));
+    }
     let destination = args.destination(format)?;
-    let mut report = Report {
-        profile: args.load(&args.file)?,
-        base: args.base.as_deref().map(|base| args.load(base)).transpose()?,
-        metric: args.metric,
-    };
+    let report = args.report(format)?;
     if matches!(format, Format::Folded | Format::Pprof) {
         report.caveats().iter().for_each(|caveat| output::warn(output::printable(caveat)));
     }
-    let content = report.render(format)?;
     match destination {
-        Some(file) => file.write(&content)?,
-        None => output::print(content)?,
+        Some(file) => file.write_with(|out| format.write(&report, out))?,
+        None => output::print_with(|out| format.write(&report, out))?,
     }
-    Ok(0)
+    let Some(limit) = args.fail_over else { return Ok(0) };
+    let (failed, verdict) = limit.judge(&report);
+    output::warn(verdict);
+    Ok(failed.into())
 }
 
 impl Args {
+    fn report(&self, format: Format) -> Result<Report> {
+        let (latest, earlier) = match &self.files[..] {
+            [only] => (only.clone(), Vec::new()),
+            several => series::latest_run(several)?,
+        };
+        let profile = self.load(&latest)?;
+        let is_absent = |pid: &&u32| profile.processes.iter().all(|process| process.pid != **pid);
+        if let Some(pid) = self.pid.iter().find(is_absent) {
+            return Err(usage(format!(
+                "the profile has no process {pid}; --format json lists them"
+            )));
+        }
+        let base_path = self.base.as_ref().or(earlier.first());
+        let base = base_path.map(|path| self.load(path)).transpose()?;
+        let is_one_run = base.as_ref().is_some_and(|base| base.is_of_the_run_of(&profile));
+        if base.is_some() && !is_one_run && !self.pid.is_empty() {
+            return Err(usage("--pid with --base needs two snapshots of one run"));
+        }
+        let (profile, base) = (self.narrow(profile), base.map(|base| self.narrow(base)));
+        if profile.sites().chain(base.iter().flat_map(Profile::sites)).next().is_none()
+            && let Some(text) = self.filter.first()
+        {
+            return Err(usage(format!("--filter: no stack has '{}'", output::printable(text))));
+        }
+        let top = self.top.map(NonZeroUsize::get);
+        let mut report = Report::new(profile, base, self.metric, top, format != Format::Text);
+        report.profile.notes.extend(filter::note(&self.filter));
+        if let (Some(path), Some(base), true) = (base_path, &report.base, report.is_one_run) {
+            let others =
+                if earlier.is_empty() { series::numbered_like(path) } else { earlier.clone() };
+            let others = others.iter().filter_map(|path| Some(self.narrow(self.load(path).ok()?)));
+            report.series = Series::between(base, others, &report.profile);
+        }
+        Ok(report)
+    }
+
     fn destination(&self, format: Format) -> Result<Option<OutputFile>> {
         let Some(path) = &self.output.as_ref().filter(|path| *path != Path::new("-")) else {
             if format == Format::Pprof && io::stdout().is_terminal() {
@@ -109,53 +179,24 @@ impl Args {
         let is_output = |input: &PathBuf| {
             input.canonicalize().is_ok_and(|input| path.canonicalize().is_ok_and(|it| it == input))
         };
-        if self.base.iter().chain([&self.file]).any(is_output) {
+        if self.base.iter().chain(&self.files).any(is_output) {
             return Err(usage(format!("writing {} would destroy the profile", path.display())));
         }
         OutputFile::check(path).map(Some)
     }
 
     fn load(&self, path: &Path) -> Result<Profile> {
-        if let Some(missing) = self.debug_dir.iter().find(|folder| !folder.is_dir()) {
-            return Err(usage(format!("--debug-dir: {} is not a folder", missing.display())));
-        }
         let mut profile = file::load(path)?;
         if !self.debug_dir.is_empty() {
             Symbolizer::with_debug_folders(self.debug_dir.clone()).name_frames(&mut profile.code);
         }
         Symbolizer::with_debug_folders(self.debug_dir.clone()).ask_servers(&mut profile.code);
-        let is_absent = |pid: &&u32| profile.processes.iter().all(|process| process.pid != **pid);
-        if let Some(pid) = self.pid.iter().find(is_absent) {
-            return Err(usage(format!(
-                "the profile has no process {pid}; --format json lists them"
-            )));
-        }
-        profile.processes.retain(|process| self.pid.is_empty() || self.pid.contains(&process.pid));
         Ok(profile)
     }
-}
 
-impl Report {
-    fn render(&mut self, format: Format) -> Result<Vec<u8>> {
-        if format != Format::Text {
-            self.base.iter_mut().chain([&mut self.profile]).for_each(paths::give_dropped_a_site);
-        }
-        let columns = summary::columns_of(io::stdout());
-        match (format, &self.base) {
-            (Format::Text, None) => {
-                Ok(summary::render_by(&self.profile, self.metric, columns).into())
-            }
-            (Format::Text, Some(base)) => Ok(changes::render(self, base, columns).into()),
-            (Format::Json, _) => json::render(self),
-            (Format::Html, _) => html::render(self),
-            (Format::Pprof, _) => pprof::render(self),
-            (Format::Folded, _) => folded::render(self),
-        }
-    }
-
-    fn caveats(&self) -> Vec<String> {
-        let of_base = self.base.iter().flat_map(Profile::caveats);
-        let of_base = of_base.map(|caveat| format!("in the base, {caveat}"));
-        self.profile.caveats().into_iter().chain(of_base).collect()
+    fn narrow(&self, mut profile: Profile) -> Profile {
+        profile.processes.retain(|process| self.pid.is_empty() || self.pid.contains(&process.pid));
+        filter::apply(&self.filter, &mut profile);
+        profile
     }
 }

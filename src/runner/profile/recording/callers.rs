@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::histogram::SHORT_LIFE_NS;
-use super::{Code, Estimate, Figures, Function, Site, StackId, wrappers};
+use super::trace::{Call, Trace, Tracer};
+use super::{Code, Estimate, Figures, Site, StackId};
 
 /// A function and, if that is nameless, its nearest caller with a name.
 pub type Identity<'a> = (&'a str, Option<&'a str>);
@@ -13,6 +14,10 @@ pub struct Caller<'a> {
     pub identity: Identity<'a>,
     /// The function, and then its callers for as long as all its stacks agree.
     pub chain: Vec<&'a str>,
+    /// The function's file, and its line if all its stacks agree.
+    pub call: Call<'a>,
+    /// The [`Trace::callee`], if they agree on that.
+    pub callee: Option<&'a str>,
     pub figures: Figures,
     /// Blocks that were freed within [`SHORT_LIFE_NS`].
     pub short_lived: Estimate,
@@ -23,6 +28,8 @@ impl Caller<'_> {
     pub fn label(&self, columns: usize) -> String {
         use unicode_width::UnicodeWidthStr;
         let mut label = brief(self.chain[0]);
+        let with_callee = self.callee.map(|callee| format!("{label} (in {})", brief(callee)));
+        label = with_callee.filter(|longer| longer.width() <= columns).unwrap_or(label);
         for name in &self.chain[1..] {
             let longer = format!("{label} ← {}", brief(name));
             if longer.width() > columns {
@@ -34,9 +41,13 @@ impl Caller<'_> {
     }
 }
 
-/// A long name without its template arguments: `std::map<…>::insert`.
+/// A long name without its template arguments, as in `std::map<…>::insert`, and a lambda without
+/// its `operator()`.
 pub fn brief(name: &str) -> String {
     const SHORT_ENOUGH: usize = 40;
+    let lambda = name.find("}::operator()").map(|end| &name[..=end]);
+    let name =
+        lambda.filter(|it| it.matches('<').count() == it.matches('>').count()).unwrap_or(name);
     let (mut kept, mut depth) = (String::new(), 0);
     for letter in name.chars() {
         // Rust's `<Type as Trait>` follows no name, and stays.
@@ -52,23 +63,51 @@ pub fn brief(name: &str) -> String {
     if depth == 0 && name.len() > SHORT_ENOUGH { kept } else { name.to_owned() }
 }
 
-/// In order of name.
+/// What the stacks of one row have in common: a call, and the rest of its [`Identity`].
+pub type Key<'a> = (Call<'a>, Option<&'a str>);
+
+pub fn key<'a>(Trace { calls, .. }: &Trace<'a>) -> Key<'a> {
+    let named = calls.iter().position(|call| !call.is_nameless()).filter(|&at| at > 0);
+    (calls[0], named.map(|at| calls[at].name))
+}
+
+/// One for each function, in order of name.
 pub fn gather<'a, 'b>(code: &'a Code, sites: impl Iterator<Item = &'b Site>) -> Vec<Caller<'a>> {
+    gather_by(code, sites, Call::without_line)
+}
+
+/// One for each line.
+pub fn gather_lines<'a, 'b>(
+    code: &'a Code,
+    sites: impl Iterator<Item = &'b Site>,
+) -> Vec<Caller<'a>> {
+    gather_by(code, sites, |call| call)
+}
+
+fn gather_by<'a, 'b>(
+    code: &'a Code,
+    sites: impl Iterator<Item = &'b Site>,
+    part: fn(Call<'a>) -> Call<'a>,
+) -> Vec<Caller<'a>> {
     let mut by_stack = BTreeMap::<StackId, (Figures, Estimate)>::new();
     for site in sites {
         let sum = by_stack.entry(site.stack).or_default();
         sum.0 += site.figures;
         sum.1 += short_lived(site);
     }
-    let mut callers = BTreeMap::<Identity, Caller>::new();
+    let (tracer, mut callers) = (Tracer::new(code), BTreeMap::<Key, Caller>::new());
     for (stack, (figures, short_lived)) in by_stack {
-        let functions = telling_part(code.functions_of(stack).collect());
-        let chain = functions.iter().map(|function| function.name.as_str());
-        let identity = identity(&functions);
-        let new = || Caller { identity, chain: chain.clone().collect(), ..Caller::default() };
-        let caller = callers.entry(identity).or_insert_with(new);
+        let trace = tracer.trace(stack);
+        let ((call, named), callee) = (key(&trace), trace.callee);
+        let chain = trace.calls.iter().map(|call| call.name);
+        let caller = callers.entry((part(call), named)).or_insert_with(|| {
+            let (identity, chain) = ((call.name, named), chain.clone().collect());
+            Caller { identity, chain, call, callee, ..Caller::default() }
+        });
         let shared = chain.zip(&caller.chain).take_while(|(name, known)| name == *known).count();
         caller.chain.truncate(shared);
+        caller.call.line = if caller.call.line == call.line { call.line } else { 0 };
+        caller.callee = caller.callee.filter(|_| caller.callee == callee);
         caller.figures += figures;
         caller.short_lived += short_lived;
     }
@@ -78,23 +117,6 @@ pub fn gather<'a, 'b>(code: &'a Code, sites: impl Iterator<Item = &'b Site>) -> 
         }
     }
     callers.into_values().collect()
-}
-
-/// A stack without its wrappers and without the code that starts every program or thread.
-fn telling_part(mut stack: Vec<&Function>) -> Vec<&Function> {
-    let is_startup = |function: &&Function| {
-        function.name.starts_with("__libc_start_") || function.name == "start_thread"
-    };
-    let after_main =
-        stack.iter().rposition(|function| function.name == "main").map(|main| main + 1);
-    let end = after_main.or(stack.iter().position(is_startup).filter(|&end| end > 0));
-    stack.truncate(end.unwrap_or(stack.len()));
-    stack.split_off(wrappers::count(&stack))
-}
-
-fn identity<'a>(stack: &[&'a Function]) -> Identity<'a> {
-    let named = stack.iter().position(|function| !function.is_nameless()).filter(|&at| at > 0);
-    (&stack[0].name, named.map(|at| stack[at].name.as_str()))
 }
 
 /// Its error is that of the same number of any of the site's blocks.
@@ -112,6 +134,35 @@ pub fn heaviest<T>(items: &[T], limit: usize, weight: impl Fn(&T) -> f64) -> Vec
     ranked
 }
 
+/// The largest figures that sampling can tell from zero, and how many rows it cannot.
+pub fn clearest<T>(items: &[T], limit: usize, figure: impl Fn(&T) -> Estimate) -> (Vec<&T>, usize) {
+    let mut rows = heaviest(items, usize::MAX, |item| figure(item).value.round());
+    let count = rows.len().min(limit);
+    rows.retain(|item| figure(item).is_clear());
+    rows.truncate(limit);
+    let left_out = count - rows.len();
+    (rows, left_out)
+}
+
+/// Pads the locations of a table's rows to one width, which is zero if none has any.
+pub fn location_column(calls: impl Iterator<Item = String> + Clone) -> (Vec<String>, usize) {
+    use unicode_width::UnicodeWidthStr;
+    const MAX_LETTERS: usize = 28;
+    let shorten = |location: String| {
+        let location = crate::runner::base::output::printable(&location);
+        match location.chars().count().checked_sub(MAX_LETTERS) {
+            Some(excess @ 1..) => {
+                ['…'].into_iter().chain(location.chars().skip(excess + 1)).collect()
+            }
+            _ => location,
+        }
+    };
+    let widest = calls.clone().map(|it| shorten(it).width()).max().filter(|&width| width > 0);
+    let width = widest.map_or(0, |width| width + 2);
+    let pad = |text: String| format!("{text}{}", " ".repeat(width - text.width()));
+    (calls.map(shorten).map(pad).collect(), width)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,6 +171,7 @@ mod tests {
     fn only_long_names_lose_their_arguments() {
         let cases = [
             ("make<int>", "make<int>"),
+            ("parse()::{lambda()#1}::operator() const", "parse()::{lambda()#1}"),
             ("shop::Index<std::vector<long, std::allocator<long> > >::add", "shop::Index<…>::add"),
             (
                 "<shop::Cart<shop::Item> as core::clone::Clone>::clone",

@@ -26,13 +26,6 @@ impl Code {
         self.stacks[stack as usize].iter().flat_map(|&frame| &self.frames[frame as usize].places)
     }
 
-    pub fn functions_of(
-        &self,
-        stack: StackId,
-    ) -> impl DoubleEndedIterator<Item = &Function> + Clone {
-        self.places_of(stack).map(|place| &self.functions[place.function as usize])
-    }
-
     /// The names of the modules that have frames but could not be read.
     pub fn unread_modules(&self) -> Vec<&str> {
         let used: BTreeSet<_> = self.frames.iter().filter_map(|frame| frame.module).collect();
@@ -90,10 +83,6 @@ pub struct Function {
 impl Function {
     pub fn named(name: &str) -> Self {
         Self { name: name.to_owned(), ..Self::default() }
-    }
-
-    pub fn is_nameless(&self) -> bool {
-        self.name.contains("+0x")
     }
 }
 

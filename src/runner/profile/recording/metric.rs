@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{AddAssign, Sub};
 
-use super::{Amount, Figures};
+use super::{Amount, Figures, Profile};
 use crate::runner::base::units::{Bytes, Count};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -16,7 +16,7 @@ pub enum Metric {
     Count,
     /// Bytes live when the heap was largest
     Peak,
-    /// Bytes live at the end
+    /// Bytes live at the end, or when a snapshot was taken
     Live,
 }
 
@@ -36,8 +36,9 @@ impl Metric {
         if self == Self::Count { amount.count() } else { amount.bytes() }
     }
 
-    pub fn title(self) -> &'static str {
+    pub fn title(self, profile: &Profile) -> &'static str {
         match self {
+            Self::Live if profile.is_running() => "bytes live now",
             Self::Allocated => "bytes allocated",
             Self::Count => "blocks allocated",
             Self::Peak => "bytes live at the peak",
@@ -62,6 +63,11 @@ impl Estimate {
     /// Half the width of the 95% interval.
     pub fn margin(self) -> f64 {
         1.96 * self.variance.sqrt()
+    }
+
+    /// Whether the margin is at most 100%.
+    pub fn is_clear(self) -> bool {
+        self.margin() <= self.value.abs()
     }
 
     /// Such as `±3%`, or nothing if the figure is exact.

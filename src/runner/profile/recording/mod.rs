@@ -12,6 +12,7 @@ mod metric;
 mod model;
 pub mod summary;
 mod symbols;
+pub mod trace;
 mod validation;
 mod wrappers;
 

@@ -110,6 +110,19 @@ impl Profile {
         }
     }
 
+    pub fn is_running(&self) -> bool {
+        self.processes.iter().any(|process| process.ending == Ending::Running)
+    }
+
+    /// Whether the two were taken of one run, at least one of them while it went on.
+    pub fn is_of_the_run_of(&self, other: &Self) -> bool {
+        self.started_unix_ns == other.started_unix_ns && (self.is_running() || other.is_running())
+    }
+
+    pub fn killed_by(&self) -> Option<&str> {
+        self.processes.iter().find_map(|process| process.killed_by.as_deref())
+    }
+
     pub fn command_line(&self) -> String {
         shell_words::join(&self.command)
     }

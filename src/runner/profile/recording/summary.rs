@@ -1,7 +1,9 @@
 //! A profile on one screen.
 
-use super::callers::{self, Caller, heaviest};
-use super::{Bucket, Ending, Estimate, Metric, Process, Profile, histogram};
+use std::collections::BTreeMap;
+
+use super::callers::{self, Caller, clearest, heaviest, location_column};
+use super::{Bucket, Ending, Estimate, Metric, Process, Profile, Site, histogram};
 use crate::runner::base::output::{clipped, printable};
 use crate::runner::base::units::{self, Bytes, Count};
 
@@ -12,16 +14,17 @@ const SIZES: usize = 4;
 const FIGURE_COLUMNS: usize = 42;
 
 pub fn render(profile: &Profile) -> String {
-    render_by(profile, Metric::default(), columns_of(std::io::stderr()))
+    render_by(profile, Metric::default(), None, columns_of(std::io::stderr()))
 }
 
 /// The width to draw in on a stream, which need not be a terminal.
 pub fn columns_of(stream: impl std::os::fd::AsFd) -> usize {
     let window = rustix::termios::tcgetwinsize(stream).ok().filter(|window| window.ws_col > 0);
-    window.map_or(100, |window| usize::from(window.ws_col).clamp(60, 160))
+    window.map_or(120, |window| usize::from(window.ws_col).clamp(60, 160))
 }
 
-pub fn render_by(profile: &Profile, metric: Metric, columns: usize) -> String {
+/// `top` is the number of rows in each list.
+pub fn render_by(profile: &Profile, metric: Metric, top: Option<usize>, columns: usize) -> String {
     let mut lines = vec![clipped(&profile.command_line(), columns), conditions(profile)];
     if profile.sites().next().is_none() {
         lines.push(match profile.sample_bytes {
@@ -29,12 +32,16 @@ pub fn render_by(profile: &Profile, metric: Metric, columns: usize) -> String {
             None => "No allocation was recorded.".into(),
         });
     } else {
-        let callers = callers::gather(&profile.code, profile.sites());
+        let mut callers = callers::gather_lines(&profile.code, profile.sites());
+        // This order breaks ties.
+        callers.sort_by(|a, b| b.figures.allocated.bytes.total_cmp(&a.figures.allocated.bytes));
+        let [long, short] =
+            [TOP_SITES, SHORT_LIST].map(|rows| Table { rows: top.unwrap_or(rows), columns });
         lines.extend(totals(profile));
-        lines.extend(top_sites(profile, &callers, metric, columns));
+        lines.extend(top_sites(profile, &callers, metric, long));
         lines.extend(sizes(profile));
-        lines.extend(churn(profile, &callers, columns));
-        lines.extend(leaks(profile, columns));
+        lines.extend(churn(profile, &callers, short));
+        lines.extend(still_live(profile, short));
     }
     lines.extend(profile.caveats().iter().map(|caveat| format!("Note: {}", printable(caveat))));
     lines.join("\n") + "\n"
@@ -50,7 +57,9 @@ pub fn conditions(profile: &Profile) -> String {
         Some(bytes) => format!("sampled every {} (± is a 95% interval)", Bytes(bytes)),
         None => "every allocation recorded".to_owned(),
     };
-    format!("{processes}, {}, {method}", units::duration(profile.duration_ns as f64 / 1e9))
+    let killed = profile.killed_by().map(|signal| format!(", killed by {}", clipped(signal, 20)));
+    let duration = units::duration(profile.duration_ns as f64 / 1e9);
+    format!("{processes}, {duration}{}, {method}", killed.unwrap_or_default())
 }
 
 fn totals(profile: &Profile) -> Vec<String> {
@@ -70,17 +79,16 @@ fn totals(profile: &Profile) -> Vec<String> {
         }
         _ => format!("Peak {}{unit}", Bytes(largest.map_or(0, |process| process.peak_bytes))),
     };
+    let when = if profile.is_running() { "now" } else { "at the end" };
     vec![
         format!("Allocated {} in {}", with_margin(Metric::Allocated), with_margin(Metric::Count)),
-        format!("{peak}; live at the end {}", with_margin(Metric::Live)),
+        format!("{peak}; live {when} {}", with_margin(Metric::Live)),
     ]
 }
 
-fn top_sites(profile: &Profile, callers: &[Caller], metric: Metric, columns: usize) -> Vec<String> {
-    let total = metric.of(&profile.total()).value;
-    let rows = heaviest(callers, TOP_SITES, |caller| metric.of(&caller.figures).value);
-    let rows = rows.iter().map(|caller| row(caller, metric, total, columns));
-    section(format!("\nTop sites by {}", metric.title()), rows)
+fn top_sites(profile: &Profile, callers: &[Caller], metric: Metric, table: Table) -> Vec<String> {
+    let title = format!("\nTop sites by {}", metric.title(profile));
+    table.by_metric(title, callers, metric, metric.of(&profile.total()).value)
 }
 
 fn sizes(profile: &Profile) -> Option<String> {
@@ -96,56 +104,104 @@ fn sizes(profile: &Profile) -> Option<String> {
     (!commonest.is_empty()).then(|| format!("Commonest sizes: {}", commonest.join(", ")))
 }
 
-fn churn(profile: &Profile, callers: &[Caller], columns: usize) -> Vec<String> {
-    let short_lived = |caller: &Caller| caller.short_lived.value;
+fn churn(profile: &Profile, callers: &[Caller], table: Table) -> Vec<String> {
     let total = profile.total().allocated.count;
-    let row = |caller: &&Caller| {
-        let all = format!("of its {}", Metric::Count.magnitude(caller.figures.allocated.count));
-        line(Metric::Count, caller.short_lived, total, &all, caller, columns)
-    };
-    let share = share(callers.iter().map(short_lived).sum(), total);
+    let share = share(callers.iter().map(|caller| caller.short_lived.value).sum(), total);
     let title = format!("Short-lived churn: {share} of blocks are freed within 1 ms");
-    section(title, heaviest(callers, SHORT_LIST, short_lived).iter().map(row))
+    table.draw(title, callers, Metric::Count, total, |caller| {
+        let all = Metric::Count.magnitude(caller.figures.allocated.count);
+        (caller.short_lived, format!("of its {all}"))
+    })
 }
 
-fn leaks(profile: &Profile, columns: usize) -> Vec<String> {
-    let ended = profile.processes.iter().filter(|process| process.ending == Ending::Ended);
-    let callers = callers::gather(&profile.code, ended.flat_map(|process| &process.sites));
+/// Only a process that ran its destructors had the chance to free everything.
+fn title_of_live_blocks(process: &Process) -> Option<String> {
+    Some(match (process.ending, &process.killed_by) {
+        (Ending::Replaced, _) => return None,
+        (_, Some(signal)) => {
+            format!("In use when the process was killed by {}", clipped(signal, 20))
+        }
+        (Ending::Running, _) => "Live now, while the process runs".into(),
+        _ if process.skipped_exit => "In use when the process was killed or called _exit".into(),
+        _ => "Likely leaks: still live when the process ended".into(),
+    })
+}
+
+/// A list for each way of ending, but for those that account for little.
+fn still_live(profile: &Profile, table: Table) -> Vec<String> {
+    let mut groups = BTreeMap::<String, (f64, Vec<&Site>)>::new();
+    for process in &profile.processes {
+        if let Some(title) = title_of_live_blocks(process) {
+            let (bytes, sites) = groups.entry(title).or_default();
+            *bytes += process.total().live.bytes;
+            sites.extend(&process.sites);
+        }
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by(|(_, (a, _)), (_, (b, _))| b.total_cmp(a));
     let total = profile.total().live.bytes;
-    let rows = heaviest(&callers, SHORT_LIST, |caller| caller.figures.live.bytes);
-    let rows = rows.iter().map(|caller| row(caller, Metric::Live, total, columns));
-    section("Likely leaks: still live when the process ended".into(), rows)
-}
-
-fn section(title: String, rows: impl ExactSizeIterator<Item = String>) -> Vec<String> {
-    let title = if rows.len() == 0 { format!("{title} (none seen)") } else { title };
-    std::iter::once(title).chain(rows).collect()
-}
-
-fn row(caller: &Caller, metric: Metric, total: f64, columns: usize) -> String {
-    let amount = metric.amount(&caller.figures);
-    let beside = match metric {
-        Metric::Count => Metric::Allocated.magnitude(amount.bytes),
-        _ => format!("{} blocks", Metric::Count.magnitude(amount.count)),
+    let matter = groups.iter().filter(|(_, (bytes, _))| *bytes > total / 20.0).count();
+    let list = |(title, (_, sites)): (String, (f64, Vec<&Site>))| {
+        let callers = callers::gather_lines(&profile.code, sites.into_iter());
+        table.by_metric(title, &callers, Metric::Live, total)
     };
-    line(metric, metric.of(&caller.figures), total, &beside, caller, columns)
+    groups.into_iter().take(matter.max(1)).flat_map(list).collect()
 }
 
-fn line(
-    metric: Metric,
-    figure: Estimate,
-    total: f64,
-    beside: &str,
-    caller: &Caller,
+#[derive(Clone, Copy)]
+struct Table {
+    rows: usize,
     columns: usize,
-) -> String {
-    format!(
-        "{:>11} {:<5} {:>4} {beside:>17}  {}",
-        metric.magnitude(figure.value),
-        figure.relative_margin().to_string(),
-        share(figure.value, total),
-        caller.label(columns - FIGURE_COLUMNS)
-    )
+}
+
+impl Table {
+    fn by_metric(
+        self,
+        title: String,
+        callers: &[Caller],
+        metric: Metric,
+        total: f64,
+    ) -> Vec<String> {
+        self.draw(title, callers, metric, total, |caller| {
+            let amount = metric.amount(&caller.figures);
+            let beside = match (metric, amount.count.round()) {
+                (Metric::Count, _) => Metric::Allocated.magnitude(amount.bytes),
+                (_, 1.0) => "1 block ".to_owned(),
+                _ => format!("{} blocks", Metric::Count.magnitude(amount.count)),
+            };
+            (metric.of(&caller.figures), beside)
+        })
+    }
+
+    /// `cells` gives a row's figure, and the text beside it.
+    fn draw(
+        self,
+        title: String,
+        callers: &[Caller],
+        metric: Metric,
+        total: f64,
+        cells: impl Fn(&Caller) -> (Estimate, String),
+    ) -> Vec<String> {
+        let (rows, left_out) = clearest(callers, self.rows, |caller| cells(caller).0);
+        let remark = match (rows.len(), left_out) {
+            (0, 0) => " (none seen)",
+            (_, 0) => "",
+            (0, _) => " (too few samples to tell)",
+            _ => " (the rest have too few samples)",
+        };
+        let (locations, width) = location_column(rows.iter().map(|row| row.call.location()));
+        let line = |(caller, location): (&&Caller, String)| {
+            let (figure, beside) = cells(caller);
+            format!(
+                "{:>11} {:<5} {:>4} {beside:>17}  {location}{}",
+                metric.magnitude(figure.value),
+                figure.relative_margin().to_string(),
+                share(figure.value, total),
+                caller.label(self.columns.saturating_sub(FIGURE_COLUMNS + width).max(18))
+            )
+        };
+        [title + remark].into_iter().chain(rows.iter().zip(locations).map(line)).collect()
+    }
 }
 
 fn share(part: f64, whole: f64) -> String {

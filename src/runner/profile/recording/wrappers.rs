@@ -1,22 +1,5 @@
 //! Telling the code that wants memory from the thin layers that only fetch it.
 
-use super::Function;
-
-/// The standard libraries of C++ and Rust: their containers allocate on behalf of the caller.
-const LIBRARY_PREFIXES: [&str; 12] = [
-    "operator new",
-    "std::",
-    "__gnu_cxx::",
-    "alloc::",
-    "core::",
-    "hashbrown::",
-    "T as alloc::",
-    "str as alloc::",
-    "__rust_",
-    "__rustc::",
-    "__rdl_",
-    "__rg_",
-];
 /// A word that ends so names an allocator wherever it stands: `xmalloc`, `sqlite3DbMallocRaw`.
 const ENDINGS: [&str; 8] =
     ["malloc", "calloc", "realloc", "palloc", "memalign", "strdup", "strndup", "memdup"];
@@ -39,27 +22,17 @@ const QUALIFIERS: [&str; 12] = [
 const MAX_HIDDEN: usize = 3;
 
 /// How many functions to skip, innermost first. At least one is left.
-pub fn count(stack: &[&Function]) -> usize {
+pub fn count(stack: &[&str]) -> usize {
     let mut skipped = 0;
     while let Some(rest) = stack.get(skipped..).filter(|rest| !rest.is_empty()) {
-        let hidden = rest.iter().take(MAX_HIDDEN).take_while(|it| it.is_nameless()).count();
-        if rest.get(hidden).is_some_and(|function| is_allocator(&function.name)) {
+        let hidden = rest.iter().take(MAX_HIDDEN).take_while(|it| it.contains("+0x")).count();
+        if rest.get(hidden).is_some_and(|name| is_allocator(name)) {
             skipped += hidden + 1;
-        } else if is_library(rest[0]) {
-            skipped += 1;
         } else {
             return skipped;
         }
     }
     0
-}
-
-fn is_library(function: &Function) -> bool {
-    let name = function.name.trim_start_matches(['<', '&']);
-    // Inlined templates can lack their namespace.
-    LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        || function.file.contains("/include/c++/")
-        || function.file.starts_with("/rustc/")
 }
 
 fn is_allocator(name: &str) -> bool {
@@ -89,9 +62,9 @@ fn words(name: &str) -> Vec<String> {
 mod tests {
     use super::*;
 
-    fn caller(stack: &str) -> String {
-        let functions: Vec<_> = stack.split(';').map(Function::named).collect();
-        functions[count(&functions.iter().collect::<Vec<_>>())].name.clone()
+    fn caller(stack: &str) -> &str {
+        let names: Vec<_> = stack.split(';').collect();
+        names[count(&names)]
     }
 
     #[test]
@@ -103,8 +76,6 @@ mod tests {
             "g_malloc0",
             "postgres+0x10;MemoryContextAllocZeroAligned",
             "libsqlite3.so.0+0x10;sqlite3Malloc;libsqlite3.so.0+0x20;sqlite3DbMallocRawNN",
-            "operator new;std::vector<int>::push_back",
-            "__rust_alloc;<alloc::vec::Vec<T> as core::clone::Clone>::clone",
         ];
         for stack in stacks {
             assert_eq!(caller(&format!("{stack};work;main")), "work", "{stack}");
@@ -114,7 +85,7 @@ mod tests {
     #[test]
     fn other_functions_are_not() {
         for name in ["alloc_buffer", "allocate_rows", "libjemalloc.so+0x10", "shop::alloc::order"] {
-            assert_eq!(caller(&format!("{name};std::thread::run;main")), name);
+            assert_eq!(caller(&format!("{name};main")), name);
         }
         assert_eq!(caller("work;xmalloc;main"), "work");
         assert_eq!(caller("xmalloc;xstrdup"), "xmalloc");

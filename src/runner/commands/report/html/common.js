@@ -26,7 +26,7 @@ const METRICS = [
   { key: "allocated", title: "Bytes allocated", show: bytes },
   { key: "count", title: "Blocks allocated", show: count },
   { key: "peak", title: "Live at the peak", show: bytes },
-  { key: "live", title: "Live at the end", show: bytes },
+  { key: "live", title: data.profile.isRunning ? "Live now" : "Live at the end", show: bytes },
 ].map((metric, index) => ({ ...metric, index }));
 
 // One metric summed over some sites, in the profile and in the base.
@@ -51,11 +51,16 @@ class Sum {
   }
 
   get isClear() {
-    return Math.abs(this.change) > this.margin;
+    return this.change !== 0 && Math.abs(this.change) >= this.margin;
   }
 
   marginText() {
     return this.margin && this.now && !data.base ? `±${Math.ceil((100 * this.margin) / this.now)}%` : "";
+  }
+
+  percentText() {
+    if (!this.base) return "new";
+    return `${this.change < 0 ? "−" : "+"}${percent(Math.abs(this.change), this.base)}`;
   }
 
   changeText(metric) {

@@ -57,11 +57,11 @@ function groupBy(items, keyOf) {
   return groups;
 }
 
-const sumsByPath = (sites, metric) =>
-  [...groupBy(sites, (site) => site.path)].map(([path, group]) => ({ path, sum: sumOf(group, metric) }));
+const sumsBy = (keyOf, sites, metric) =>
+  [...groupBy(sites, keyOf)].map(([key, group]) => ({ key, group, sum: sumOf(group, metric) }));
 
 const weightWithBase = (sites, metric) =>
-  sumsByPath(sites, metric).reduce((weight, { sum }) => weight + Math.max(sum.now, sum.base), 0);
+  sumsBy(({ path }) => path, sites, metric).reduce((weight, { sum }) => weight + Math.max(sum.now, sum.base), 0);
 
 function colour({ label, sum, parent }) {
   if (data.base && sum.isClear) {
@@ -74,9 +74,18 @@ function colour({ label, sum, parent }) {
   return `hsl(${14 + (hash % 36)} ${label.includes("+0x") ? 35 : 88}% ${70 + (hash % 9)}%)`;
 }
 
+// The lines from which a frame calls, heaviest first.
+function linesOf({ sites, depth, view }) {
+  const locate = ({ locations }) => data.locations[locations.at(view.inverted ? -depth : depth - 1)];
+  const lines = sumsBy(locate, sites.filter(({ isBase }) => !isBase), view.metric).filter(({ key, sum }) => key && sum.now);
+  lines.sort((a, b) => b.sum.now - a.sum.now);
+  const describe = ({ key, sum }) => (lines.length > 1 ? `${key} (${view.metric.show(sum.now)})` : key);
+  return depth ? lines.slice(0, 5).map(describe) : [];
+}
+
 function describeBranch(branch) {
   const { sum, view } = branch;
-  const label = data.names[branch.name] ?? branch.label;
+  const label = [data.names[branch.name] ?? branch.label, ...linesOf(branch)].join("\n");
   const figure = `${view.metric.show(sum.now)} ${sum.marginText()}`.trim();
   if (data.base) return `${label}\n${view.metric.show(sum.base)} → ${figure}\n${sum.changeText(view.metric)}`;
   return `${label}\n${figure}, ${percent(sum.now, branch.ancestry[0].sum.now)} of all`;

@@ -1,11 +1,13 @@
 // The controls, and what each of them redraws.
 
-const TABLE_ROWS = 20;
 const ENDINGS = { ended: "", replaced: ", until exec", running: ", still running" };
 
 const sitesOf = (processes, isBase) =>
   processes.flatMap(({ sites }) =>
-    sites.map(([path, values, errors, sizes, lifetimes]) => ({ path, values, errors, sizes, lifetimes, isBase })));
+    sites.map(([stack, values, errors, sizes, lifetimes]) => {
+      const [path, locations, trace] = data.stacks[stack];
+      return { path, locations, trace, values, errors, sizes, lifetimes, isBase };
+    }));
 
 const view = {
   metric: METRICS.find(({ key }) => key === data.metric),
@@ -20,7 +22,7 @@ function chosenProcesses() {
   const earlier = data.base?.processes ?? [];
   if (!one) return { now: data.profile.processes, base: earlier };
   if (!data.base) return { now: [one], base: [] };
-  const alike = ({ command }) => command === one.command;
+  const alike = ({ pid, command }) => command === one.command && (!data.isOneRun || pid === one.pid);
   return { now: data.profile.processes.filter(alike), base: earlier.filter(alike) };
 }
 
@@ -53,23 +55,38 @@ function search(root) {
   return matches;
 }
 
+const locationOf = (id) => element("span", { className: "location" }, data.locations[id] && ` ${data.locations[id]}`);
+
+// The user's own calls. The whole stack is in the tooltip.
+function stackCell({ trace, path, locations }) {
+  const calls = data.traces[trace].flatMap(([name, location], at) =>
+    [at ? " ← " : "", element(at ? "span" : "b", {}, data.labels[name]), locationOf(location)]);
+  const whole = data.paths[path].map((name, at) => `${data.labels[name]} ${data.locations[locations[at]]}`);
+  return element("td", { title: whole.reverse().join("\n") }, ...calls);
+}
+
 function drawTable(focus, scope) {
   const { metric } = view;
-  const size = ({ sum }) => Math.abs(sum.change);
-  const ranked = sumsByPath(focus.sites, metric).filter(size).sort((a, b) => size(b) - size(a));
-  const row = (tag, cells) => element("tr", {}, ...cells.map((text) => element(tag, {}, text)));
-  const rows = ranked.slice(0, TABLE_ROWS).map(({ path, sum }) => {
-    const names = data.paths[path].map((name) => data.labels[name]).reverse();
+  // Lines move between builds.
+  const keyOf = ({ trace }) => (data.base && !data.isOneRun ? data.traces[trace].map(([name]) => name).join() : trace);
+  const size = ({ sum }) => (data.isOneRun ? sum.change : Math.abs(sum.change));
+  const ranked = sumsBy(keyOf, focus.sites, metric).filter((row) => size(row) > 0).sort((a, b) => size(b) - size(a));
+  const clear = ranked.filter(({ sum }) => sum.isClear);
+  const cells = (tag, texts) => texts.map((text) => element(tag, {}, text));
+  const rows = clear.slice(0, data.rows).map(({ group, sum }) => {
     const figures = data.base
-      ? [metric.show(sum.base), metric.show(sum.now), sum.changeText(metric)]
+      ? [metric.show(sum.base), metric.show(sum.now), `${sum.changeText(metric)} (${sum.percentText()})`]
       : [metric.show(sum.now), sum.marginText(), percent(sum.now, focus.sum.now)];
-    const line = row("td", [...figures, names.join(" ← ")]);
-    line.title = names.join("\n");
-    return line;
+    const weight = (site) => (site.isBase ? -1 : site.values[metric.index]);
+    const heaviest = group.reduce((most, site) => (weight(site) > weight(most) ? site : most));
+    return element("tr", {}, ...cells("td", figures), stackCell(heaviest));
   });
   const heads = data.base ? ["Base", "Now", "Change"] : [metric.title, "", "Share"];
-  byId("top-title").textContent = `${data.base ? "Largest changes" : "Top stacks"}${scope}`;
-  byId("top").replaceChildren(row("th", [...heads, "Stack, innermost first"]), ...rows);
+  const title = data.isOneRun ? "Largest growth" : data.base ? "Largest changes" : "Top stacks";
+  const unclear = ranked.length - clear.length;
+  byId("top-title").textContent = title + scope;
+  byId("top").replaceChildren(element("tr", {}, ...cells("th", [...heads, "Your calls, innermost first"])), ...rows);
+  byId("left-out").textContent = unclear ? `Left out, since their margin exceeds 100%: ${count(unclear)} of ${count(ranked.length)} stacks.` : "";
 }
 
 function drawCharts({ now, base }, focus, scope) {
@@ -95,6 +112,7 @@ function update(changes) {
   drawMetrics(root.sites, chosen.now);
   drawFlame(focus, search(root), (branch) => update({ zoom: branch.ancestry.slice(1).map(({ name }) => name) }));
   drawTable(focus, scope);
+  drawGrowth(view.metric);
   drawCharts(chosen, focus, scope);
 }
 
@@ -102,7 +120,8 @@ function listProcesses() {
   const { processes } = data.profile;
   const described = processes.map((process, index) => {
     const allocated = sumOf(sitesOf([process], false), METRICS[0]).now;
-    const who = data.base ? process.command : `${process.pid}: ${process.command} (${bytes(allocated)} allocated${ENDINGS[process.ending]})`;
+    const ending = process.killedBy ? `, killed by ${process.killedBy}` : ENDINGS[process.ending];
+    const who = data.base && !data.isOneRun ? process.command : `${process.pid}: ${process.command} (${bytes(allocated)} allocated${ending})`;
     return { allocated, option: new Option(who, index) };
   });
   described.sort((a, b) => b.allocated - a.allocated);

@@ -1,29 +1,37 @@
 //! The report as one HTML file that needs nothing else.
 
-use anyhow::Result;
+use std::collections::HashMap;
+use std::io::{self, Write};
+
 use serde::Serialize;
 
-use super::Report;
+use super::changes::{self, Row};
 use super::paths::{PathId, Paths};
+use super::subject::Report;
 use crate::runner::base::html;
 use crate::runner::base::output::printable;
 use crate::runner::profile::recording::callers::brief;
+use crate::runner::profile::recording::trace::{Call, Tracer};
 use crate::runner::profile::recording::{
-    Bucket, Ending, Metric, Profile, Short, histogram, summary,
+    Bucket, Ending, Interner, Metric, Profile, Short, histogram, summary,
 };
 
 const BODY: &str = include_str!("body.html");
 const STYLE: &str = include_str!("style.css");
-const SCRIPTS: [&str; 4] = [
+const SCRIPTS: [&str; 5] = [
     include_str!("common.js"),
     include_str!("flame.js"),
     include_str!("charts.js"),
+    include_str!("growth.js"),
     include_str!("main.js"),
 ];
+const TABLE_ROWS: usize = 20;
+const CURVES: usize = 8;
 /// The page may load nothing.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Data<'a> {
     metric: Metric,
     notes: Vec<String>,
@@ -31,6 +39,14 @@ struct Data<'a> {
     /// The names as they are drawn.
     labels: Vec<String>,
     paths: &'a [Vec<u32>],
+    /// Such as `orders.c:12`.
+    locations: Vec<String>,
+    stacks: Vec<Stack>,
+    /// The user's calls, innermost first, each a name and a location.
+    traces: Vec<Vec<[u32; 2]>>,
+    rows: usize,
+    is_one_run: bool,
+    growth: Option<Growth<'a>>,
     profile: Run<'a>,
     base: Option<Run<'a>>,
 }
@@ -41,6 +57,7 @@ struct Run<'a> {
     command: String,
     conditions: String,
     is_sampled: bool,
+    is_running: bool,
     processes: Vec<Process<'a>>,
 }
 
@@ -50,29 +67,52 @@ struct Process<'a> {
     pid: u32,
     command: &'a str,
     ending: Ending,
+    killed_by: Option<&'a str>,
     peak_bytes: u64,
     timeline: &'a [(u64, u64)],
     sites: Vec<Site>,
 }
 
-/// A path; its values and then their standard errors, by [`Metric::ALL`]; its sizes; its lifetimes.
-#[derive(Serialize)]
-struct Site(PathId, [Short; 4], [Short; 4], Vec<(u32, Short)>, Vec<(u32, Short)>);
+/// A path, the location of each of its names, and a trace.
+#[derive(Serialize, PartialEq, Eq, Hash)]
+struct Stack(PathId, Vec<u32>, u32);
 
-pub fn render(report: &Report) -> Result<Vec<u8>> {
+#[derive(Serialize)]
+struct Growth<'a> {
+    times: &'a [u64],
+    /// By [`Metric::ALL`]: the label, the location and the values of the sites that grew most.
+    curves: [Vec<(String, String, Vec<Short>)>; 4],
+}
+
+/// A stack; its values and then their standard errors, by [`Metric::ALL`]; its sizes; its lifetimes.
+/// With a base, the errors are the site's part in that of the change.
+#[derive(Serialize)]
+struct Site(u32, [Short; 4], [Short; 4], Vec<(u32, Short)>, Vec<(u32, Short)>);
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let paths = Paths::new(report);
+    let mut tables = Tables::new(report, &paths);
+    let profile = tables.run(&report.profile, false);
+    let base = report.base.as_ref().map(|base| tables.run(base, true));
     let data = html::script_json(&Data {
         metric: report.metric,
         notes: report.caveats(),
         names: &paths.names,
         labels: paths.names.iter().map(|name| brief(name)).collect(),
         paths: &paths.paths,
-        profile: run(&report.profile, &paths.of_profile),
-        base: report.base.as_ref().map(|base| run(base, &paths.of_base)),
+        locations: tables.locations.into_values().iter().map(Call::location).collect(),
+        stacks: tables.stacks.into_values(),
+        traces: tables.traces.into_values(),
+        rows: report.top.unwrap_or(TABLE_ROWS),
+        is_one_run: report.is_one_run,
+        growth: growth(report),
+        profile,
+        base,
     })?;
     let title = html::escape(&printable(&report.profile.command_line()));
     let scripts = SCRIPTS.join("\n");
-    let page = format!(
+    write!(
+        out,
         "<!doctype html>
 <html lang=\"en\">
 <meta charset=\"utf-8\">
@@ -83,34 +123,73 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
 {BODY}<script type=\"application/json\" id=\"data\">{data}</script>
 <script>\n{scripts}</script>
 "
-    );
-    Ok(page.into())
+    )
 }
 
-fn run<'a>(profile: &'a Profile, path_of: &[PathId]) -> Run<'a> {
-    let processes = profile.processes.iter().map(|process| {
-        let sites = process.sites.iter().map(|site| {
-            let estimates = Metric::ALL.map(|metric| metric.of(&site.figures));
+fn growth(report: &Report) -> Option<Growth<'_>> {
+    let (series, rows) = (report.series.as_ref()?, changes::rows(report));
+    let curves = Metric::ALL.map(|metric| {
+        let curve = |row: &Row| {
+            let values = series.values(&row.key, metric).into_iter().map(Short);
+            (row.label(), row.call.location(), values.collect())
+        };
+        let (ranked, _) = changes::ranked(report, &rows, metric, report.top.unwrap_or(CURVES));
+        ranked.into_iter().map(curve).collect()
+    });
+    Some(Growth { times: &series.times_ns, curves })
+}
+
+/// What the profile and the base share, each thing once.
+struct Tables<'a> {
+    report: &'a Report,
+    paths: &'a Paths<'a>,
+    names: HashMap<&'a str, u32>,
+    locations: Interner<Call<'a>>,
+    stacks: Interner<Stack>,
+    traces: Interner<Vec<[u32; 2]>>,
+}
+
+impl<'a> Tables<'a> {
+    fn new(report: &'a Report, paths: &'a Paths) -> Self {
+        let names = paths.names.iter().copied().zip(0..).collect();
+        let (locations, stacks, traces) = Default::default();
+        Self { report, paths, names, locations, stacks, traces }
+    }
+
+    fn run(&mut self, profile: &'a Profile, is_base: bool) -> Run<'a> {
+        let (report, tracer) = (self.report, Tracer::new(&profile.code));
+        let mut sites = report.parts().filter(|part| part.is_base == is_base).map(|part| {
+            let (site, pair) = (part.site, part.pair);
+            let mut locate = |call| self.locations.intern(Call { name: "", ..call });
+            let locations = profile.code.calls_of(site.stack).rev().map(&mut locate).collect();
+            let calls = tracer.trace(site.stack).calls.into_iter();
+            let trace =
+                self.traces.intern(calls.map(|it| [self.names[it.name], locate(it)]).collect());
             Site(
-                path_of[site.stack as usize],
-                estimates.map(|estimate| Short(estimate.value)),
-                estimates.map(|estimate| Short(estimate.variance.sqrt())),
+                self.stacks.intern(Stack(self.paths.of(is_base, site.stack), locations, trace)),
+                Metric::ALL.map(|metric| Short(metric.of(&site.figures).value)),
+                Metric::ALL.map(|metric| Short(pair.change(metric).variance.sqrt())),
                 by_power_of_two(&site.sizes),
                 by_power_of_two(&site.lifetimes),
             )
         });
-        Process {
+        let processes = profile.processes.iter().map(|process| Process {
             pid: process.pid,
             command: &process.command,
             ending: process.ending,
+            killed_by: process.killed_by.as_deref(),
             peak_bytes: process.peak_bytes,
             timeline: &process.timeline,
-            sites: sites.collect(),
+            sites: sites.by_ref().take(process.sites.len()).collect(),
+        });
+        Run {
+            command: profile.command_line(),
+            conditions: summary::conditions(profile),
+            is_sampled: profile.sample_bytes.is_some(),
+            is_running: profile.is_running(),
+            processes: processes.collect(),
         }
-    });
-    let (command, conditions) = (profile.command_line(), summary::conditions(profile));
-    let is_sampled = profile.sample_bytes.is_some();
-    Run { command, conditions, is_sampled, processes: processes.collect() }
+    }
 }
 
 /// Counts by the least `n` for which the values are at most 2^n. An open bucket follows its `low`.

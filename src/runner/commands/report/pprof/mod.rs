@@ -2,16 +2,15 @@
 
 mod messages;
 
-use std::io::Write;
+use std::io::{self, Write};
 
-use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
 use self::messages::{Function, Label, Line, Location, Mapping, Sample, ValueType};
-use super::Report;
-use crate::runner::profile::recording::{Code, Interner, Metric, Naming, Profile};
+use super::subject::Report;
+use crate::runner::profile::recording::{Code, Interner, Metric, Module, Naming, Profile};
 
 const SAMPLE_TYPES: [(&str, &str); 4] = [
     ("alloc_objects", "count"),
@@ -20,8 +19,8 @@ const SAMPLE_TYPES: [(&str, &str); 4] = [
     ("inuse_space", "bytes"),
 ];
 
-pub fn render(report: &Report) -> Result<Vec<u8>> {
-    let Report { profile, base, metric } = report;
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let Report { profile, base, metric, .. } = report;
     let mut builder = Builder::default();
     // The format wants the empty text first.
     builder.text("");
@@ -46,9 +45,29 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
         strings: builder.strings.into_values(),
         ..builder.message
     };
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    let mut encoder = GzEncoder::new(out, Compression::default());
     encoder.write_all(&message.encode_to_vec())?;
-    Ok(encoder.finish()?)
+    encoder.finish().map(drop)
+}
+
+/// The executable with frames in the most allocated bytes, which under a shell is not the command.
+fn main_binary(profile: &Profile) -> Option<usize> {
+    let Code { modules, frames, stacks, .. } = &profile.code;
+    let is_executable = |module: &Module| {
+        let name = module.file_name();
+        let is_library = name.contains(".so.") || name.ends_with(".so") || name.ends_with(".node");
+        !is_library && !module.is_perf_map()
+    };
+    let executables: Vec<_> = modules.iter().map(is_executable).collect();
+    let mut bytes = vec![0.0; modules.len()];
+    for site in profile.sites() {
+        let outermost_first = stacks[site.stack as usize].iter().rev();
+        let mut ids = outermost_first.filter_map(|&frame| frames[frame as usize].module);
+        if let Some(id) = ids.find(|&id| executables[id as usize]) {
+            bytes[id as usize] += site.figures.allocated.bytes;
+        }
+    }
+    (0..modules.len()).filter(|&id| executables[id]).max_by(|&a, &b| bytes[a].total_cmp(&bytes[b]))
 }
 
 #[derive(Default)]
@@ -72,7 +91,14 @@ impl Builder {
 
     /// A base goes in negated and labelled, as pprof's own `-diff_base` would put it.
     fn add(&mut self, profile: &Profile, metric: Metric, is_base: bool) {
-        let first_location = self.add_code(&profile.code);
+        let main = main_binary(profile);
+        // pprof takes the first mapping for the program.
+        if main.is_none() && !is_base {
+            let file = self.text(profile.command.first().map_or("", String::as_str));
+            let mapping = Mapping { id: 1, file, has_functions: true, ..Mapping::default() };
+            self.message.mappings.push(mapping);
+        }
+        let first_location = self.add_code(&profile.code, main.unwrap_or(0));
         let sign = if is_base { -1 } else { 1 };
         for process in &profile.processes {
             let mut labels = vec![self.label("pid", &process.pid.to_string())];
@@ -93,11 +119,17 @@ impl Builder {
     }
 
     /// Returns the ID of its first frame. IDs start at one.
-    fn add_code(&mut self, code: &Code) -> u64 {
+    fn add_code(&mut self, code: &Code, main_module: usize) -> u64 {
+        let swapped = |index: usize| match index {
+            0 => main_module,
+            _ if index == main_module => 0,
+            _ => index,
+        };
         let first_mapping = self.message.mappings.len() as u64 + 1;
         let first_function = self.message.functions.len() as u64 + 1;
         let first_location = self.message.locations.len() as u64 + 1;
-        for (id, module) in (first_mapping..).zip(&code.modules) {
+        for (id, index) in (first_mapping..).zip(0..code.modules.len()) {
+            let module = &code.modules[swapped(index)];
             let has_lines = module.naming == Naming::DebugInfo;
             let (file, build_id) = (self.text(&module.path), self.text(&module.build_id));
             self.message.mappings.push(Mapping {
@@ -118,7 +150,8 @@ impl Builder {
             self.message.functions.push(Function { id, name, system_name, file });
         }
         for (id, frame) in (first_location..).zip(&code.frames) {
-            let mapping = frame.module.map_or(0, |module| first_mapping + u64::from(module));
+            let mapping =
+                frame.module.map_or(0, |module| first_mapping + swapped(module as usize) as u64);
             if let Some(mapping) = mapping.checked_sub(1) {
                 let limit = &mut self.message.mappings[mapping as usize].memory_limit;
                 *limit = frame.address.saturating_add(1).max(*limit);
