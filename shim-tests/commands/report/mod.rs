@@ -6,6 +6,7 @@ mod formats;
 mod names;
 mod page;
 mod refusals;
+mod releases;
 mod symbols;
 
 use std::path::{Path, PathBuf};

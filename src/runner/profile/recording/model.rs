@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
+use signal_hook::low_level::signal_name;
 
 use super::{Amount, Bucket, Code, StackId};
 use crate::runner::base::units::{Bytes, Count};
@@ -35,7 +36,7 @@ pub struct Process {
     /// The name of the signal that ended it. Only the command's own process is known to have one.
     #[serde(default)]
     pub killed_by: Option<String>,
-    /// It ended without running its destructors: by a signal, `_exit` or a bare system call.
+    /// It ended without running its destructors, and may have been killed.
     #[serde(default)]
     pub skipped_exit: bool,
     /// The most bytes that were live at once. It is measured apart from the sites, and need not
@@ -104,10 +105,10 @@ impl Profile {
     pub fn note_status(&mut self, runner: u32, status: ExitStatus) {
         let pid = self.processes.iter().find(|it| it.parent == runner).map(|it| it.pid);
         let last = self.processes.iter_mut().rfind(|it| Some(it.pid) == pid);
-        if let (Some(process), Some(signal)) = (last, status.signal()) {
-            let name = signal_hook::low_level::signal_name(signal);
-            process.killed_by = Some(name.map_or(format!("signal {signal}"), str::to_owned));
-        }
+        let Some(process) = last else { return };
+        let name = |signal| signal_name(signal).map_or(format!("signal {signal}"), str::to_owned);
+        process.killed_by = status.signal().map(name);
+        process.skipped_exit &= process.killed_by.is_some();
     }
 
     pub fn is_running(&self) -> bool {

@@ -139,8 +139,8 @@ fn origin(code: &Code, frame: &Frame, Function { name, file, .. }: &Function) ->
     if is_standard { Origin::ScriptLibrary } else { Origin::Script }
 }
 
-/// What is compiled into a program from the standard libraries of C++, Rust and Go, and from the
-/// system's headers.
+/// What is compiled into a program from the standard libraries of C++ and Rust, the runtimes of Go
+/// and V8, and the system's headers.
 fn is_library(name: &str, file: &str) -> bool {
     let name = name.trim_start_matches(['<', '&']);
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
@@ -148,7 +148,7 @@ fn is_library(name: &str, file: &str) -> bool {
     let rust = ["alloc::", "core::", "hashbrown::", "T as alloc::", "str as alloc::"];
     starts(&["operator new", "std::", "__gnu_cxx::", "__rust_", "__rustc::", "__rdl_", "__rg_"])
         || (starts(&rust) && may_be(".rs"))
-        || starts(&["runtime.", "_cgo_"])
+        || starts(&["runtime.", "_cgo_", "Builtins_"])
         || name.contains("._Cfunc_")
         || name.contains("._cgo_")
         // Inlined templates can lack their namespace.
