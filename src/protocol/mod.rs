@@ -1,6 +1,8 @@
 //! All that the shim and the runner share. Nothing here allocates or makes a system call.
 
+pub mod attach;
 pub mod boost;
+pub mod mappings;
 mod mimalloc_names;
 pub mod mimalloc_options;
 pub mod plan;

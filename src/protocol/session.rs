@@ -15,7 +15,7 @@ pub const VARIABLE: &str = "MISHIM_SESSION";
 /// Starts the names of the memory file and of the runner's socket. The ID follows.
 pub const NAME_PREFIX: &str = "mishim-session-";
 /// Changes with the layout: a shim joins only a session that it understands.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"mishim\x00\x02");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"mishim\x00\x03");
 
 /// Requests of up to 16 bytes, up to 32, and so on. The last class takes all the rest.
 pub const SIZE_CLASSES: usize = 24;
@@ -48,6 +48,8 @@ impl Capacity {
     pub const RUNNER: Self = Self { processes: 16384, threads: 32768 };
     /// Under a bare preload each process has a session of its own.
     pub const ALONE: Self = Self { processes: 1, threads: 4096 };
+    /// A process that a runner attached to, and those that it forks. Each has one slot.
+    pub const ATTACHED: Self = Self { processes: 1024, threads: 1024 };
 
     const fn slots_offset(self) -> usize {
         size_of::<Header>() + self.processes as usize * size_of::<Process>()
@@ -70,6 +72,14 @@ pub struct Header {
     pub slots_claimed: AtomicU64,
     /// The length of the extension; zero without the profiler.
     pub extension_bytes: AtomicU64,
+    /// When the profile began, since 1970.
+    pub started_unix_ns: AtomicU64,
+    /// The tick after which processes leave a session that began with an attach; otherwise zero.
+    pub lease: AtomicU64,
+    /// Whether the runner answers [`Process::awaits_reading`].
+    pub is_watched: AtomicU32,
+    /// A futex on which the runner waits. Whoever wakes it adds one.
+    pub wakeups: AtomicU32,
 }
 
 impl Header {
@@ -181,6 +191,12 @@ pub struct Process {
     pub free_resident_bytes: AtomicU64,
     /// All that has been given back so far.
     pub returned_bytes: AtomicU64,
+    /// Under the profiler, the part of the live bytes that is in blocks with mappings of their own.
+    pub mapped_block_bytes: AtomicI64,
+    /// The address of its [`super::mappings::MappingList`], or zero.
+    pub mapping_list: AtomicU64,
+    /// A futex, set while the exiting process waits for the runner to read its memory map.
+    pub awaits_reading: AtomicU32,
 }
 
 /// One thread's counters. A thread that ends leaves them to the next thread of its process.

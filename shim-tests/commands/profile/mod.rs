@@ -1,9 +1,13 @@
 //! `mishim profile`, checked through the JSON report of what it saved.
 
+mod attach;
 mod command;
 mod figures;
 mod hazards;
 mod python;
+mod resident;
+mod service;
+mod snapshots;
 mod stacks;
 
 use std::ffi::OsStr;

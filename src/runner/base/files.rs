@@ -51,7 +51,7 @@ impl OutputFile {
     }
 
     /// A pipe, a device or one of our own descriptors, none of which may be replaced.
-    fn is_stream(&self) -> bool {
+    pub fn is_stream(&self) -> bool {
         let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
         descriptors.iter().any(|name| self.path.starts_with(name))
             || fs::metadata(&self.path).is_ok_and(|found| !found.is_file())

@@ -11,6 +11,8 @@ mod self_test;
 #[cfg(target_os = "linux")]
 mod setup;
 #[cfg(target_os = "linux")]
+mod snapshot;
+#[cfg(target_os = "linux")]
 mod top;
 #[cfg(target_os = "linux")]
 mod tune;
@@ -20,7 +22,7 @@ mod unsupported;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 #[cfg(target_os = "macos")]
-use unsupported::{profile, setup, top, tune};
+use unsupported::{profile, setup, snapshot, top, tune};
 
 use crate::runner::base::output;
 use crate::runner::measure::warming;
@@ -38,6 +40,8 @@ enum Command {
     Tune(Box<tune::Args>),
     /// Record where a program allocates
     Profile(profile::Args),
+    /// Save the profile of a running process, as it stands
+    Snapshot(snapshot::Args),
     /// Show or convert a saved profile
     Report(report::Args),
     /// Watch processes that run with counters or the profiler
@@ -73,6 +77,7 @@ pub fn execute() -> Result<i32> {
         Command::Compare(args) => compare::execute(*args),
         Command::Tune(args) => tune::execute(*args),
         Command::Profile(args) => profile::execute(args),
+        Command::Snapshot(args) => snapshot::execute(args),
         Command::Report(args) => report::execute(args),
         Command::Top(args) => top::execute(args),
         Command::Doctor(args) => doctor::execute(args),

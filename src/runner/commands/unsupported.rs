@@ -17,4 +17,4 @@ macro_rules! commands {
     )*};
 }
 
-commands!(profile, setup, top, tune);
+commands!(profile, setup, snapshot, top, tune);

@@ -20,7 +20,6 @@ pub const NO_TICK: Duration = Duration::from_secs(3600);
 
 pub struct Ending {
     pub status: ExitStatus,
-    pub elapsed: Duration,
     /// Whether descendants, such as a daemon, are still running.
     pub others_running: bool,
     /// The peak resident memory of the largest process that was waited for. `None` if that is too
@@ -58,13 +57,7 @@ pub fn run(launch: &Launch, wait_all: bool, mut tick: impl FnMut() -> Duration) 
         {
             let peak_resident_bytes =
                 Some(children.peak_resident_bytes).filter(|&peak| peak > own_peak);
-            return Ok(Ending {
-                status,
-                elapsed: started.elapsed(),
-                others_running,
-                peak_resident_bytes,
-                _signals: signals,
-            });
+            return Ok(Ending { status, others_running, peak_resident_bytes, _signals: signals });
         }
         children.follow_stop();
         if Instant::now() >= next_tick {

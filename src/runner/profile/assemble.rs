@@ -36,12 +36,15 @@ const PYTHON_GAPS: [(Gap, &str); 4] = [
     ),
 ];
 
-/// Adds what was recorded to a profile that so far only describes the run.
+/// Adds what was recorded to a profile that so far only describes the run. `extend` adds to
+/// each process.
 pub fn complete(
     mut profile: Profile,
     view: View,
     snapshot: &Snapshot,
     any_running: bool,
+    symbolizer: &mut Symbolizer,
+    mut extend: impl FnMut(&mut Process, &ProcessStats, &mut Reader),
 ) -> Profile {
     module_files::keep_all(view);
     let mut code = CodeBuilder::default();
@@ -68,7 +71,9 @@ pub fn complete(
             timeline: heap.timeline,
             sites: heap.sites,
             dropped: heap.dropped,
+            ..Process::default()
         });
+        profile.processes.last_mut().into_iter().for_each(|it| extend(it, process, &mut reader));
     }
     profile.dropped_processes = snapshot.processes_not_counted;
     profile.notes.extend(
@@ -78,7 +83,7 @@ pub fn complete(
             .filter_map(|problem| note_of(problem, &problems)),
     );
     profile.notes.extend(notes_on_tables(&profile, view, &reader));
-    profile.code = Symbolizer::default().symbolize(code);
+    profile.code = symbolizer.symbolize(code);
     profile
 }
 
@@ -186,7 +191,14 @@ mod tests {
             parts.iter().for_each(|part| scribble(part, &mut random));
             let sample_bytes = [None, Some(1), Some(1 << 30)][round % 3];
             let run = Profile { sample_bytes, duration_ns: random.u64(..), ..Profile::default() };
-            let profile = complete(run, view, &session.snapshot(), false);
+            let profile = complete(
+                run,
+                view,
+                &session.snapshot(),
+                false,
+                &mut Symbolizer::default(),
+                |_, _, _| (),
+            );
             sites_seen += profile.sites().count();
             assert!(profile.notes.iter().any(|note| note.contains("overwrote")));
             assert!(profile.processes.iter().all(|p| p.timeline.is_sorted_by_key(|point| point.0)));

@@ -3,11 +3,23 @@
 #[cfg(target_os = "linux")]
 pub mod assemble;
 #[cfg(target_os = "linux")]
+pub mod background;
+#[cfg(target_os = "linux")]
+pub mod capture;
+#[cfg(target_os = "linux")]
 pub mod live;
 #[cfg(target_os = "linux")]
-pub mod module_files;
+mod module_files;
+#[cfg(target_os = "linux")]
+pub mod publish;
 #[cfg(target_os = "linux")]
 mod reader;
 pub mod recording;
+#[cfg(target_os = "linux")]
+mod resident;
+#[cfg(target_os = "linux")]
+pub mod series;
+#[cfg(target_os = "linux")]
+pub mod snapshot_socket;
 #[cfg(target_os = "linux")]
 pub mod tables;

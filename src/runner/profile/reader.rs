@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn stack(&mut self, bin: &Bin) -> Option<StackId> {
+    pub fn stack(&mut self, bin: &Bin) -> Option<StackId> {
         let first = bin.first_frame.load(Relaxed) as usize;
         let depth = Some(bin.depth.load(Relaxed) as usize).filter(|&depth| depth <= MAX_DEPTH)?;
         if let Some(&known) = self.stacks.get(&(first, depth)) {

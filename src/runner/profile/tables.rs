@@ -24,7 +24,7 @@ pub fn initialize(header: &Header, plan: &Plan) {
 }
 
 /// In units of 2^-32 ns, to about one part in 10,000.
-fn measure_tick() -> u64 {
+pub fn measure_tick() -> u64 {
     let (first_time, first_tick) = read_both_clocks();
     std::thread::sleep(Duration::from_micros(500));
     let (last_time, last_tick) = read_both_clocks();

@@ -1,13 +1,17 @@
 //! A session's shared memory, mapped into the runner.
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use rustix::mm::{MapFlags, ProtFlags};
 
 use super::{Snapshot, session_file};
+use crate::protocol::profile::clock::ticks;
 use crate::protocol::session::{Capacity, Header, VARIABLE, View};
 use crate::protocol::settings::Key;
 use crate::runner::preload::Environment;
@@ -18,7 +22,11 @@ pub struct Session {
     base: NonNull<u8>,
     length: usize,
     capacity: Capacity,
+    id: u64,
 }
+
+// SAFETY: the mapping is only ever seen as atomic integers.
+unsafe impl Sync for Session {}
 
 impl Session {
     /// Starts a session, with room for the profiler after the counters, and points a program's
@@ -31,11 +39,41 @@ impl Session {
             anyhow::Ok((Self::map(file, capacity, ProtFlags::READ | ProtFlags::WRITE)?, address))
         };
         let (session, address) = create().context("cannot make shared memory for the counters")?;
-        session.view().header.initialize(capacity, extension_bytes as u64);
+        session.initialize(extension_bytes);
         environment.set(VARIABLE, address);
         // With this a process that cannot join would print its counters into the program's output.
         environment.remove(Key::Stats.declaration().variable);
         Ok(session)
+    }
+
+    /// Lays out a session in the empty file that a running process has offered.
+    #[cfg(target_os = "linux")]
+    pub fn adopt(file: File, extension_bytes: usize) -> Result<Self> {
+        let capacity = Capacity::ATTACHED;
+        session_file::size_and_seal(&file, (capacity.bytes() + extension_bytes) as u64)?;
+        let session = Self::map(file, capacity, ProtFlags::READ | ProtFlags::WRITE)?;
+        session.initialize(extension_bytes);
+        Ok(session)
+    }
+
+    fn initialize(&self, extension_bytes: usize) {
+        let (header, now) = (self.view().header, SystemTime::UNIX_EPOCH.elapsed());
+        header.started_unix_ns.store(now.unwrap_or_default().as_nanos() as u64, Relaxed);
+        header.initialize(self.capacity, extension_bytes as u64);
+    }
+
+    /// Tells the sessions of one machine apart.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn has_profiler(&self) -> bool {
+        self.view().header.extension_bytes.load(Relaxed) != 0
+    }
+
+    /// Whether it began with an attach that has ended. An idle process has yet to leave it.
+    pub fn has_lapsed(&self) -> bool {
+        (1..ticks()).contains(&self.view().header.lease.load(Relaxed))
     }
 
     /// Maps someone else's session. Storing to it would crash.
@@ -50,7 +88,7 @@ impl Session {
     }
 
     fn map(file: File, capacity: Capacity, protection: ProtFlags) -> Result<Self> {
-        let length = usize::try_from(file.metadata()?.len())?;
+        let (length, id) = file.metadata().map(|it| (it.len() as usize, it.ino()))?;
         ensure!(
             length >= capacity.bytes().max(size_of::<Header>()),
             "the session's memory is too short"
@@ -64,6 +102,7 @@ impl Session {
             base: NonNull::new(base.cast()).context("mapped at zero")?,
             length,
             capacity,
+            id,
         })
     }
 

@@ -1,6 +1,8 @@
 //! Collecting counters from a tree of processes, and presenting them.
 
 mod advice;
+#[cfg(target_os = "linux")]
+pub mod attach;
 mod counted_run;
 #[cfg(test)]
 mod fuzz;

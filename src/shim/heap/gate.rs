@@ -10,9 +10,9 @@ pub use crate::shim::memory::window::FastPath;
 use crate::shim::mimalloc::layout::SMALL_BYTES;
 use crate::shim::session;
 
-/// One more than the largest size that each fast path serves.
-static SIZE_LIMITS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-/// The same for calls that are tracked.
+/// Whether the fast paths may be used, which the page manager decides.
+static IS_OPEN: AtomicBool = AtomicBool::new(false);
+/// One more than the largest size that a tracked call serves.
 static TRACKED_SIZE_LIMIT: AtomicUsize = AtomicUsize::new(0);
 static FALLEN_BACK: AtomicBool = AtomicBool::new(false);
 static FREE_ROUTE: AtomicU8 = AtomicU8::new(FreeRoute::Heap as u8);
@@ -26,8 +26,13 @@ pub enum FreeRoute {
 }
 
 #[inline(always)]
+fn size_limits() -> &'static [AtomicUsize; 2] {
+    &session::MAILBOX.switches.size_limits
+}
+
+#[inline(always)]
 pub fn admits_size(path: FastPath, size: usize) -> bool {
-    size < SIZE_LIMITS[path as usize].load(Relaxed)
+    size < size_limits()[path as usize].load(Relaxed)
 }
 
 #[inline(always)]
@@ -56,6 +61,19 @@ pub fn start_counting() {
     divert_frees(FreeRoute::Counters);
 }
 
+/// Starts or stops counting while the program runs, unless the page manager is busy.
+/// Call this while the start of mimalloc is held off.
+pub fn try_set_counting(counting: bool) -> bool {
+    manager::between_steps(|| {
+        session::set_counting(counting);
+        if !routes_frees_to(FreeRoute::ZoneModel) {
+            let route = if counting { FreeRoute::Counters } else { FreeRoute::Heap };
+            FREE_ROUTE.store(route as u8, SeqCst);
+        }
+        set_open(IS_OPEN.load(SeqCst));
+    })
+}
+
 /// Call this once, before any other thread can use mimalloc.
 pub fn open() {
     TRACKED_SIZE_LIMIT.store(SMALL_BYTES + 1, SeqCst);
@@ -63,9 +81,14 @@ pub fn open() {
 }
 
 fn set_open(open: bool) {
-    let path = if session::is_counting() { FastPath::Counted } else { FastPath::Plain };
-    window::set_open(path, open && !routes_frees_to(FreeRoute::ZoneModel));
-    SIZE_LIMITS[path as usize].store(if open { SMALL_BYTES + 1 } else { 0 }, SeqCst);
+    IS_OPEN.store(open, SeqCst);
+    // A runner can switch counting on at any moment, so the path that is not in use closes too.
+    let is_counting = session::is_counting();
+    for (path, is_used) in [(FastPath::Plain, !is_counting), (FastPath::Counted, is_counting)] {
+        let open = open && is_used;
+        window::set_open(path, open && !routes_frees_to(FreeRoute::ZoneModel));
+        size_limits()[path as usize].store(if open { SMALL_BYTES + 1 } else { 0 }, SeqCst);
+    }
     if FALLEN_BACK.load(SeqCst) {
         close_to_allocations();
     }
@@ -74,7 +97,7 @@ fn set_open(open: bool) {
 /// For good.
 pub fn close_to_allocations() {
     FALLEN_BACK.store(true, SeqCst);
-    SIZE_LIMITS.iter().chain([&TRACKED_SIZE_LIMIT]).for_each(|limit| limit.store(0, SeqCst));
+    size_limits().iter().chain([&TRACKED_SIZE_LIMIT]).for_each(|limit| limit.store(0, SeqCst));
 }
 
 pub struct Gate;

@@ -121,9 +121,13 @@ pub fn fall_back(reason: HeapState) {
 
 /// Waits for a start that is under way, and holds off any other until [`allow`].
 pub fn hold_off() {
-    while BUSY.swap(true, Acquire) {
+    while !try_hold_off() {
         futex::pause();
     }
+}
+
+pub fn try_hold_off() -> bool {
+    !BUSY.swap(true, Acquire)
 }
 
 pub fn allow() {

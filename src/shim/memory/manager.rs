@@ -265,6 +265,11 @@ pub fn report(mimalloc: Started) {
     }
 }
 
+/// Runs `work` while no step can begin. Returns false at once if one is under way.
+pub fn between_steps(mut work: impl FnMut()) -> bool {
+    MANAGER.try_with(|| false, |_| work()).is_some()
+}
+
 /// Waits for a step that is under way, so that no child gets half of one.
 pub fn lock_for_fork() {
     MANAGER.lock();

@@ -1,6 +1,8 @@
 //! The heap's operations while counters are on. Every call passes through here, with either heap.
 
-use super::{counters, sampler};
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::{attach, counters, sampler};
 use crate::protocol::session::Slot;
 use crate::shim::heap::gate::{self, FastPath};
 use crate::shim::heap::{self, Request};
@@ -8,6 +10,7 @@ use crate::shim::loader::next_allocator;
 use crate::shim::memory::window;
 use crate::shim::mimalloc::layout::SMALL_BYTES;
 use crate::shim::mimalloc::page::{Page, take_block};
+use crate::shim::session::attached;
 
 /// # Safety
 /// The gate has admitted the size to [`FastPath::Counted`].
@@ -37,11 +40,13 @@ extern "C" fn flush_and_return(block: *mut u8, slot: &Slot) -> *mut u8 {
 
 #[inline(never)]
 pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
+    attach::poll();
     note_allocation(heap::allocate_tracked(size), size)
 }
 
 #[inline(never)]
 pub fn allocate(size: usize, request: Request) -> *mut u8 {
+    attach::poll();
     note_allocation(heap::allocate(size, request), size)
 }
 
@@ -50,6 +55,7 @@ fn note_allocation(block: *mut u8, size: usize) -> *mut u8 {
     if !block.is_null() {
         // SAFETY: it has just been allocated.
         let usable = unsafe { measure(block) };
+        note_if_mapped(block, usable, 1);
         count(true, |slot| counters::allocated(slot, size, usable));
         return sampler::allocated(block, size);
     }
@@ -108,6 +114,7 @@ pub unsafe fn note_free(block: *mut u8) {
     unsafe {
         sampler::freeing(block);
         let usable = measure(block);
+        note_if_mapped(block, usable, -1);
         count(false, |slot| counters::freed(slot, usable));
     }
 }
@@ -116,14 +123,20 @@ pub unsafe fn note_free(block: *mut u8) {
 /// As for [`heap::reallocate`].
 #[inline(never)]
 pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
+    attach::poll();
     // SAFETY: passed on to the caller; each block is measured while it is live.
     unsafe {
         let old_usable = measure(block);
+        let was_mapped = is_mapped(block, old_usable);
         let resizing = sampler::Resizing::begin(block);
         let resized = heap::reallocate(block, size);
         resizing.finish(!resized.is_null());
         if !resized.is_null() {
             let usable = measure(resized);
+            if was_mapped {
+                add_mapped_bytes(-(old_usable as i64));
+            }
+            note_if_mapped(resized, usable, 1);
             count(true, |slot| counters::reallocated(slot, size, old_usable, usable));
             return sampler::allocated(resized, size);
         }
@@ -138,6 +151,25 @@ fn count(allocates: bool, event: impl FnOnce(&Slot) -> bool) {
             counters::flush(slot);
         }
     });
+}
+
+/// Whether a block has a mapping of its own. In glibc's heaps, usable sizes are odd multiples of 8.
+#[inline(always)]
+fn is_mapped(block: *mut u8, usable: usize) -> bool {
+    usable > 2048 && usable.is_multiple_of(16) && !window::contains(block)
+}
+
+#[inline(always)]
+fn note_if_mapped(block: *mut u8, usable: usize, sign: i64) {
+    if is_mapped(block, usable) {
+        add_mapped_bytes(sign * usable as i64);
+    }
+}
+
+/// The runner cannot tell these blocks from the program's own mappings by their addresses.
+#[cold]
+fn add_mapped_bytes(bytes: i64) {
+    attached::profiled_record().inspect(|it| _ = it.mapped_block_bytes.fetch_add(bytes, Relaxed));
 }
 
 /// A live block's usable size, or zero if its allocator cannot be asked.

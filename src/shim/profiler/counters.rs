@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
-use crate::protocol::session::{Capacity, PENDING_LIMIT, Slot, Tally, size_class};
+use crate::protocol::session::{Capacity, PENDING_LIMIT, Process, Slot, Tally, size_class};
 use crate::shim::os::thread;
 use crate::shim::os::thread_state::Stage;
 use crate::shim::session::{self, record};
@@ -173,6 +173,13 @@ pub fn flush(slot: &Slot) {
     let (pending, peak) = (slot.pending_bytes.load(Relaxed), slot.pending_peak.load(Relaxed));
     slot.pending_bytes.store(0, Relaxed);
     slot.pending_peak.store(0, Relaxed);
+    add_live_bytes(record, pending, peak);
+    #[cfg(target_os = "linux")]
+    session::attached::record().inspect(|record| add_live_bytes(record, pending, peak));
+}
+
+#[inline(always)]
+fn add_live_bytes(record: &Process, pending: i64, peak: i64) {
     let highest = record.live_bytes.fetch_add(pending, Relaxed).wrapping_add(peak);
     if highest > record.peak_live_bytes.load(Relaxed) {
         record.peak_live_bytes.fetch_max(highest, Relaxed);
@@ -189,7 +196,7 @@ pub fn tally() -> Tally {
 }
 
 pub fn before_fork() {
-    if session::is_counting() {
+    if session::is_counting() && !session::is_private() {
         record::before_fork(record::own().map_or(0, |record| tally().live_bytes(record)));
     }
 }
@@ -199,7 +206,7 @@ pub fn before_fork() {
 /// # Safety
 /// This is the only thread of a new child, and no call that is counting will resume.
 pub unsafe fn after_fork_in_child() {
-    if session::is_counting() {
+    if session::is_counting() && !session::is_private() {
         thread::state().counters.slot.set(None);
         give_up_slot(Stage::Running);
         owned().iter().for_each(|entry| entry.store(0, Relaxed));

@@ -1,9 +1,13 @@
 //! Counting every call, and sampling some with their stacks.
 
 #[cfg(target_os = "linux")]
+pub mod attach;
+#[cfg(target_os = "linux")]
 pub mod counted;
 #[cfg_attr(target_os = "macos", allow(dead_code, reason = "Linux uses the rest"))]
 pub mod counters;
 pub mod exit_summary;
+#[cfg(target_os = "linux")]
+pub mod last_reading;
 #[cfg(target_os = "linux")]
 pub mod sampler;

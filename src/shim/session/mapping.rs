@@ -12,6 +12,7 @@ static BASE: AtomicUsize = AtomicUsize::new(0);
 static PROCESSES: AtomicU32 = AtomicU32::new(0);
 static THREADS: AtomicU32 = AtomicU32::new(0);
 static ALONE: AtomicBool = AtomicBool::new(false);
+static PRIVATE: AtomicBool = AtomicBool::new(false);
 
 pub fn view() -> Option<View<'static>> {
     let base = BASE.load(Acquire);
@@ -23,6 +24,11 @@ pub fn view() -> Option<View<'static>> {
 /// Whether there is no runner to read the counters.
 pub fn is_alone() -> bool {
     ALONE.load(Relaxed)
+}
+
+/// Whether the session is in private memory, of which a forked child simply keeps its copy.
+pub fn is_private() -> bool {
+    PRIVATE.load(Relaxed)
 }
 
 /// # Safety
@@ -64,6 +70,16 @@ pub fn begin_alone() -> Option<()> {
     unsafe { adopt(base, Capacity::ALONE) };
     ALONE.store(true, Relaxed);
     view().map(|view| view.header.initialize(Capacity::ALONE, 0))
+}
+
+/// Starts a session that nobody else sees and that never ends, for a process that has none.
+#[cfg(target_os = "linux")]
+pub fn begin_private() -> sys::Result<()> {
+    let base = sys::map(0, Capacity::ALONE.bytes(), sys::READ_WRITE, sys::ANONYMOUS)?;
+    PRIVATE.store(true, Relaxed);
+    // SAFETY: that is what was just mapped.
+    unsafe { adopt(base, Capacity::ALONE) };
+    Ok(())
 }
 
 /// Unmaps a session that [`begin_alone`] started.

@@ -12,6 +12,9 @@ use crate::shim::os::{sandbox, sys};
 /// One more than the record's index; zero if there is none.
 static NUMBER: AtomicU32 = AtomicU32::new(0);
 
+/// The heap's state, and whether mimalloc has ever served, for a record that begins late.
+static HEAP: [AtomicU8; 2] = [const { AtomicU8::new(0) }; 2];
+
 /// What a forked child starts from. The parent's record will not do: it goes on changing.
 // SAFETY: zeros are valid atomic integers.
 static FORK_TEMPLATE: Process = unsafe { core::mem::zeroed() };
@@ -42,6 +45,7 @@ pub fn before_fork(live_bytes: u64) {
     if let Some(record) = own() {
         copy_inherited(record, &FORK_TEMPLATE);
         FORK_TEMPLATE.parent.store(record.pid.load(Relaxed), Relaxed);
+        FORK_TEMPLATE.mapped_block_bytes.store(record.mapped_block_bytes.load(Relaxed), Relaxed);
     }
     FORK_TEMPLATE.forked_from.store(NUMBER.load(Relaxed), Relaxed);
     FORK_TEMPLATE.live_bytes.store(live_bytes as i64, Relaxed);
@@ -61,7 +65,7 @@ pub unsafe fn after_fork_in_child() {
     claim();
 }
 
-fn copy_inherited(from: &Process, to: &Process) {
+pub(super) fn copy_inherited(from: &Process, to: &Process) {
     let copy = |from: &AtomicU8, to: &AtomicU8| to.store(from.load(Relaxed), Relaxed);
     copy(&from.heap, &to.heap);
     copy(&from.used_mimalloc, &to.used_mimalloc);
@@ -78,6 +82,7 @@ fn claim() -> Option<()> {
     copy_inherited(&FORK_TEMPLATE, record);
     record.forked_from.store(FORK_TEMPLATE.forked_from.load(Relaxed), Relaxed);
     record.live_bytes.store(FORK_TEMPLATE.live_bytes.load(Relaxed), Relaxed);
+    record.mapped_block_bytes.store(FORK_TEMPLATE.mapped_block_bytes.load(Relaxed), Relaxed);
     let ids = sandbox::unless_filtered(|| (sys::process_id(), sys::parent_process_id()));
     let (pid, parent) = ids.unwrap_or((UNKNOWN_PID, 0));
     // A daemon's parent may have exited already, so what it noted is better than the kernel's.
@@ -88,7 +93,20 @@ fn claim() -> Option<()> {
     Some(())
 }
 
+/// Claims a record long after load.
+#[cfg(target_os = "linux")]
+pub fn begin_late() {
+    FORK_TEMPLATE.forked_from.store(0, Relaxed);
+    claim();
+    if let Some(record) = own() {
+        record.heap.store(HEAP[0].load(Relaxed), Relaxed);
+        record.used_mimalloc.store(HEAP[1].load(Relaxed), Relaxed);
+    }
+}
+
 pub fn heap(state: HeapState) {
+    HEAP[0].store(state as u8, Relaxed);
+    HEAP[1].fetch_or((state == HeapState::Mimalloc).into(), Relaxed);
     if let Some(record) = own() {
         record.heap.store(state as u8, Relaxed);
         record.used_mimalloc.fetch_or((state == HeapState::Mimalloc).into(), Relaxed);

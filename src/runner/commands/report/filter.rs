@@ -22,6 +22,7 @@ pub fn apply(texts: &[String], profile: &mut Profile) {
     profile.notes.extend(dropped);
     for process in &mut profile.processes {
         let stack = |id| profile.code.stacks[id as usize].iter();
+        process.mappings.retain(|site| stack(site.stack).any(|&frame| frames[frame as usize]));
         process.sites.retain(|site| stack(site.stack).any(|&frame| frames[frame as usize]));
         process.dropped.unattributed = Dropped::default().unattributed;
     }

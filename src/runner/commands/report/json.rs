@@ -10,6 +10,7 @@ use super::changes::{self, Row};
 use super::pairs::Pair;
 use super::paths::Paths;
 use super::subject::Report;
+use crate::runner::profile::recording::resident::{MappingSite, Trend};
 use crate::runner::profile::recording::{
     Amount, Bucket, Code, Figures, Metric, Process, Profile, Short, Site, StackId, histogram,
 };
@@ -64,15 +65,16 @@ fn overview(profile: &Profile) -> Value {
         "started_unix_ns": profile.started_unix_ns,
         "duration_ns": profile.duration_ns,
         "sample_bytes": profile.sample_bytes,
+        "attached": profile.attached,
         "notes": profile.caveats(),
         "dropped_processes": profile.dropped_processes,
         "total": figures(&profile.total()),
         "modules": profile.code.modules,
-        "processes": profile.processes.iter().map(process).collect::<Value>(),
+        "processes": profile.processes.iter().map(|it| process(profile, it)).collect::<Value>(),
     })
 }
 
-fn process(process: &Process) -> Value {
+fn process(profile: &Profile, process: &Process) -> Value {
     let point = |&(time_ns, live_bytes)| json!({"time_ns": time_ns, "live_bytes": live_bytes});
     json!({
         "pid": process.pid,
@@ -85,7 +87,27 @@ fn process(process: &Process) -> Value {
         "total": figures(&process.total()),
         "untracked": amount(process.dropped.untracked),
         "timeline": process.timeline.iter().map(point).collect::<Value>(),
+        "heap": process.heap,
+        "resident": resident(profile, process),
+        "mappings": process.mappings.iter().map(|it| mapping(&profile.code, it)).collect::<Value>(),
     })
+}
+
+fn resident(profile: &Profile, process: &Process) -> Option<Value> {
+    let Trend { last, peak, growing, sentence, .. } = Trend::of(process, profile.attached)?;
+    Some(json!({
+        "last": last,
+        "peak": peak,
+        "growing": growing,
+        "verdict": sentence,
+        "timeline": process.resident,
+    }))
+}
+
+fn mapping(code: &Code, site: &MappingSite) -> Value {
+    let mut value = json!(site);
+    value["stack"] = json!(stack(code, site.stack));
+    value
 }
 
 /// One stack in all processes.

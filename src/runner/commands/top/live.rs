@@ -9,6 +9,7 @@ use ratatui::crossterm::event::{self, Event};
 use ratatui::crossterm::{cursor, execute};
 
 use super::monitor::Monitor;
+use super::row::Column;
 use super::screen::Screen;
 use crate::runner::os::signals::Blocked;
 
@@ -18,12 +19,12 @@ const DUTY: u32 = 10;
 const REDRAW: Duration = Duration::from_millis(250);
 const ENDING_SIGNALS: [libc::c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
-pub fn run(interval: Duration) -> Result<()> {
+pub fn run(interval: Duration, sort: Column) -> Result<()> {
     let _blocked = Blocked::all();
     thread::Builder::new().spawn(exit_on_signal)?;
     let shown = ratatui::try_init()
         .context("cannot use the terminal; try --once")
-        .and_then(|mut terminal| show(&mut terminal, interval));
+        .and_then(|mut terminal| show(&mut terminal, interval, sort));
     restore_terminal();
     shown
 }
@@ -47,8 +48,8 @@ fn exit_on_signal() {
     }
 }
 
-fn show(terminal: &mut DefaultTerminal, interval: Duration) -> Result<()> {
-    let (mut monitor, mut screen) = (Monitor::default(), Screen::new());
+fn show(terminal: &mut DefaultTerminal, interval: Duration, sort: Column) -> Result<()> {
+    let (mut monitor, mut screen) = (Monitor::default(), Screen::new(sort));
     let mut next_sample = Instant::now();
     loop {
         let now = Instant::now();

@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use self::monitor::Monitor;
-use self::row::{Column, Row};
+use self::row::{Column, Row, TopSite};
 use crate::runner::base::files::OutputFile;
 use crate::runner::base::output;
 
@@ -33,6 +33,9 @@ pub struct Args {
     /// The time between samples, over which rates are measured
     #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = parse_interval)]
     interval: Duration,
+    /// The column to sort by; growth also ranks each profiled process's sites by theirs
+    #[arg(long, value_name = "COLUMN", ignore_case = true, default_value = "bytes")]
+    sort: Column,
     /// Replace this file in one step, in place of printing
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -54,10 +57,10 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
 pub fn execute(args: Args) -> Result<i32> {
     let prints = args.once || args.format.is_some() || args.output.is_some();
     if !prints && io::stdout().is_terminal() {
-        return live::run(args.interval).map(|()| 0);
+        return live::run(args.interval, args.sort).map(|()| 0);
     }
     let file = args.output.as_deref().map(OutputFile::check).transpose()?;
-    let text = once(args.format.unwrap_or(Format::Text), args.interval)?;
+    let text = once(args.format.unwrap_or(Format::Text), args.interval, args.sort)?;
     match file {
         Some(file) => file.write(text.as_bytes())?,
         None => output::print(text)?,
@@ -65,21 +68,31 @@ pub fn execute(args: Args) -> Result<i32> {
     Ok(0)
 }
 
-fn once(format: Format, interval: Duration) -> Result<String> {
+fn once(format: Format, interval: Duration, sort: Column) -> Result<String> {
     let mut monitor = Monitor::default();
     let mut rows = monitor.sample()?;
+    let has_sites = format == Format::Json || format == Format::Text && sort == Column::Growth;
+    let read_sites = |monitor: &mut Monitor, rows: &mut [Row]| {
+        rows.iter_mut().filter(|_| has_sites).for_each(|it| it.sites = monitor.top_sites(it.pid));
+    };
     // Prometheus works out rates for itself.
     if format != Format::Prometheus && !rows.is_empty() {
-        std::thread::sleep(interval);
+        let began = std::time::Instant::now();
+        read_sites(&mut monitor, &mut rows);
+        std::thread::sleep(interval.saturating_sub(began.elapsed()));
         rows = monitor.sample()?;
+        read_sites(&mut monitor, &mut rows);
     }
     monitor.problems.iter().for_each(output::warn);
-    Column::Bytes.sort(&mut rows);
+    sort.sort(&mut rows);
+    if sort == Column::Growth {
+        let sites = rows.iter_mut().filter_map(|row| row.sites.as_mut());
+        sites.for_each(|it| it.sort_by_key(|site| std::cmp::Reverse(site.live_growth_bytes)));
+    }
     Ok(match format {
         Format::Text => table(&rows),
         Format::Prometheus => prometheus::render(&rows),
         Format::Json => {
-            rows.iter_mut().for_each(|row| row.sites = monitor.top_sites(row.pid));
             format!("{:#}\n", serde_json::json!({"format": JSON_FORMAT, "processes": rows}))
         }
     })
@@ -92,6 +105,13 @@ fn table(rows: &[Row]) -> String {
     let head = [row::totals(rows), Column::ALL.map(Column::heading).join(" ")];
     head.into_iter()
         .chain(rows.iter().map(|row| row.line(&Column::ALL)))
+        .chain(rows.iter().flat_map(site_table))
         .map(|line| line + "\n")
         .collect()
+}
+
+fn site_table(row: &Row) -> Vec<String> {
+    let Some(sites) = &row.sites else { return Vec::new() };
+    let head = [format!("\nTop sites of {}, by growth", row.pid), TopSite::HEADING.to_owned()];
+    head.into_iter().chain(sites.iter().take(TOP_SITES).map(TopSite::line)).collect()
 }

@@ -1,6 +1,7 @@
 //! Sampling every session, and working out rates from one sample to the next.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use super::row::{Row, TopSite};
 use crate::runner::os::memory;
 use crate::runner::profile::live::live_sites;
 use crate::runner::profile::recording::callers::{self, Caller, heaviest};
-use crate::runner::profile::recording::{CodeBuilder, Symbolizer};
+use crate::runner::profile::recording::{CodeBuilder, Estimate, Symbolizer};
 use crate::runner::session::members::{self, Description, Member, SessionId};
 use crate::runner::session::{Counters, ProcessStats, Session};
 
@@ -20,12 +21,17 @@ struct Reading {
     record: usize,
     counters: Counters,
     time: Instant,
+    first_live_bytes: u64,
 }
+
+/// The live bytes of each function, when a process's sites were first read.
+type Baseline = HashMap<(String, Option<String>), Estimate>;
 
 #[derive(Default)]
 pub struct Monitor {
     sessions: HashMap<SessionId, Session>,
     readings: HashMap<u32, Reading>,
+    baselines: HashMap<(SessionId, usize), Baseline>,
     symbolizer: Symbolizer,
     /// Why the last sample had to leave processes out.
     pub problems: Vec<String>,
@@ -37,8 +43,15 @@ impl Monitor {
         self.sessions.clear();
         self.problems.clear();
         let mut rows = Vec::new();
-        for (id, members) in members::by_session()? {
-            match members::open(id, &members).and_then(Session::open) {
+        let open = |(id, members): (_, Vec<_>)| {
+            (members::open(id, &members).and_then(Session::open), id, members)
+        };
+        let mut found: Vec<_> = members::by_session()?.into_iter().map(open).collect();
+        // After an attach a process can be in two, and the first is shown.
+        found.sort_by_key(|(session, ..)| !session.as_ref().is_ok_and(Session::has_profiler));
+        for (session, id, members) in found {
+            match session {
+                Ok(session) if session.has_lapsed() => {}
                 Ok(session) => rows.extend(self.read(id, session, &members, &earlier)),
                 Err(error) => {
                     let running = members.iter().find(|it| members::describe(it.pid).is_some());
@@ -48,6 +61,8 @@ impl Monitor {
                 }
             }
         }
+        let read: HashSet<_> = self.readings.values().map(|it| (it.session, it.record)).collect();
+        self.baselines.retain(|place, _| read.contains(place));
         Ok(rows)
     }
 
@@ -65,15 +80,20 @@ impl Monitor {
         for &Member { pid, .. } in members {
             let Some(description) = members::describe(pid) else { continue };
             let Some(stats) = latest.get(&Some(description.own_pid)) else { continue };
-            let now = Reading { session: id, record: stats.index, counters: stats.counters, time };
-            let before = earlier.get(&pid).filter(|it| (it.session, it.record) == (id, now.record));
+            let (record, counters) = (stats.index, stats.counters);
+            let before = earlier.get(&pid).filter(|it| (it.session, it.record) == (id, record));
+            let first_live_bytes = before.map_or(counters.live_bytes, |it| it.first_live_bytes);
+            let now = Reading { session: id, record, counters, time, first_live_bytes };
             let rate = |counter| before.map(|before| now.rate_since(before, counter));
             let row = Row {
                 allocations_per_second: rate(|counters| counters.allocations),
                 bytes_per_second: rate(|counters| counters.bytes_requested),
+                live_growth_bytes: before
+                    .map(|_| counters.live_bytes.wrapping_sub(first_live_bytes) as i64),
                 ..row(pid, description, stats)
             };
-            if self.readings.insert(pid, now).is_none() {
+            if let Entry::Vacant(place) = self.readings.entry(pid) {
+                place.insert(now);
                 rows.push(row);
             }
         }
@@ -89,7 +109,7 @@ impl Monitor {
         rows
     }
 
-    /// Those that have allocated the most and those that hold the most, by bytes allocated.
+    /// Those that have allocated, hold or have gained the most, by bytes allocated.
     pub fn top_sites(&mut self, pid: u32) -> Option<Vec<TopSite>> {
         let Reading { session, record, .. } = self.readings.get(&pid)?;
         let mut builder = CodeBuilder::default();
@@ -97,12 +117,23 @@ impl Monitor {
         let code = self.symbolizer.symbolize(builder);
         let mut callers = callers::gather(&code, sites.iter());
         let holders = heaviest(&callers, TOP_SITES, |caller| caller.figures.live.bytes);
-        let holders: Vec<_> = holders.iter().map(|caller| caller.identity).collect();
+        let key = |it: &Caller| (it.identity.0.to_owned(), it.identity.1.map(str::to_owned));
+        let is_first = !self.baselines.contains_key(&(*session, *record));
+        let live = || callers.iter().map(|it| (key(it), it.figures.live.bytes())).collect();
+        let baseline = self.baselines.entry((*session, *record)).or_insert_with(live);
+        let growth = |it: &Caller| {
+            it.figures.live.bytes() - baseline.get(&key(it)).copied().unwrap_or_default()
+        };
+        let growers = heaviest(&callers, TOP_SITES, |caller| growth(caller).value);
+        let holders: Vec<_> =
+            holders.iter().chain(&growers).map(|caller| caller.identity).collect();
         callers.sort_by(|a, b| b.figures.allocated.bytes.total_cmp(&a.figures.allocated.bytes));
         let kept = callers.iter().enumerate();
         let kept =
             kept.filter(|(rank, caller)| *rank < TOP_SITES || holders.contains(&caller.identity));
-        Some(kept.map(|(_, caller)| top_site(caller)).collect())
+        Some(
+            kept.map(|(_, caller)| top_site(caller, (!is_first).then(|| growth(caller)))).collect(),
+        )
     }
 }
 
@@ -136,7 +167,7 @@ fn row(pid: u32, description: Description, stats: &ProcessStats) -> Row {
     }
 }
 
-fn top_site(Caller { chain, figures, .. }: &Caller) -> TopSite {
+fn top_site(Caller { chain, figures, .. }: &Caller, growth: Option<Estimate>) -> TopSite {
     let whole = |figure: f64| figure.round() as u64;
     TopSite {
         function: chain[0].to_owned(),
@@ -146,5 +177,7 @@ fn top_site(Caller { chain, figures, .. }: &Caller) -> TopSite {
         allocated_bytes_error: whole(figures.allocated.bytes().margin()),
         live_bytes: whole(figures.live.bytes),
         live_bytes_error: whole(figures.live.bytes().margin()),
+        live_growth_bytes: growth.map(|it| it.value.round() as i64),
+        live_growth_bytes_error: growth.map(|it| whole(it.margin())),
     }
 }

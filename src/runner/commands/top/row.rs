@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::runner::base::output::printable;
 use crate::runner::base::units::{Bytes, Count};
+use crate::runner::profile::recording::callers::brief;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Row {
@@ -24,6 +25,8 @@ pub struct Row {
     /// None until the process has been seen twice.
     pub allocations_per_second: Option<u64>,
     pub bytes_per_second: Option<u64>,
+    /// How far the live bytes have moved since the process was first seen. None until the second time.
+    pub live_growth_bytes: Option<i64>,
     /// None if the system will not say.
     pub resident_bytes: Option<u64>,
     pub anonymous_bytes: Option<u64>,
@@ -43,14 +46,18 @@ pub struct TopSite {
     pub allocated_bytes_error: u64,
     pub live_bytes: u64,
     pub live_bytes_error: u64,
+    /// Since the process's sites were first read. None that first time.
+    pub live_growth_bytes: Option<i64>,
+    pub live_growth_bytes_error: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Column {
     Pid,
     Allocations,
     Bytes,
     Live,
+    Growth,
     Free,
     Returned,
     Resident,
@@ -60,11 +67,12 @@ pub enum Column {
 }
 
 impl Column {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Pid,
         Self::Allocations,
         Self::Bytes,
         Self::Live,
+        Self::Growth,
         Self::Free,
         Self::Returned,
         Self::Resident,
@@ -75,8 +83,11 @@ impl Column {
 
     /// A narrow window does without some, to leave room for the command.
     pub fn fitting(width: u16) -> Vec<Self> {
-        let is_shown =
-            |column: &Self| width >= 100 || !matches!(column, Self::Free | Self::Returned);
+        let is_shown = |column: &Self| match column {
+            Self::Free | Self::Returned => width >= 120,
+            Self::Huge => width >= 100,
+            _ => true,
+        };
         Self::ALL.into_iter().filter(is_shown).collect()
     }
 
@@ -87,6 +98,7 @@ impl Column {
             Self::Allocations => ("ALLOCS/S", 11),
             Self::Bytes => ("BYTES/S", 9),
             Self::Live => ("LIVE", 9),
+            Self::Growth => ("GROWTH", 10),
             Self::Free => ("FREE", 9),
             Self::Returned => ("RETURNED", 9),
             Self::Resident => ("RESIDENT", 9),
@@ -111,6 +123,7 @@ impl Column {
             Self::Allocations => Count(row.allocations_per_second?).to_string(),
             Self::Bytes => Bytes(row.bytes_per_second?).to_string(),
             Self::Live => Bytes(row.live_bytes).to_string(),
+            Self::Growth => signed(row.live_growth_bytes?),
             Self::Free => Bytes(row.free_resident_bytes?).to_string(),
             Self::Returned => Bytes(row.returned_bytes?).to_string(),
             Self::Resident => Bytes(row.resident_bytes?).to_string(),
@@ -128,6 +141,7 @@ impl Column {
                 Self::Allocations => b.allocations_per_second.cmp(&a.allocations_per_second),
                 Self::Bytes => b.bytes_per_second.cmp(&a.bytes_per_second),
                 Self::Live => b.live_bytes.cmp(&a.live_bytes),
+                Self::Growth => b.live_growth_bytes.cmp(&a.live_growth_bytes),
                 Self::Free => b.free_resident_bytes.cmp(&a.free_resident_bytes),
                 Self::Returned => b.returned_bytes.cmp(&a.returned_bytes),
                 Self::Resident => b.resident_bytes.cmp(&a.resident_bytes),
@@ -157,6 +171,36 @@ impl Row {
 
     fn huge_percent(&self) -> Option<u64> {
         self.huge_bytes?.saturating_mul(100).checked_div(self.anonymous_bytes?)
+    }
+}
+
+pub fn signed(bytes: i64) -> String {
+    format!("{}{}", ["-", "", "+"][(bytes.signum() + 1) as usize], Bytes(bytes.unsigned_abs()))
+}
+
+impl TopSite {
+    pub const HEADING: &str = "ALLOCATED              BLOCKS      LIVE           GROWTH  FUNCTION";
+
+    /// All but the callers. A growth that sampling alone could explain has a `~` after it.
+    pub fn line(&self) -> String {
+        let estimate = |bytes: u64, error: u64| {
+            let margin = match error.saturating_mul(100).div_ceil(bytes.max(1)) {
+                0 => String::new(),
+                percent => format!("±{percent}%"),
+            };
+            format!("{:>9} {margin:<5}", Bytes(bytes).to_string())
+        };
+        let growth = self.live_growth_bytes.zip(self.live_growth_bytes_error);
+        let is_unsure = growth.is_some_and(|(it, error)| (1..=error).contains(&it.unsigned_abs()));
+        format!(
+            "{} {:>13} {} {:>10}{} {}",
+            estimate(self.allocated_bytes, self.allocated_bytes_error),
+            Count(self.allocations).to_string(),
+            estimate(self.live_bytes, self.live_bytes_error),
+            self.live_growth_bytes.map_or("-".into(), signed),
+            if is_unsure { '~' } else { ' ' },
+            printable(&brief(&self.function)),
+        )
     }
 }
 

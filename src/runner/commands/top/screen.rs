@@ -10,10 +10,16 @@ use ratatui::widgets::{Block, Borders, List, ListState, Paragraph, Wrap};
 use super::row::{self, Column, Row, TopSite};
 use super::{NO_PROCESSES, TOP_SITES};
 use crate::runner::base::output::printable;
-use crate::runner::base::units::{Bytes, Count};
 use crate::runner::profile::recording::callers::brief;
 
-const KEYS: &str = "↑↓ select   ←→ sort   s rank sites by allocated or live   q quit";
+const KEYS: &str = "↑↓ select   ←→ sort   s rank sites by allocated, live or growth   q quit";
+/// What sites can be ranked by.
+type Ranking = (&'static str, fn(&TopSite) -> i64);
+const RANKINGS: [Ranking; 3] = [
+    ("bytes allocated so far", |site| site.allocated_bytes as i64),
+    ("bytes live now", |site| site.live_bytes as i64),
+    ("growth since it was first selected", |site| site.live_growth_bytes.unwrap_or(0)),
+];
 const PAGE: isize = 10;
 
 pub struct Screen {
@@ -25,19 +31,24 @@ pub struct Screen {
     list: ListState,
     columns: Vec<Column>,
     sorted_by: Column,
-    sites_by_live: bool,
+    /// An index into [`RANKINGS`].
+    ranking: usize,
 }
 
 impl Screen {
-    pub fn new() -> Self {
+    pub fn new(sorted_by: Column) -> Self {
         Self {
             problem: None,
             rows: Vec::new(),
             chosen_pid: None,
             list: ListState::default(),
             columns: Column::ALL.into(),
-            sorted_by: Column::Bytes,
-            sites_by_live: false,
+            sorted_by,
+            ranking: match sorted_by {
+                Column::Live => 1,
+                Column::Growth => 2,
+                _ => 0,
+            },
         }
     }
 
@@ -68,7 +79,7 @@ impl Screen {
             KeyCode::End => self.move_selection(isize::MAX),
             KeyCode::Left | KeyCode::Char('<') => self.move_sort(self.columns.len() - 1),
             KeyCode::Right | KeyCode::Char('>') => self.move_sort(1),
-            KeyCode::Char('s') => self.sites_by_live ^= true,
+            KeyCode::Char('s') => self.ranking = (self.ranking + 1) % RANKINGS.len(),
             _ => {}
         }
         true
@@ -120,21 +131,16 @@ impl Screen {
 
     fn draw_sites(&self, frame: &mut Frame, area: Rect) {
         let row = &self.rows[self.position()];
-        let ranking = if self.sites_by_live { "live now" } else { "allocated so far" };
-        let title = format!("Top sites of {}, by bytes {ranking} ", row.pid);
+        let (ranking, figure) = RANKINGS[self.ranking];
+        let title = format!("Top sites of {}, by {ranking} ", row.pid);
         let lines = match row.sites.clone() {
             None => vec!["Only a process under `mishim profile` has sites.".dim().into()],
             Some(sites) if sites.is_empty() => {
                 vec!["No allocation has been sampled yet.".dim().into()]
             }
             Some(mut sites) => {
-                if self.sites_by_live {
-                    sites.sort_by_key(|site| std::cmp::Reverse(site.live_bytes));
-                }
-                let heading = format!(
-                    "{:>9} {:5} {:>13} {:>9} {:5} FUNCTION",
-                    "ALLOCATED", "", "BLOCKS", "LIVE", ""
-                );
+                sites.sort_by_key(|site| std::cmp::Reverse(figure(site)));
+                let heading = TopSite::HEADING;
                 std::iter::once(heading.bold().into()).chain(sites.iter().map(site_line)).collect()
             }
         };
@@ -146,23 +152,9 @@ impl Screen {
 }
 
 fn site_line(site: &TopSite) -> Line<'static> {
-    let estimate = |bytes: u64, error: u64| {
-        let margin = match error.saturating_mul(100).div_ceil(bytes.max(1)) {
-            0 => String::new(),
-            percent => format!("±{percent}%"),
-        };
-        format!("{:>9} {margin:<5}", Bytes(bytes).to_string())
-    };
-    let figures = format!(
-        "{} {:>13} {} {}",
-        estimate(site.allocated_bytes, site.allocated_bytes_error),
-        Count(site.allocations).to_string(),
-        estimate(site.live_bytes, site.live_bytes_error),
-        printable(&brief(&site.function)),
-    );
     let callers =
         site.callers.iter().map(|caller| format!(" ← {}", printable(&brief(caller))).dim());
-    std::iter::once(figures.into()).chain(callers).collect()
+    std::iter::once(site.line().into()).chain(callers).collect()
 }
 
 #[cfg(test)]
@@ -179,7 +171,7 @@ mod tests {
 
     #[test]
     fn the_selection_follows_its_process_until_that_ends() {
-        let mut screen = Screen::new();
+        let mut screen = Screen::new(Column::Bytes);
         screen.show(rows(&[(1, 10), (2, 30), (3, 20)]));
         screen.press(KeyCode::Down.into());
         screen.show(rows(&[(1, 10), (2, 30), (3, 0)]));
@@ -190,7 +182,7 @@ mod tests {
 
     #[test]
     fn any_window_is_drawn_without_control_characters() {
-        let mut screen = Screen::new();
+        let mut screen = Screen::new(Column::Bytes);
         let site = TopSite { function: "\x1b[2J".into(), ..TopSite::default() };
         screen.show(vec![Row {
             command: "a\x1b[2Jb".into(),

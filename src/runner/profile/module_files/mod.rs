@@ -21,12 +21,13 @@ use crate::runner::os::signals::Blocked;
 const LOOK_ANYWAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 /// Opens each module's file as soon as a process has a frame in it, for as long as `work` takes.
-pub fn keep_during<T>(view: View, work: impl FnOnce() -> T) -> T {
+/// They are taken from process `pid` if that is given, since a PID namespace hides the right one.
+pub fn keep_during<T>(view: View, pid: Option<u32>, work: impl FnOnce() -> T) -> T {
     let done = AtomicBool::new(false);
     thread::scope(|scope| {
         let started = {
             let _inherited = Blocked::all();
-            thread::Builder::new().spawn_scoped(scope, || watch(view, &done))
+            thread::Builder::new().spawn_scoped(scope, || watch(view, pid, &done))
         };
         view.header.modules_watched.store(started.is_ok().into(), Relaxed);
         let _stop = Stop { view, done: &done };
@@ -47,14 +48,14 @@ impl Drop for Stop<'_> {
     }
 }
 
-fn watch(view: View, done: &AtomicBool) {
+fn watch(view: View, pid: Option<u32>, done: &AtomicBool) {
     let header = view.header;
     loop {
         let published = header.modules_published.load(SeqCst);
         let is_last = done.load(SeqCst);
         header.modules_watched.store((!is_last).into(), Relaxed);
         for module in modules(view).filter(|module| module.opened.load(Relaxed) == 0) {
-            keep(module);
+            keep(module, pid);
             module.opened.store(1, Release);
             let _ = futex::wake(&module.opened, Flags::empty(), 1);
         }
@@ -68,7 +69,7 @@ fn watch(view: View, done: &AtomicBool) {
 
 /// For a reader that was not there from the start: takes what the processes still have.
 pub fn keep_all(view: View) {
-    modules(view).for_each(keep);
+    modules(view).for_each(|module| keep(module, None));
 }
 
 fn modules(view: View<'_>) -> impl Iterator<Item = &Module> {
@@ -76,14 +77,14 @@ fn modules(view: View<'_>) -> impl Iterator<Item = &Module> {
     claimed.filter(|module| module.path_length.load(Acquire) != 0)
 }
 
-fn keep(module: &Module) {
+fn keep(module: &Module, pid: Option<u32>) {
     let bytes = |stored: &[std::sync::atomic::AtomicU8], length: u32| -> Vec<u8> {
         stored.iter().take(length as usize).map(|byte| byte.load(Relaxed)).collect()
     };
     let path = bytes(&module.path, module.path_length.load(Acquire));
     let path = String::from_utf8_lossy(&path);
     let build_id = bytes(&module.build_id, module.build_id_length.load(Relaxed));
-    let process = PathBuf::from(format!("/proc/{}", module.pid.load(Relaxed)));
+    let process = PathBuf::from(format!("/proc/{}", pid.unwrap_or(module.pid.load(Relaxed))));
     kept::add(&path, &build_id, || {
         from_process(&process, module.address.load(Relaxed))
             .or_else(|| open(Path::new(&*path)).map(Kept::File))

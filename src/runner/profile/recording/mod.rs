@@ -10,6 +10,8 @@ pub mod file;
 pub mod histogram;
 mod metric;
 mod model;
+pub mod resident;
+pub mod resident_summary;
 pub mod summary;
 mod symbols;
 pub mod trace;

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 use serde::{Deserialize, Serialize};
 use signal_hook::low_level::signal_name;
 
+use super::resident::{MappingSite, Reading};
 use super::{Amount, Bucket, Code, StackId};
 use crate::runner::base::units::{Bytes, Count};
 
@@ -18,6 +19,9 @@ pub struct Profile {
     pub duration_ns: u64,
     /// The mean number of bytes between samples; none if every allocation was recorded.
     pub sample_bytes: Option<u64>,
+    /// Whether sampling began in a running process, so that older blocks are in no site.
+    #[serde(default)]
+    pub attached: bool,
     /// Processes that found no room for a record, and of which nothing is known.
     pub dropped_processes: u64,
     /// Anything else that whoever reads the figures must know, a sentence each.
@@ -46,6 +50,14 @@ pub struct Process {
     pub timeline: Vec<(u64, u64)>,
     pub sites: Vec<Site>,
     pub dropped: Dropped,
+    /// `mimalloc`, `system` or `other`.
+    #[serde(default)]
+    pub heap: Option<String>,
+    /// In order of time.
+    #[serde(default)]
+    pub resident: Vec<Reading>,
+    #[serde(default)]
+    pub mappings: Vec<MappingSite>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -43,6 +43,7 @@ pub fn render_by(profile: &Profile, metric: Metric, top: Option<usize>, columns:
         lines.extend(churn(profile, &callers, short));
         lines.extend(still_live(profile, short));
     }
+    lines.extend(super::resident_summary::lines(profile, columns));
     lines.extend(profile.caveats().iter().map(|caveat| format!("Note: {}", printable(caveat))));
     lines.join("\n") + "\n"
 }

@@ -20,7 +20,8 @@ pub fn check_size(profile: &Profile) -> Result<()> {
     let depth =
         |stack: &Vec<u32>| stack.iter().map(|&id| frames[id as usize].places.len() as u64).sum();
     let depths: Vec<u64> = stacks.iter().map(depth).collect();
-    let used = profile.sites().map(|site| depths[site.stack as usize]);
+    let mappers = profile.processes.iter().flat_map(|it| &it.mappings).map(|site| site.stack);
+    let used = profile.sites().map(|site| site.stack).chain(mappers).map(|it| depths[it as usize]);
     ensure!(
         used.fold(0, u64::saturating_add).max(depths.iter().sum()) <= MAX_PLACES,
         "its stacks may hold at most {} frames in all",
@@ -48,6 +49,8 @@ fn check_code(code: &Code) -> Result<()> {
 fn check_process(process: &Process, code: &Code) -> Result<()> {
     let dropped = [process.dropped.unattributed, process.dropped.untracked];
     ensure!(dropped.iter().all(is_possible), "a figure is out of range");
+    let has_stack = process.mappings.iter().all(|site| exists(site.stack, &code.stacks));
+    ensure!(has_stack, "a stack is missing");
     for site in &process.sites {
         ensure!(exists(site.stack, &code.stacks), "a stack is missing");
         let Figures { allocated, peak, live } = site.figures;

@@ -19,22 +19,26 @@ use crate::runner::os::{descendants, signals};
 /// Makes a file of zeros that cannot change its size, and returns it with the address at which
 /// the shim finds it.
 pub fn create(bytes: u64) -> Result<(File, String)> {
+    let id = format!("{:016x}", fastrand::u64(..));
+    let name = format!("{NAME_PREFIX}{id}");
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let file = File::from(rustix::fs::memfd_create(&name, flags).context("memfd_create failed")?);
+    size_and_seal(&file, bytes)?;
+    // Without the socket, only programs executed by another user go uncounted.
+    let _ = offer(&name, file.try_clone()?);
+    let address = format!("{}:{}:{id}", std::process::id(), file.as_raw_fd());
+    Ok((file, address))
+}
+
+pub fn size_and_seal(file: &File, bytes: u64) -> Result<()> {
     let limit = rustix::process::getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
     ensure!(
         bytes <= limit,
         "the limit on file size (ulimit -f) is below the {} needed",
         Bytes(bytes)
     );
-    let id = format!("{:016x}", fastrand::u64(..));
-    let name = format!("{NAME_PREFIX}{id}");
-    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-    let file = File::from(rustix::fs::memfd_create(&name, flags).context("memfd_create failed")?);
     file.set_len(bytes)?;
-    rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-    // Without the socket, only programs executed by another user go uncounted.
-    let _ = offer(&name, file.try_clone()?);
-    let address = format!("{}:{}:{id}", std::process::id(), file.as_raw_fd());
-    Ok((file, address))
+    Ok(rustix::fs::fcntl_add_seals(file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?)
 }
 
 /// Gives the file to descendants that ask, because one that has dropped privileges cannot open

@@ -12,7 +12,8 @@ use crate::shim::loader::glibc;
 use crate::shim::memory::{fault_ahead, manager, runtime_heaps, threads};
 use crate::shim::mimalloc::{self, fork::ForkHandler};
 use crate::shim::os::{sandbox, thread};
-use crate::shim::profiler::{counters, sampler};
+use crate::shim::profiler::{attach, counters, sampler};
+use crate::shim::session::attached;
 
 unsafe extern "C" {
     fn _IO_list_lock();
@@ -47,6 +48,7 @@ unsafe extern "C" fn prepare() {
         }
     }
     counters::before_fork();
+    attached::before_fork();
 }
 
 unsafe extern "C" fn in_parent() {
@@ -80,6 +82,7 @@ unsafe extern "C" fn in_child() {
     // SAFETY: a forked child has one thread.
     unsafe {
         counters::after_fork_in_child();
+        attach::after_fork_in_child();
         sampler::after_fork_in_child();
     }
 }

@@ -12,7 +12,7 @@ use crate::shim::memory::{self, fault_ahead, manager};
 use crate::shim::mimalloc::{self, options};
 use crate::shim::os::environment::{Environment, is_privileged};
 use crate::shim::os::{sys, thread};
-use crate::shim::profiler::{counters, exit_summary, sampler};
+use crate::shim::profiler::{counters, exit_summary, last_reading, sampler};
 use crate::shim::session::{self, record};
 use crate::shim::{patch, zone};
 
@@ -40,6 +40,8 @@ unsafe extern "C" fn at_load(
 
     fork::register();
     thread::on_exit(&thread::ExitHooks { handler: at_thread_exit, find_keys: thread_keys::find });
+    sampler::late::prepare();
+    record::heap(heap);
     begin_counting(environment, &settings, heap);
     if heap == HeapState::BelowStart {
         zone::model::choose(settings.zone_model);
@@ -58,6 +60,11 @@ unsafe extern "C" fn at_load(
         if settings.boosts.contains(Boost::RuntimeHeaps) {
             mappings::redirect(&settings);
         }
+    }
+    if sampler::late::is_recording() {
+        mappings::redirect_for_profiler();
+    }
+    if heap != HeapState::NotSelected {
         patch::apply_at_load(environment, &settings);
     }
     sys::errno().set(errno);
@@ -101,8 +108,11 @@ unsafe extern "C" fn at_thread_exit(_: *mut c_void) {
 }
 
 extern "C" fn at_exit() {
-    mimalloc::started().inspect(|&mimalloc| manager::report(mimalloc));
-    record::final_memory();
+    if session::is_counting() {
+        mimalloc::started().inspect(|&mimalloc| manager::report(mimalloc));
+        record::final_memory();
+        last_reading::wait();
+    }
     patch::at_exit();
     if session::is_alone() {
         exit_summary::print();

@@ -42,6 +42,10 @@ impl<T> Lock<T> {
         result
     }
 
+    pub fn is_free(&self) -> bool {
+        self.state.load(Relaxed) == FREE
+    }
+
     /// For a forked child, in which the holder no longer exists.
     ///
     /// # Safety

@@ -4,6 +4,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
+use super::footprint;
 use crate::shim::os::{sandbox, sys};
 
 /// # Safety
@@ -18,6 +19,8 @@ unsafe impl<T> Zeroable for AtomicPtr<T> {}
 /// Takes up memory only where it is written.
 pub fn zeroed<T: Zeroable>(count: usize) -> Option<&'static [T]> {
     let start = map(count.checked_mul(size_of::<T>())?)?;
+    // SAFETY: zeros are valid, and `release` forgets it.
+    unsafe { footprint::note(start.addr().get(), count * size_of::<T>()) };
     // SAFETY: the mapping is new, zeroed and aligned to a page, and only `release` ends it.
     Some(unsafe { core::slice::from_raw_parts(start.cast().as_ptr(), count) })
 }
@@ -50,6 +53,7 @@ fn map(bytes: usize) -> Option<NonNull<u8>> {
 /// # Safety
 /// The items came from [`zeroed`], and nothing refers to them.
 pub unsafe fn release<T>(start: *mut T, count: usize) {
+    footprint::forget(start.addr());
     // SAFETY: the caller vouches for the range.
     let _ = unsafe { sys::unmap(start.addr(), count * size_of::<T>()) };
 }

@@ -3,7 +3,10 @@
 //!
 //! An allocation that is not picked costs a subtraction, and its free a look at one bucket.
 
+mod footprint;
+pub mod late;
 mod lock;
+pub mod mappings;
 mod memory;
 mod poisson;
 mod python;
@@ -28,16 +31,16 @@ use super::counters;
 use crate::shim::loader::elf;
 use crate::shim::os::thread;
 use crate::shim::os::thread_state::Sampler;
-use crate::shim::session::{Extension, record};
+use crate::shim::session::{Extension, attached};
 
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(core::ptr::null_mut());
 
-/// Call this on the main thread. If anything fails, the process runs without the profiler.
+/// Call this after [`late::prepare`]. If anything fails, the process runs without the profiler.
 #[cold]
 pub fn start(extension: &Extension) {
     let begin = || {
-        let (index, shared) = (record::index()?, memory::keep(Shared::map(extension)?)?);
-        memory::keep(Recorder::new(shared, index, &local().stack)?)
+        let (index, shared) = (attached::profiled_index()?, memory::keep(Shared::map(extension)?)?);
+        memory::keep(Recorder::new(shared, index)?)
     };
     if let Some(recorder) = begin() {
         RECORDER.store(core::ptr::from_ref(recorder).cast_mut(), Release);
@@ -62,6 +65,7 @@ pub fn find_python() {
 
 /// For a program that forbids what the sampler needs: `futex`, or the processor's counter.
 pub fn stop() {
+    late::forbid();
     let own = own_recorder();
     RECORDER.store(core::ptr::null_mut(), Release);
     if let Some(recorder) = own {
@@ -71,7 +75,7 @@ pub fn stop() {
 
 /// The tables cannot grow under a seccomp filter, so this makes room beforehand.
 pub fn before_filter() {
-    if let Some((recorder, index)) = own_recorder().zip(record::index()) {
+    if let Some((recorder, index)) = own_recorder().zip(attached::profiled_index()) {
         unless_busy(|guard| recorder.map_ahead(guard, index));
     }
 }
@@ -81,9 +85,11 @@ pub fn before_filter() {
 pub unsafe fn after_fork_in_child() {
     let Some(recorder) = recorder() else { return };
     local().countdown.set(0);
+    mappings::after_fork_in_child();
     // SAFETY: this is the only thread.
-    let restarted =
-        unless_busy(|guard| unsafe { recorder.restart(guard, record::index()?, level()) });
+    let restarted = unless_busy(|guard| unsafe {
+        recorder.restart(guard, attached::profiled_index()?, level())
+    });
     if restarted.flatten().is_none() {
         RECORDER.store(core::ptr::null_mut(), Release);
         // SAFETY: this is the only thread, and it will not find the recorder again.
@@ -167,7 +173,7 @@ extern "C" fn sample(block: *mut u8, size: u64) -> *mut u8 {
 #[inline(always)]
 fn if_sampled(size: u64, record: impl FnOnce(&Recorder, &mut RecursionGuard)) {
     let countdown = &local().countdown;
-    let Some(recorder) = own_recorder() else { return countdown.set(u64::MAX) };
+    let Some(recorder) = own_recorder() else { return countdown.set(late::IDLE_COUNTDOWN) };
     unless_busy(|guard| {
         if recorder.interval != 0 {
             let first_draw = countdown.get() == 0;
@@ -192,7 +198,7 @@ fn look_up_and_free(recorder: &Recorder, address: u64) {
 /// Leaves out what other threads have yet to flush.
 #[inline(always)]
 fn level() -> Level {
-    let Some(record) = record::own() else { return Level::default() };
+    let Some(record) = attached::profiled_record() else { return Level::default() };
     let (pending, pending_peak) = counters::held_slot()
         .map_or((0, 0), |slot| (slot.pending_bytes.load(Relaxed), slot.pending_peak.load(Relaxed)));
     let flushed = record.live_bytes.load(Relaxed);

@@ -8,6 +8,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
+use super::footprint;
 use crate::protocol::profile::{Bin, Header, Layout, MAGIC, Module, Process};
 use crate::shim::os::{sandbox, sys};
 use crate::shim::session::Extension;
@@ -27,7 +28,7 @@ pub struct Shared {
 impl Shared {
     pub fn map(extension: &Extension) -> Option<Self> {
         let layout = Layout::of(extension.length)?;
-        let start = extension.file.map_shared(extension.offset, size_of::<Header>()).ok()?;
+        let start = map_part(extension, 0, size_of::<Header>())?;
         // SAFETY: that is what was just mapped, and any bytes are valid atomics.
         let header = unsafe { &*(start as *const Header) };
         (header.magic.load(Acquire) == MAGIC).then_some(())?;
@@ -66,7 +67,7 @@ pub struct Growing<T> {
 impl<T: 'static> Growing<T> {
     fn map(extension: &Extension, part: Range<usize>, at_most: usize) -> Option<Self> {
         let bytes = part.len().min(at_most);
-        let start = extension.file.map_shared(extension.offset + part.start, bytes).ok()?;
+        let start = map_part(extension, part.start, bytes)?;
         let (start, mapped) = ((start as *mut T).into(), (bytes / size_of::<T>()).into());
         Some(Self { start, mapped, capacity: part.len() / size_of::<T>() })
     }
@@ -99,6 +100,8 @@ impl<T: 'static> Growing<T> {
     fn grow(&self, count: usize) -> Option<()> {
         let (start, count) = (self.start.load(Relaxed).addr(), self.capacity.min(count));
         let start = sandbox::unless_filtered(|| map_again(start, count * size_of::<T>()))?.ok()?;
+        // SAFETY: any bytes are valid entries, and the mapping stays for ever.
+        unsafe { footprint::note(start, count * size_of::<T>()) };
         self.start.store(start as *mut T, Release);
         self.mapped.store(count, Release);
         Some(())
@@ -114,6 +117,13 @@ impl<T: 'static> Growing<T> {
         let first = u32::try_from(claimed.fetch_add(count.into(), Relaxed)).ok()?;
         Some((first, self.first(first as usize + count as usize)?.get(first as usize..)?))
     }
+}
+
+fn map_part(extension: &Extension, offset: usize, bytes: usize) -> Option<usize> {
+    let start = extension.file.map_shared(extension.offset + offset, bytes).ok()?;
+    // SAFETY: any bytes are valid entries, and the mapping stays for ever.
+    unsafe { footprint::note(start, bytes) };
+    Some(start)
 }
 
 fn map_again(start: usize, bytes: usize) -> sys::Result<usize> {

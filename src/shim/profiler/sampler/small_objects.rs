@@ -10,11 +10,11 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use super::python::{self, Allocator, ArenaAllocator, Interpreter};
 use super::recorder::Recorder;
 use super::recursion_guard::unless_busy;
-use super::{can_pass_over, if_sampled, level, local, pass_over, poisson, recorder};
+use super::{can_pass_over, if_sampled, level, local, mappings, pass_over, poisson, recorder};
 use crate::protocol::profile::Weight;
 use crate::protocol::profile::python::Gap;
 use crate::shim::profiler::counters;
-use crate::shim::session::record;
+use crate::shim::session::attached;
 
 /// `PYMEM_DOMAIN_MEM` and `PYMEM_DOMAIN_OBJ`, which have the same functions.
 const DOMAINS: [c_int; 2] = [1, 2];
@@ -149,7 +149,13 @@ unsafe extern "C" fn allocate_arena(context: usize, size: usize) -> *mut u8 {
     }
     // The objects in it will count, so the mapping itself must not.
     let is_hidden = size >= SMALLEST_ARENA && STATE.load(Relaxed) == HOOKED;
-    is_hidden.then(|| unless_busy(|_| allocate())).flatten().unwrap_or_else(allocate)
+    let Some(arena) = is_hidden.then(|| unless_busy(|_| allocate())).flatten() else {
+        return allocate();
+    };
+    if !arena.is_null() {
+        mappings::allocator_arena(arena.addr()..arena.addr() + size);
+    }
+    arena
 }
 
 #[inline(always)]
@@ -273,7 +279,7 @@ fn estimate(recorder: &Recorder, size: u64) -> i64 {
 /// The counters decide when the heap is at its peak, and see no small object themselves.
 fn add_to_heap(bytes: i64) {
     counters::held_slot().inspect(|slot| counters::flush(slot));
-    if let Some(record) = record::own() {
+    if let Some(record) = attached::profiled_record() {
         let live = record.live_bytes.fetch_add(bytes, Relaxed).wrapping_add(bytes);
         record.peak_live_bytes.fetch_max(live, Relaxed);
     }

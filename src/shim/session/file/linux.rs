@@ -15,7 +15,11 @@ pub fn open(address: &[u8]) -> Option<(File, usize)> {
     let name = Text::<64>::of(format_args!("{NAME_PREFIX}{}", parts.next()?));
     let file = open_through_proc(runner, descriptor, name.as_bytes())
         .or_else(|| ask_runner(runner, name.as_bytes()))?;
+    sealed(file)
+}
 
+/// The file and its length, if it cannot shrink.
+pub fn sealed(file: File) -> Option<(File, usize)> {
     // SAFETY: F_GET_SEALS takes no argument.
     let seals = unsafe {
         sys::call(libc::SYS_fcntl, [file.descriptor() as usize, libc::F_GET_SEALS as usize])
@@ -102,12 +106,9 @@ fn map_named(bytes: usize) -> sys::Result<usize> {
     if sys::limit(libc::RLIMIT_FSIZE) < bytes as u64 {
         return Err(libc::EFBIG);
     }
-    let name = Text::<32>::of(format_args!("{NAME_PREFIX}alone"));
-    let flags = (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) as usize;
-    // SAFETY: the name is a C string, and the other calls concern only the new file.
+    let file = create(format_args!("alone"))?;
+    // SAFETY: these calls concern only the new file.
     unsafe {
-        let file =
-            File::from_call(libc::SYS_memfd_create, [name.as_c_str().as_ptr() as usize, flags])?;
         sys::call(libc::SYS_ftruncate, [file.descriptor() as usize, bytes])?;
         sys::call(
             libc::SYS_fcntl,
@@ -115,4 +116,12 @@ fn map_named(bytes: usize) -> sys::Result<usize> {
         )?;
         file.map_shared(0, bytes)
     }
+}
+
+/// An empty file that is named as a session's, and can be sealed.
+pub fn create(id: core::fmt::Arguments) -> sys::Result<File> {
+    let name = Text::<48>::of(format_args!("{NAME_PREFIX}{id}"));
+    let flags = (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) as usize;
+    // SAFETY: the name is a C string, and the call returns a new descriptor.
+    unsafe { File::from_call(libc::SYS_memfd_create, [name.as_c_str().as_ptr() as usize, flags]) }
 }

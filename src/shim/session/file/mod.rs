@@ -3,7 +3,7 @@
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
-pub use linux::{map_alone, open};
+pub use linux::{create, map_alone, open, sealed};
 
 #[cfg(target_os = "macos")]
 mod macos;

@@ -113,6 +113,7 @@ function update(changes) {
   drawFlame(focus, search(root), (branch) => update({ zoom: branch.ancestry.slice(1).map(({ name }) => name) }));
   drawTable(focus, scope);
   drawGrowth(view.metric);
+  drawResident(chosen.now);
   drawCharts(chosen, focus, scope);
 }
 

@@ -1,5 +1,7 @@
 //! The report as one HTML file that needs nothing else.
 
+mod resident;
+
 use std::collections::HashMap;
 use std::io::{self, Write};
 
@@ -18,11 +20,12 @@ use crate::runner::profile::recording::{
 
 const BODY: &str = include_str!("body.html");
 const STYLE: &str = include_str!("style.css");
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 6] = [
     include_str!("common.js"),
     include_str!("flame.js"),
     include_str!("charts.js"),
     include_str!("growth.js"),
+    include_str!("resident.js"),
     include_str!("main.js"),
 ];
 const TABLE_ROWS: usize = 20;
@@ -70,6 +73,7 @@ struct Process<'a> {
     killed_by: Option<&'a str>,
     peak_bytes: u64,
     timeline: &'a [(u64, u64)],
+    resident: Option<resident::Resident>,
     sites: Vec<Site>,
 }
 
@@ -173,7 +177,9 @@ impl<'a> Tables<'a> {
                 by_power_of_two(&site.lifetimes),
             )
         });
-        let processes = profile.processes.iter().map(|process| Process {
+        let processes = profile.processes.iter().zip(resident::of(profile));
+        let processes = processes.map(|(process, resident)| Process {
+            resident,
             pid: process.pid,
             command: &process.command,
             ending: process.ending,

@@ -53,10 +53,10 @@ unsafe extern "C" fn free_past_gate(block: *mut u8) {
     unsafe {
         if gate::routes_frees_to(FreeRoute::Heap) {
             heap::free(block)
-        } else if gate::routes_frees_to(FreeRoute::Counters) {
-            counted::free(block)
-        } else {
+        } else if gate::routes_frees_to(FreeRoute::ZoneModel) {
             model::free(block)
+        } else {
+            counted::free(block)
         }
     }
 }

@@ -17,9 +17,10 @@ use super::shared::Shared;
 use super::site_statistics::{Level, SiteStatistics};
 use super::table::{Table, Value};
 use super::unwind::{self, Cache, CfiResolver, Image, Known, Registers, Walker};
+use crate::protocol::mappings::MAPPING_BIN;
 use crate::protocol::profile::classes::size_class;
 use crate::protocol::profile::clock::Clock;
-use crate::protocol::profile::{Frame, MAX_DEPTH, MAX_SAMPLE_BYTES};
+use crate::protocol::profile::{Bin, Frame, MAX_DEPTH, MAX_SAMPLE_BYTES};
 use crate::shim::os::sys;
 use crate::shim::os::thread_state::StackBounds;
 
@@ -69,8 +70,7 @@ impl Trace {
 }
 
 impl Recorder {
-    /// Call this on the main thread, with its `bounds`.
-    pub fn new(shared: &'static Shared, index: usize, bounds: &StackBounds) -> Option<Self> {
+    pub fn new(shared: &'static Shared, index: usize) -> Option<Self> {
         let header = shared.header;
         let interval = header.sample_bytes.load(Relaxed).min(MAX_SAMPLE_BYTES);
         let (first_tick, tick_length) = (&header.first_tick, &header.tick_length);
@@ -78,7 +78,7 @@ impl Recorder {
             Clock { first_tick: first_tick.load(Relaxed), tick_length: tick_length.load(Relaxed) };
         let (blocks, places) = tables(interval)?;
         let cache_bits = if interval < 16 << 10 { 16 } else { 12 };
-        let (walker, python_frames) = (Walker::new(cache_bits, bounds)?, Cache::new(12)?);
+        let (walker, python_frames) = (Walker::new(cache_bits)?, Cache::new(12)?);
         python::forget();
         let guarded = Lock::new(Guarded {
             resolver: CfiResolver::new(shared)?,
@@ -192,6 +192,28 @@ impl Recorder {
             }
             bin = Some(self.new_bin(guard, key, trace, size, bounds).unwrap_or(NO_BIN));
         }
+    }
+
+    /// The bin for the mappings that this stack makes.
+    #[inline(always)]
+    pub fn mapping_bin(&self, guard: &mut RecursionGuard, bounds: &StackBounds) -> Option<u32> {
+        let trace = self.trace(guard, unwind::capture(), bounds);
+        let key = mix(trace.hash, MAPPING_BIN.into());
+        if let Some(known) = self.guarded.with(guard, |_| self.places.get(key)) {
+            return Some(known.index);
+        }
+        let index = self.new_bin(guard, key, trace, 0, bounds)?;
+        self.shared.bins.mapped().get(index as usize)?.owner.fetch_or(MAPPING_BIN, Relaxed);
+        Some(index)
+    }
+
+    pub fn is_unlocked(&self) -> bool {
+        self.guarded.is_free()
+    }
+
+    /// Runs `work` under the lock.
+    pub fn with_bins<R>(&self, guard: &mut RecursionGuard, work: impl FnOnce(&[Bin]) -> R) -> R {
+        self.guarded.with(guard, |_| work(self.shared.bins.mapped()))
     }
 
     #[inline(always)]

@@ -11,8 +11,8 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::ops::ControlFlow;
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::{Acquire, SeqCst};
-use core::sync::atomic::{AtomicPtr, fence};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, fence};
 
 use super::image::Image;
 use crate::shim::loader::elf;
@@ -64,24 +64,34 @@ pub struct Libraries {
     find_object: Option<FindObject>,
 }
 
+static PERMANENT: AtomicUsize = AtomicUsize::new(0);
+static FREE_IS_OURS: AtomicBool = AtomicBool::new(false);
+
+/// Call this before the program can load any library.
+pub fn note_start_up() {
+    // A wrapper in front of the shim may change an address or keep it from us. One behind the
+    // shim does no harm, since we see what the loader passes.
+    let (mut permanent, mut free_is_ours) = (0, None);
+    elf::each_object(|object| {
+        permanent += 1;
+        if free_is_ours.is_none()
+            && object.symbols().is_some_and(|symbols| symbols.find(c"free").is_some())
+        {
+            free_is_ours = Some(object.is_shim());
+        }
+        ControlFlow::Continue(())
+    });
+    PERMANENT.store(permanent, Relaxed);
+    FREE_IS_OURS.store(free_is_ours == Some(true), Relaxed);
+}
+
 impl Libraries {
-    /// Call this before the program can load any.
     pub fn of(program: &Image) -> Option<Self> {
         const DT_DEBUG: usize = 21;
         let [_, address] = program.object().dynamic().find(|&[tag, _]| tag == DT_DEBUG)?;
         // SAFETY: the loader stores the address of its list there, for debuggers.
         let list = unsafe { (address as *const List).as_ref() }?;
-        // A wrapper in front of the shim may change an address or keep it from us. One behind the
-        // shim does no harm, since we see what the loader passes.
-        let (mut permanent, mut free_is_ours) = (0, None);
-        elf::each_object(|object| {
-            permanent += 1;
-            if object.symbols().is_some_and(|symbols| symbols.find(c"free").is_some()) {
-                free_is_ours.get_or_insert(object.is_shim());
-            }
-            ControlFlow::Continue(())
-        });
-        let can_watch = free_is_ours == Some(true);
+        let (permanent, can_watch) = (PERMANENT.load(Relaxed), FREE_IS_OURS.load(Relaxed));
         Some(Self { list, permanent, can_watch, find_object: FIND_OBJECT.glibc() })
     }
 

@@ -15,6 +15,9 @@ mod row;
 mod rule;
 mod stack;
 
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
 pub use cache::{Cache, Known};
 pub use cold_part::cold_part;
 pub use image::Image;
@@ -42,6 +45,15 @@ pub struct Step {
     pub is_signal: bool,
 }
 
+/// The address of the main thread's bounds.
+static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
+
+/// Call this at load, with the main thread's `bounds`.
+pub fn note_start_up(bounds: &StackBounds) {
+    MAIN_THREAD.store(address(bounds), Relaxed);
+    link_map::note_start_up();
+}
+
 /// The half that needs no lock.
 pub struct Walker {
     cache: Cache,
@@ -55,11 +67,14 @@ pub struct CfiResolver {
 }
 
 impl Walker {
-    /// Call this on the main thread, with its `bounds`.
-    pub fn new(cache_bits: u32, bounds: &StackBounds) -> Option<Self> {
+    pub fn new(cache_bits: u32) -> Option<Self> {
         // These bytes lie above the first frame.
         let main_stack_top = sys::auxiliary(libc::AT_RANDOM);
-        Some(Self { cache: Cache::new(cache_bits)?, main_thread: address(bounds), main_stack_top })
+        Some(Self {
+            cache: Cache::new(cache_bits)?,
+            main_thread: MAIN_THREAD.load(Relaxed),
+            main_stack_top,
+        })
     }
 
     /// Visits the frames from `start` outwards, for as long as `visit` returns true. That frame

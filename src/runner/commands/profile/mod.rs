@@ -1,22 +1,26 @@
 //! `mishim profile`.
 
+mod running;
+
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-
-use std::time::SystemTime;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::protocol::profile::{MAX_SAMPLE_BYTES, View, extension_bytes};
+use crate::protocol::settings::Key;
 use crate::runner::base::files::OutputFile;
 use crate::runner::base::output;
 use crate::runner::base::units::{self, Bytes};
 use crate::runner::config::SettingArgs;
 use crate::runner::launch::Launch;
-use crate::runner::profile::recording::{self, Profile, Symbolizer};
+use crate::runner::profile::background;
+use crate::runner::profile::capture::Capture;
+use crate::runner::profile::publish::{default_name, publish};
+use crate::runner::profile::series::Series;
 use crate::runner::profile::tables::{self, Plan};
-use crate::runner::profile::{assemble, module_files};
 use crate::runner::session::{CountedRun, Session};
 
 const SAMPLED_TABLE_BYTES: u64 = 256 << 20;
@@ -33,6 +37,21 @@ pub struct Args {
     /// Where to save the profile [default: mishim-PROGRAM-PID.profile]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Save a numbered snapshot this often, such as 30s; FILE always holds the latest
+    #[arg(long, value_name = "DURATION", value_parser = parse_every)]
+    every: Option<Duration>,
+    /// How many snapshots to keep: the first, and the latest ones
+    #[arg(long, value_name = "N", default_value = "30", requires = "every", value_parser = clap::value_parser!(u32).range(2..))]
+    keep: u32,
+    /// Sample a running process that has the library loaded, in place of a command
+    #[arg(long, conflicts_with_all = ["command", "wait_all", "config"], conflicts_with_all = Key::ALL.iter().map(|key| key.name()))]
+    pid: Option<u32>,
+    /// How long to sample that process, such as 30s [default: until Ctrl-C or its end]
+    #[arg(long, requires = "pid", conflicts_with = "command", value_parser = units::parse_duration)]
+    duration: Option<Duration>,
+    /// Sample that process without checking its seccomp filter, which may kill it
+    #[arg(long, requires = "pid", conflicts_with = "command")]
+    ignore_seccomp: bool,
     /// Wait for every descendant, such as a daemon, and not only for the command
     #[arg(long)]
     wait_all: bool,
@@ -43,7 +62,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", value_parser = size_within(128 << 10..=32 << 30))]
     table_size: Option<u64>,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    #[arg(required_unless_present = "pid", trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
     #[command(flatten)]
     settings: SettingArgs,
@@ -60,6 +79,11 @@ fn size_within(range: RangeInclusive<u64>) -> impl Fn(&str) -> Result<u64, Strin
     }
 }
 
+fn parse_every(text: &str) -> Result<Duration, &'static str> {
+    let every = Some(units::parse_duration(text)?).filter(|it| it.as_millis() >= 100);
+    every.ok_or("expected at least 100ms")
+}
+
 impl Args {
     fn plan(&self) -> Plan {
         let usual_bytes = if self.exact { EXACT_TABLE_BYTES } else { SAMPLED_TABLE_BYTES };
@@ -70,27 +94,33 @@ impl Args {
         }
     }
 
-    fn output_path(&self) -> PathBuf {
-        self.output.clone().unwrap_or_else(|| {
-            let program = Path::new(&self.command[0]).file_name().unwrap_or_default();
-            let plain = |c: &char| c.is_alphanumeric() || "._-+".contains(*c);
-            let name: String = program.to_string_lossy().chars().filter(plain).take(40).collect();
-            format!("mishim-{name}-{}.profile", std::process::id()).into()
-        })
+    fn series(&self, latest: &Path) -> Result<Option<Series>> {
+        self.every.map(|every| Series::new(latest, every, self.keep as usize)).transpose()
     }
 }
 
+fn prepare_tables(session: &Session, plan: &Plan) -> Result<()> {
+    let view = View::new(session.extension()).context("the session has no room for a profile")?;
+    tables::initialize(view.header, plan);
+    Ok(())
+}
+
 pub fn execute(args: Args) -> Result<i32> {
-    let (choices, plan, path) = (args.settings.choices()?, args.plan(), args.output_path());
+    if let Some(pid) = args.pid {
+        return running::profile(&args, pid).map(|()| 0);
+    }
+    let (choices, plan) = (args.settings.choices()?, args.plan());
     let settings = choices.settings();
-    let file = OutputFile::check(&path)?;
+    let usual_path = || default_name(args.command[0].as_ref(), std::process::id()).into();
+    let path: PathBuf = args.output.clone().unwrap_or_else(usual_path);
+    let (file, series) = (OutputFile::check(&path)?, args.series(&path)?);
     let mut launch = Launch::prepare(&choices, args.command)?;
     let session =
         Session::create(extension_bytes(plan.table_bytes as usize), &mut launch.environment)?;
-    let view = View::new(session.extension()).context("the session has no room for a profile")?;
-    tables::initialize(view.header, &plan);
+    prepare_tables(&session, &plan)?;
+    let command = launch.arguments.iter().map(|word| word.to_string_lossy().into_owned());
+    let mut capture = Capture::new(&session, command.collect())?;
 
-    let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let (wait_all, watch_memory) = (args.wait_all, settings.stats);
     let counted = CountedRun {
         launch: &launch,
@@ -99,7 +129,7 @@ pub fn execute(args: Args) -> Result<i32> {
         wait_all,
         watch_memory,
     };
-    let (ending, snapshot) = module_files::keep_during(view, || counted.run())?;
+    let (ending, snapshot) = background::during(&mut capture, series, || counted.run())?;
     if settings.stats {
         output::tell("\n");
     }
@@ -108,28 +138,12 @@ pub fn execute(args: Args) -> Result<i32> {
         "no profile was saved; the command ended with {}",
         ending.status
     );
-    let run = Profile {
-        command: launch.arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
-        started_unix_ns: started.as_nanos() as u64,
-        duration_ns: ending.elapsed.as_nanos() as u64,
-        sample_bytes: plan.sample_bytes,
-        ..Profile::default()
+    let mut profile = match ending.others_running {
+        true => capture.now(),
+        false => capture.profile(&snapshot, false),
     };
-    let mut profile = assemble::complete(run, view, &snapshot, ending.others_running);
     profile.note_status(std::process::id(), ending.status);
-    Symbolizer::default().ask_servers(&mut profile.code);
-    publish(&profile, &file, &path)?;
+    publish(profile, &file, &path)?;
     ending.warn_if_others_running();
     Ok(ending.pass_on())
-}
-
-/// The summary comes first, so that a failure to save does not lose it as well.
-fn publish(profile: &Profile, file: &OutputFile, path: &Path) -> Result<()> {
-    output::tell(&recording::summary::render(profile));
-    recording::file::save(profile, file)?;
-    let path = output::printable(&shell_words::quote(&path.to_string_lossy()));
-    output::tell(&format!(
-        "\nSaved. To explore it: mishim report {path} --format html -o profile.html\n"
-    ));
-    Ok(())
 }

@@ -1,0 +1,48 @@
+//! What the sampler needs in order to start after load, and to end before the process does.
+
+use core::ops::Range;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+
+use super::recursion_guard::unless_busy;
+use super::{RECORDER, footprint, own_recorder, recorder};
+
+/// Without a recorder, a thread still leaves the counted fast path this often, to notice an attach.
+pub(super) const IDLE_COUNTDOWN: u64 = 256 << 10;
+
+static FORBIDDEN: AtomicBool = AtomicBool::new(false);
+
+/// Notes what can be learnt only on the main thread, before the program runs.
+pub fn prepare() {
+    super::unwind::note_start_up(&super::local().stack);
+}
+
+pub fn is_recording() -> bool {
+    own_recorder().is_some()
+}
+
+pub(super) fn forbid() {
+    FORBIDDEN.store(true, Relaxed);
+}
+
+/// Whether the program has forbidden what the sampler needs.
+pub fn is_forbidden() -> bool {
+    FORBIDDEN.load(Relaxed)
+}
+
+/// Stops recording and gives back the tables. `leave` returns the mapping of the session's counters.
+pub fn end(leave: impl FnOnce() -> Option<Range<usize>>) {
+    let last = recorder().filter(|recorder| recorder.has_record());
+    RECORDER.store(core::ptr::null_mut(), Release);
+    if let Some(counters) = leave() {
+        // SAFETY: the mapping holds only atomic integers.
+        unsafe { footprint::give_back(counters) };
+    }
+    match last {
+        Some(last) => {
+            _ = unless_busy(|guard| last.with_bins(guard, |_| footprint::give_back_all()))
+        }
+        None => footprint::give_back_all(),
+    }
+    super::mappings::forget_list();
+}
