@@ -21,16 +21,18 @@ fn most_applied_mib(stats: &Value, name: &str) -> u64 {
 
 fn check(program: &Path, scenario: &str) {
     command(program).arg(scenario).succeeds().prints("ok");
-    let (outcome, stats) = run_counted([BOOST, program.to_str().unwrap(), scenario, "boosted"]);
+    // A program with one thread gets the helper only with fault-ahead.
+    let boost = if scenario.starts_with("block") { "--boost" } else { BOOST };
+    let (outcome, stats) = run_counted([boost, program.to_str().unwrap(), scenario, "boosted"]);
     assert!(outcome.status.success(), "{outcome}");
     outcome.prints("ok");
-    assert_eq!(reports(&stats, "").next().unwrap()["outcome"], "applied");
+    assert!(reports(&stats, "").any(|report| report["outcome"] == "applied"), "{stats}");
 }
 
 macro_rules! scenarios {
     ($($test:ident = $scenario:literal,)*) => {$(
         #[test]
-        #[ignore = "needs transparent huge pages on request, and Linux 6.1"]
+        #[ignore = "needs transparent huge pages on request, two CPUs, Linux 6.1 and glibc 2.34"]
         fn $test() {
             check(&program("own_mappings"), $scenario);
         }
@@ -56,6 +58,18 @@ scenarios! {
     it_makes_no_call_that_a_filter_forbids = "filtered",
     a_large_mapping_is_followed_in_both_directions_and_stays_whole = "large",
     a_large_sparse_mapping_stays_within_the_budget = "large_and_sparse",
+    a_chunk_can_be_remapped_after_part_of_it_was_replaced = "replaced_and_remapped",
+    it_stops_for_a_userfaultfd_from_elsewhere = "own_paging_by_ioctl",
+    sampling_never_waits_for_an_unseen_userfaultfd = "own_paging_unseen",
+    what_replaces_a_large_mapping_is_not_faulted_in = "large_and_replaced",
+    a_child_of_vfork_leaves_its_parent_able_to_stop_the_helper = "large_and_vforked",
+    a_large_mapping_that_mprotect_opens_is_followed = "large_and_opened",
+    trimmed_chunks_are_populated_while_they_get_filled = "trimmed",
+    small_blocks_without_huge_pages_are_populated = "small_blocks",
+    a_block_is_followed_from_both_ends_and_can_be_remapped = "block",
+    a_sparse_block_stays_sparse = "block_and_sparse",
+    an_idle_program_and_a_child_have_no_helper_and_no_advice = "block_and_idle",
+    a_block_is_followed_under_an_inherited_filter = "block_under_inherited_filter",
 }
 
 #[test]
@@ -74,7 +88,7 @@ fn stats_say_what_it_did_or_why_not() {
     let stats = |words: &[&str]| {
         mishim(["run", "--stats", "--boost"]).args(words).arg(&mappings).arg("parts").succeeds()
     };
-    stats(&["--"]).says("of the program's own mappings on huge pages");
+    stats(&["--"]).says("on huge pages or faulted it in ahead");
     stats(&["--huge-pages=never", "--"]).says("not on transparent huge pages");
     stats(&["--", "prlimit", "--as=4000000000"]).says("address space is limited");
     stats(&["--", "true"]).says("mapped no dense heap");

@@ -1,5 +1,8 @@
 // Maps heaps of its own, as language runtimes do. The first argument names a scenario.
 // With a second argument it expects runtime-heaps, and checks that the boost is at work.
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 
 #include "filter.h"
@@ -44,12 +47,30 @@ static long mapping_count(void) {
 }
 
 // khugepaged looks only at mappings with this advice.
-static void expect_no_advice_left(void) {
+static int has_advice(char *start, size_t size) {
     FILE *smaps = fopen("/proc/self/smaps", "r");
-    for (char line[512]; fgets(line, sizeof line, smaps);)
-        MUST(strncmp(line, "VmFlags:", 8) || !strstr(line, " hg"));
+    int is_inside = 0, found = 0;
+    for (char line[512]; fgets(line, sizeof line, smaps);) {
+        uintptr_t from, to;
+        if (sscanf(line, "%lx-%lx ", &from, &to) == 2)
+            is_inside = from < (uintptr_t)start + size && (uintptr_t)start < to;
+        found |= is_inside && !strncmp(line, "VmFlags:", 8) && strstr(line, " hg");
+    }
     fclose(smaps);
+    return found;
 }
+
+static void expect_no_advice_left(void) { MUST(!has_advice(NULL, SIZE_MAX)); }
+
+static long thread_count(void) {
+    struct stat tasks;
+    MUST(stat("/proc/self/task", &tasks) == 0);
+    return tasks.st_nlink - 2;
+}
+
+#define AWAIT(condition) \
+    for (int waits = 0; is_boosted && !(condition); waits++, usleep(1000)) \
+    CHECK(waits < 20000, "still not " #condition)
 
 // Grows a dense heap, and returns an untouched chunk that begins a huge page under the boost.
 static char *next_chunk(size_t size) {
@@ -71,10 +92,7 @@ static char *commit_large(size_t size) {
     return map_as(reserved + -(uintptr_t)reserved % HUGE_PAGE, size, RW, PRIVATE | MAP_FIXED);
 }
 
-static void await_huge_page(char *range) {
-    for (int i = 0; is_boosted && !is_resident(range + HUGE_PAGE - PAGE); i++, usleep(1000))
-        CHECK(i < 5000, "no huge page came");
-}
+static void await_huge_page(char *range) { AWAIT(is_resident(range + HUGE_PAGE - PAGE)); }
 
 static void dense(void) {
     for (size_t size = 256 * KIB; size <= 4 * MIB; size *= 2) {
@@ -124,6 +142,13 @@ static void remap(void) {
         MUST(holds_only(target, MIB, 7) && !is_mapped(grown));
         MUST(munmap(grown + MIB, 511 * MIB) == 0);
     }
+}
+
+static void replaced_and_remapped(void) {
+    char *chunk = memset(next_chunk(MIB), 7, MIB);
+    memset(map_as(chunk + 32 * PAGE, PAGE, RW, PRIVATE | MAP_FIXED), 7, PAGE);
+    chunk = mremap(chunk, MIB, 16 * MIB, MREMAP_MAYMOVE);
+    MUST(chunk != MAP_FAILED && holds_only(chunk, MIB, 7));
 }
 
 // Replaces the half of a huge page that the boost holds for the next chunk, behind its back.
@@ -280,6 +305,27 @@ static void own_paging(void) {
     expect_plain_chunks();
 }
 
+// As when the descriptor comes from /dev/userfaultfd or another process.
+static void own_paging_by_ioctl(void) {
+    memset(next_chunk(MIB), 1, MIB);
+    MUST(ioctl(-1, UFFDIO_API, NULL) == -1 && errno == EBADF);
+    expect_plain_chunks();
+}
+
+// Nothing serves the faults, so a read of one of these chunks would wait for ever.
+static void own_paging_unseen(void) {
+    long (*unseen)(long, ...) = dlsym(load("libc.so.6", 0), "syscall");
+    next_chunk(2 * MIB);
+    int pager = unseen(SYS_userfaultfd, O_CLOEXEC);
+    if (pager < 0) return;
+    MUST(unseen(SYS_ioctl, pager, UFFDIO_API, &(struct uffdio_api){UFFD_API}) == 0);
+    alarm(20);
+    for (int i = 0; i < 8; i++) {
+        struct uffdio_register chunk = {{(uintptr_t)map(MIB), MIB}, UFFDIO_REGISTER_MODE_MISSING};
+        MUST(unseen(SYS_ioctl, pager, UFFDIO_REGISTER, &chunk) == 0);
+    }
+}
+
 static void limited(void) {
     char *chunk = memset(next_chunk(MIB), 1, MIB);
     set_limit(RLIMIT_AS, (status_mib("VmSize:") + 33) * MIB);
@@ -331,6 +377,134 @@ static void large_and_sparse(void) {
     expect_no_advice_left();
 }
 
+// A write fault would give the file a page.
+static void large_and_replaced(void) {
+    int file = memfd_create("sparse", 0);
+    MUST(ftruncate(file, 16 * MIB) == 0);
+    await_huge_page((char *)memset(commit_large(16 * MIB), 1, HUGE_PAGE) + HUGE_PAGE);
+    for (int round = 0; round < 100; round++) {
+        char *heap = memset(map(16 * MIB), 1, 2 * HUGE_PAGE);
+        usleep(round * 10);
+        MUST(mmap(heap, 16 * MIB, RW, MAP_SHARED | MAP_FIXED, file, 0) == heap);
+        usleep(500);
+        MUST(munmap(heap, 16 * MIB) == 0);
+    }
+    struct stat status;
+    MUST(fstat(file, &status) == 0 && status.st_blocks == 0);
+}
+
+static void large_and_vforked(void) {
+    await_huge_page((char *)memset(commit_large(64 * MIB), 1, HUGE_PAGE) + HUGE_PAGE);
+    pid_t child = vfork();
+    if (child == 0) _exit(setgid(getgid()));
+    MUST(waitpid(child, NULL, 0) == child);
+    MUST(setgid(getgid()) == 0 && thread_count() == 1);
+}
+
+// Reserves twice the size, trims that to an aligned chunk, and then opens it if need be.
+static char *map_trimmed(size_t size, int protection) {
+    char *outer = map_as(NULL, 2 * size - PAGE, protection, PRIVATE | (protection ? 0 : MAP_NORESERVE));
+    char *chunk = outer + -(uintptr_t)outer % size, *end = outer + 2 * size - PAGE;
+    MUST(chunk == outer || munmap(outer, chunk - outer) == 0);
+    MUST(chunk + size == end || munmap(chunk + size, end - chunk - size) == 0);
+    MUST(protection || mprotect(chunk, size, RW) == 0);
+    return chunk;
+}
+
+static void trimmed(void) {
+    MUST(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+    for (size_t size = 16 * KIB; size <= 256 * KIB; size *= 4) {
+        int populated = 0;
+        for (int i = 0; i < 200; i++) {
+            chunks[i] = map_trimmed(size, size == 256 * KIB ? PROT_NONE : RW);
+            populated += is_resident(chunks[i] + size - PAGE);
+            MUST(holds_only(chunks[i], size, 0));
+            memset(chunks[i], 1 + i, size);
+        }
+        CHECK(is_boosted ? populated > 150 : populated == 0, "%d of %zu", populated, size);
+        for (int i = 0; i < 200; i++) MUST(holds_only(chunks[i], size, 1 + i) && munmap(chunks[i], size) == 0);
+    }
+    long before = resident_mib();
+    for (int i = 0; i < 1000; i++) *map_trimmed(256 * KIB, i % 2 ? PROT_NONE : RW) = 1;
+    CHECK(resident_mib() < before + 4 + 8, "%ld MiB more for 4", resident_mib() - before);
+}
+
+static void small_blocks(void) {
+    MUST(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+    int pages = 0, populated = 0;
+    for (char *last = new_chain(500, 8 * MIB), *block; pages < 50; last = block) {
+        uintptr_t page = (uintptr_t)(block = malloc(500)) & -(64 * KIB);
+        if (page != ((uintptr_t)last & -(64 * KIB)))
+            pages++, populated += is_boosted && is_resident((char *)page + 48 * KIB);
+    }
+    CHECK(!is_boosted || populated > 40, "%d of 50", populated);
+}
+
+static void large_and_opened(void) {
+    in_thread(do_nothing, NULL);
+    await_huge_page((char *)memset(map_trimmed(16 * MIB, PROT_NONE), 1, HUGE_PAGE) + HUGE_PAGE);
+}
+
+static char *first_range(char *block) { return block + -(uintptr_t)block % HUGE_PAGE; }
+
+static void block(void) {
+    enum { RANGES = 24 };
+    char *block = malloc(1024 * MIB), *low = first_range(block), *high = low + 510 * HUGE_PAGE;
+    long before = faults();
+    for (int i = 0; i < RANGES; i++) {
+        char *ranges[] = {low + i * HUGE_PAGE, high - i * HUGE_PAGE};
+        for (int end = 0; end < 2; end++) {
+            if (i > 0) AWAIT(has_advice(ranges[end], HUGE_PAGE));
+            memset(ranges[end], 7, HUGE_PAGE);
+        }
+    }
+    CHECK(!is_boosted || faults() - before < 2 * RANGES * 512 / 8, "%ld faults", faults() - before);
+    CHECK(resident_mib() < 4 * RANGES + 10, "%ld MiB", resident_mib());
+    // glibc would copy the block, and so fill it, if its mapping were still split.
+    size_t offset = low - block;
+    block = realloc(block, 2048 * MIB);
+    MUST(holds_only(block + offset, RANGES * HUGE_PAGE, 7) && resident_mib() < 4 * RANGES + 10);
+    free(block);
+}
+
+static void block_and_sparse(void) {
+    char *block = malloc(1024 * MIB), *low = first_range(block);
+    for (size_t at = 0; at < 64 * MIB; at += 2 * PAGE) block[512 * MIB + at] = 1;
+    memset(low, 1, HUGE_PAGE);
+    AWAIT(has_advice(low + HUGE_PAGE, HUGE_PAGE));
+    for (int i = 1; i < 250; i++) low[i * HUGE_PAGE] = 1, usleep(i < 20 ? 5000 : 0);
+    CHECK(resident_mib() < 35 + 16, "%ld MiB for 35", resident_mib());
+    free(block);
+}
+
+static char *advised_block;
+
+static void expect_block_without_advice(void) { MUST(!has_advice(advised_block, 64 * MIB)); }
+
+static void block_and_idle(void) {
+    char *low = memset(first_range(advised_block = malloc(64 * MIB)), 1, HUGE_PAGE);
+    AWAIT(has_advice(low + HUGE_PAGE, HUGE_PAGE));
+    memset(low + HUGE_PAGE, 1, HUGE_PAGE);
+    in_child(expect_block_without_advice);
+    AWAIT(thread_count() == 1);
+    expect_block_without_advice();
+}
+
+// The thread must not keep the pipe open, nor take a descriptor's number.
+static void block_with_pipe(void) {
+    int ends[2];
+    MUST(pipe2(ends, O_NONBLOCK) == 0);
+    block();
+    MUST(close(ends[1]) == 0 && read(ends[0], (char[1]){0}, 1) == 0 && dup(0) == ends[1]);
+}
+
+static void block_under_inherited_filter(void) {
+    struct sock_filter rules[] = {LOAD(nr), FORBID(mincore), ANSWER(SECCOMP_RET_ALLOW)};
+    install(FILTER(rules));
+    execl("/proc/self/exe", "own_mappings", "block_with_pipe", is_boosted ? "boosted" : NULL, NULL);
+    fail("no exec");
+}
+
 #define SCENARIO(name) \
     if (!strcmp(arguments[1], #name)) return name(), ok()
 
@@ -354,5 +528,18 @@ int main(int count, char **arguments) {
     SCENARIO(filtered);
     SCENARIO(large);
     SCENARIO(large_and_sparse);
+    SCENARIO(replaced_and_remapped);
+    SCENARIO(own_paging_by_ioctl);
+    SCENARIO(own_paging_unseen);
+    SCENARIO(large_and_replaced);
+    SCENARIO(large_and_vforked);
+    SCENARIO(large_and_opened);
+    SCENARIO(trimmed);
+    SCENARIO(small_blocks);
+    SCENARIO(block);
+    SCENARIO(block_and_sparse);
+    SCENARIO(block_and_idle);
+    SCENARIO(block_with_pipe);
+    SCENARIO(block_under_inherited_filter);
     fail("no such scenario");
 }

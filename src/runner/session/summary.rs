@@ -144,7 +144,7 @@ fn boost_results(boost: Boost, processes: &[ProcessStats]) -> Vec<String> {
         }
         Boost::FaultAhead => format!("faulted in {} ahead of the heap", Bytes(amount)),
         Boost::RuntimeHeaps => {
-            format!("put {} of the program's own mappings on huge pages", Bytes(amount))
+            format!("put {} of memory on huge pages or faulted it in ahead", Bytes(amount))
         }
         Boost::PgJson => "replaced the server's escape_json".into(),
         Boost::BuiltinPages => "applied".into(),

@@ -15,7 +15,9 @@ use super::policy::huge_pages::{Density, Verdict};
 use super::ranges::{
     self, EMPTY, HUGE, LOCKED, POOL, PREFAULTED, RANGE_BYTES, RANGE_SLICES, SPLIT, State,
 };
-use super::{advice, density, fault_ahead, kept_block, mapped_blocks, mapping, transparent};
+use super::{
+    advice, density, fault_ahead, kept_block, mapped_blocks, mapping, runtime_heaps, transparent,
+};
 use crate::protocol::settings::HugePages;
 use crate::shim::mimalloc::Started;
 use crate::shim::mimalloc::layout::{CHUNK_BYTES, SLICE_BYTES};
@@ -70,6 +72,9 @@ pub fn note_acquired(mimalloc: Started, page: Page, span: Range<usize>) -> usize
         && span.start.is_multiple_of(4 * SLICE_BYTES)
     {
         reconsider(mimalloc, &span);
+    }
+    if page.was_zero() && page.shared_bytes() == Some(SLICE_BYTES) {
+        runtime_heaps::note_small_blocks(span.clone());
     }
     if page.was_zero() {
         span.end - span.start

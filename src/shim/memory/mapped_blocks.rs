@@ -12,6 +12,7 @@ use super::kept_block::{self, Kept};
 use super::mode::mode;
 use super::policy::huge_pages::{Density, Verdict};
 use super::ranges::RANGE_BYTES;
+use super::runtime_heaps::{self, Change};
 use super::{density, transparent};
 use crate::protocol::settings::HugePages;
 use crate::shim::loader::glibc;
@@ -191,6 +192,9 @@ fn advise_within_budget(block: Range<usize>, mapping: Range<usize>, origin: Orig
     // Advice follows a mapping as it grows.
     if matches!(origin, Origin::Resized { .. }) && huge.end < mapping.end {
         transparent::make_small(huge.end..mapping.end);
+    } else if matches!(origin, Origin::New) {
+        let unadvised = if advised == 0 { mapping.start } else { huge.end }..mapping.end;
+        runtime_heaps::watch(unadvised, block.start);
     }
     if let Some(entry) = entry {
         entry.fill(&block, mapping.end, advised, found.touched);
@@ -245,6 +249,7 @@ fn entry_of(block: usize) -> Option<&'static Entry> {
 /// The block is live, and is not used again.
 #[inline(always)]
 pub unsafe fn forget(block: *mut u8, usable_size: impl FnOnce(*mut u8) -> usize) -> bool {
+    runtime_heaps::before_block(Change::Unmap, block.addr());
     if block.addr().is_multiple_of(ALIGNMENT) {
         kept_block::release_if_freed_again(block.addr());
     }
@@ -279,6 +284,7 @@ pub unsafe fn resize(
     size: usize,
     realloc: impl FnOnce() -> *mut u8,
 ) -> (*mut u8, bool) {
+    runtime_heaps::before_block(Change::Remap, block.addr());
     let Some(entry) = entry_of(block.addr()) else { return (realloc(), false) };
     let is_uniform = entry.is_uniform.load(Relaxed);
     if !is_uniform {

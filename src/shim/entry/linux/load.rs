@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use super::{exports, fork, mappings};
+use super::{exports, fork, mappings, paging};
 use crate::protocol::boost::Boost;
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
@@ -59,6 +59,7 @@ unsafe extern "C" fn at_load(
         // First, so that `direct-calls` finds the redirected functions.
         if settings.boosts.contains(Boost::RuntimeHeaps) {
             mappings::redirect(&settings);
+            paging::redirect();
         }
     }
     if sampler::late::is_recording() {

@@ -33,10 +33,22 @@ static WANTED_BYTES: AtomicUsize = AtomicUsize::new(0);
 static PERIODIC_TASK: AtomicUsize = AtomicUsize::new(0);
 
 /// Runs on the helper, and returns the nanoseconds until it should run again, if it should.
-type Task = fn() -> Option<i64>;
+type Task = fn(Turn) -> Option<i64>;
+
+/// Only the helper thread has one.
+pub struct Turn {
+    is_last: bool,
+}
+
+impl Turn {
+    /// The helper is about to end, so the task must leave nothing that needs watching.
+    pub fn is_last(&self) -> bool {
+        self.is_last
+    }
+}
 
 #[repr(align(16))]
-struct Stack(UnsafeCell<[u8; 16 << 10]>);
+struct Stack(UnsafeCell<[u8; 32 << 10]>);
 // SAFETY: only the one helper that exists at a time uses it.
 unsafe impl Sync for Stack {}
 static STACK: Stack = Stack(UnsafeCell::new([0; _]));
@@ -146,12 +158,13 @@ extern "C" fn work(_: *mut c_void) -> c_int {
             }
         }
     }
+    let _ = periodic_task().and_then(|task| task(Turn { is_last: true }));
     0
 }
 
 /// Returns false if none came in time.
 fn wait_for_request(seen: u32) -> bool {
-    let pause = periodic_task().and_then(|task| task());
+    let pause = periodic_task().and_then(|task| task(Turn { is_last: false }));
     HOLDS.load(SeqCst) != 0
         || futex::sleep_at_most(&REQUESTS, seen, pause.unwrap_or(IDLE_NANOSECONDS))
         || pause.is_some()
@@ -198,7 +211,10 @@ fn join() {
         futex::pause();
     }
     futex::pause();
-    LATEST_THREAD.store(0, Release);
+    // A child of `vfork` cannot see its parent's helper, which the parent must still wait for.
+    if THREAD.load(Acquire) == 0 {
+        LATEST_THREAD.store(0, Release);
+    }
 }
 
 pub fn after_fork_in_child() {

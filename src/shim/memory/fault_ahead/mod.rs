@@ -8,7 +8,9 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-pub use helper::{after_fork_in_child, set_periodic_task, start_periodic_task, without_helper};
+pub use helper::{
+    Turn, after_fork_in_child, set_periodic_task, start_periodic_task, without_helper,
+};
 
 use super::ranges::RANGE_BYTES;
 use crate::protocol::boost::{Boost, Outcome};
@@ -39,6 +41,11 @@ pub fn enable() {
 #[inline(always)]
 pub fn is_enabled() -> bool {
     ENABLED.load(Relaxed)
+}
+
+/// Whether there is a core and memory to spare for the helper.
+pub fn has_headroom() -> bool {
+    sandbox::unless_filtered(headroom::check) == Some(Ok(()))
 }
 
 /// The heap has just reached another range. `advise_ahead` prepares up to a given length of what it

@@ -4,9 +4,11 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicIsize, AtomicUsize};
 
-use crate::shim::memory::accounts::{PROVEN, UNPROVEN};
+use super::KERNEL_PAGE;
+use super::residency::Probe;
+use crate::shim::memory::accounts::{self, PROVEN, UNPROVEN};
+use crate::shim::memory::density;
 use crate::shim::memory::policy::MIB;
-use crate::shim::memory::{density, growth};
 
 /// Beside what proven ranges earn. The rest of the budget stays with `malloc`.
 const MOST_BYTES: usize = 32 * MIB;
@@ -18,8 +20,8 @@ static OWN_PROVEN: AtomicIsize = AtomicIsize::new(0);
 pub fn take(bytes: usize) -> bool {
     let most = MOST_BYTES + OWN_PROVEN.load(Relaxed).max(0) as usize / 8;
     let more = |taken: usize| Some(taken + bytes).filter(|&total| total <= most);
-    let is_granted =
-        growth::budget().allowance() >= bytes && TAKEN.fetch_update(Relaxed, Relaxed, more).is_ok();
+    let is_granted = accounts::budget().allowance() >= bytes
+        && TAKEN.fetch_update(Relaxed, Relaxed, more).is_ok();
     if is_granted {
         UNPROVEN.change(bytes as isize);
     }
@@ -38,9 +40,25 @@ pub fn change_proven(bytes: isize) {
 }
 
 /// How many of [`SAMPLES`] equal parts of `span` the program has written to.
-pub fn touched_parts(span: Range<usize>) -> usize {
-    let found = density::of_span(span, SAMPLES);
-    (found.touched * SAMPLES).checked_div(found.sampled).unwrap_or(0)
+pub fn touched_parts(probe: &Probe, span: Range<usize>) -> usize {
+    samples(probe, span, SAMPLES).filter(|&is_touched| is_touched).count()
+}
+
+/// Whether one page in each of `count` equal parts of `span` has been written to.
+pub fn samples(
+    probe: &Probe,
+    span: Range<usize>,
+    count: usize,
+) -> impl DoubleEndedIterator<Item = bool> {
+    let pages = span.len() / KERNEL_PAGE / count.max(1);
+    (0..count).map(move |part| {
+        let first = span.start / KERNEL_PAGE + part * pages;
+        // Scattered, so that a program's regular pattern cannot hide from it.
+        let hash = first.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+        let page = (first + ((hash * pages) >> 24)) * KERNEL_PAGE;
+        // To read any other page is a fault, which under `userfaultfd` waits for the program.
+        probe.is_resident(page) && density::of_span(page..page + KERNEL_PAGE, 1).touched > 0
+    })
 }
 
 /// The untouched parts that the touched ones do not make up for, at one for every eight.

@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::budget::{self, SAMPLES};
+use super::residency::Probe;
 use super::spare::Spare;
 use super::{Change, covers, overlap};
 use crate::shim::memory::ranges::RANGE_BYTES;
@@ -123,7 +124,7 @@ impl Class {
         if misses > MISSES_BETWEEN_SAMPLES && !misses.is_multiple_of(MISSES_BETWEEN_SAMPLES) {
             return;
         }
-        let touched = budget::touched_parts(start..start + self.size);
+        let touched = touched_parts(start..start + self.size);
         if let Some((entry, chunk)) = Unproven::entries().find(|(_, chunk)| chunk.start == start) {
             chunk.reduce(entry, budget::unproven_parts(touched));
         }
@@ -136,11 +137,15 @@ impl Class {
     }
 }
 
+fn touched_parts(chunk: Range<usize>) -> usize {
+    budget::touched_parts(&Probe::for_caller(), chunk)
+}
+
 /// Some chunks were measured before the program had filled them.
 fn measure_again() {
     let first = RECHECKED.fetch_add(4, Relaxed) % Unproven::entries().count().max(1);
     for (entry, chunk) in Unproven::entries().skip(first).take(4) {
-        chunk.reduce(entry, budget::unproven_parts(budget::touched_parts(chunk.span())));
+        chunk.reduce(entry, budget::unproven_parts(touched_parts(chunk.span())));
     }
 }
 
@@ -164,7 +169,7 @@ pub fn before(change: Change, span: &Range<usize>) {
     for (entry, chunk) in Unproven::entries().filter(|(_, chunk)| overlap(span, &chunk.span())) {
         if change == Change::Remap {
             // It may go where it cannot be measured, so what is unproven now stays so for good.
-            let touched = if super::may_sample() { budget::touched_parts(chunk.span()) } else { 0 };
+            let touched = if super::may_sample() { touched_parts(chunk.span()) } else { 0 };
             let parts = chunk.parts.min(budget::unproven_parts(touched));
             if entry.compare_exchange(chunk.pack(), 0, Relaxed, Relaxed).is_ok() {
                 budget::give_back((chunk.parts - parts) * (chunk.size / SAMPLES));

@@ -17,7 +17,8 @@ const EIGHTH: usize = RANGE_BYTES / 8;
 // A slot holds these bits, and above them the part of the address that its index does not give.
 const MAPPED: u32 = 0xff;
 const UNSPLIT: u32 = 0x100;
-const TAG_SHIFT: u32 = 9;
+const CHUNKS: u32 = 0x200;
+const TAG_SHIFT: u32 = 10;
 
 static SLOTS: [AtomicU32; SLOT_COUNT] = [const { AtomicU32::new(0) }; _];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -26,12 +27,20 @@ pub fn has_room() -> bool {
     COUNT.load(Relaxed) < MOST_RANGES
 }
 
-pub fn add(start: usize) {
+pub fn add(start: usize, holds_chunks: bool) {
     let number = start / RANGE_BYTES;
-    let value = ((number / SLOT_COUNT) as u32) << TAG_SHIFT | UNSPLIT | MAPPED;
+    let kind = if holds_chunks { CHUNKS } else { 0 };
+    let value = ((number / SLOT_COUNT) as u32) << TAG_SHIFT | kind | UNSPLIT | MAPPED;
     if SLOTS[number % SLOT_COUNT].swap(value, Relaxed) == 0 {
         COUNT.fetch_add(1, Relaxed);
     }
+}
+
+/// Whether `address` lies in a range of chunks, which have the advice `MADV_NOHUGEPAGE`.
+pub fn is_chunk(address: usize) -> bool {
+    let number = address / RANGE_BYTES;
+    let value = SLOTS[number % SLOT_COUNT].load(Relaxed);
+    value & CHUNKS != 0 && (value >> TAG_SHIFT) as usize == number / SLOT_COUNT
 }
 
 pub fn before(change: Change, span: &Range<usize>) {

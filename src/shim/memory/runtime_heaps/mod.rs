@@ -1,21 +1,27 @@
-//! `runtime-heaps`: huge pages for the dense heaps that programs map for themselves.
+//! `runtime-heaps`: fewer page faults in the dense heaps that programs map for themselves, or keep
+//! in one large block.
 //!
-//! Every mapping stays a real one, with the same advice throughout, and nothing here changes what
-//! it holds. No advice for huge pages outlasts a call, so khugepaged refills nothing. The tables
-//! only steer guesses: a call that bypasses them, or a race, can cost speed but never contents.
-//! They take no lock, so the calls stay safe in signal handlers and forked children.
+//! Every mapping of the program's stays a real one, with the same advice throughout, and nothing
+//! here changes what it holds. No advice for huge pages outlasts its place in the budget, so
+//! khugepaged refills nothing. The tables only steer guesses: a call that bypasses them can cost
+//! speed but never contents. A call waits for none but the helper thread, so it stays safe in signal
+//! handlers and forked children.
 
 mod budget;
 mod chunks;
 mod huge_ranges;
+mod residency;
 mod spare;
+mod trimmed;
 mod watched;
 
 use core::ffi::c_int;
 use core::ops::Range;
-use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU8};
 
+use super::accounts::{self, THREAD_HELD};
+use super::policy::MIB;
 use super::transparent;
 use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::settings::HugePages;
@@ -31,6 +37,8 @@ const CHECKED: u8 = 2;
 const APPLIED: u8 = 3;
 
 static PHASE: AtomicU8 = AtomicU8::new(OFF);
+/// Chunks are still populated, which needs no huge pages.
+static HAS_NO_HUGE_PAGES: AtomicBool = AtomicBool::new(false);
 
 /// The arguments of `mmap` that matter here.
 #[derive(Clone, Copy)]
@@ -65,6 +73,11 @@ impl Request {
             && self.flags & !libc::MAP_FIXED == sys::ANONYMOUS
             && self.offset == 0
     }
+
+    /// Addresses that `mprotect` may open later.
+    fn is_reservation(self) -> bool {
+        self.protection == libc::PROT_NONE && self.flags & !libc::MAP_NORESERVE == sys::ANONYMOUS
+    }
 }
 
 /// Returns whether the program's calls should be redirected here. Call this only at load.
@@ -78,40 +91,93 @@ pub fn enable(mode: HugePages) -> bool {
     is_possible
 }
 
+pub fn is_enabled() -> bool {
+    PHASE.load(Relaxed) != OFF
+}
+
 /// Leaves all later mappings to the kernel, and gives back what was mapped in advance.
 pub fn stop(reason: Outcome) {
-    if PHASE.load(Relaxed) != OFF {
-        report(reason);
+    if is_enabled() {
+        stop_huge_pages(reason);
         PHASE.store(OFF, Relaxed);
-        watched::forget_all();
-        chunks::release_spares();
     }
 }
 
 /// Serves `mmap`. `pass_on` makes the program's own call, and gives nothing if that failed.
 pub fn map(request: Request, pass_on: impl FnOnce() -> Option<usize>) -> Option<usize> {
     let is_fixed = request.flags & libc::MAP_FIXED != 0;
+    let is_in_chunk = is_fixed && huge_ranges::is_chunk(request.address);
     if is_fixed {
+        // To replace an end of a mapping is not to trim it.
+        trimmed::note_mapped(0..0, false);
         before(Change::Unmap, request.address, request.length);
     }
-    // Whatever was watched at the new addresses went away unseen.
     let pass_on = || {
-        pass_on().inspect(|&start| watched::before(Change::Unmap, &(start..start + request.length)))
+        let span = pass_on().map(|start| start..start + request.length)?;
+        // Whatever was watched at the new addresses went away unseen.
+        watched::before(Change::Unmap, &span);
+        // With other advice it would never join the rest, and `mremap` would refuse the whole.
+        if is_in_chunk && request.flags & !libc::MAP_FIXED == sys::ANONYMOUS {
+            transparent::make_small(span.clone());
+        }
+        Some(span.start)
     };
-    if PHASE.load(Relaxed) == OFF || !request.is_plain_memory() {
+    if !is_enabled() || !request.is_plain_memory() && !request.is_reservation() {
         return pass_on();
     }
-    let class = chunks::Class::of(request.length).filter(|_| request.address == 0 && !is_fixed);
-    if let Some(class) = class {
-        let start = class.map(is_allowed).or_else(pass_on)?;
-        class.note_latest(start);
-        return Some(start);
+    let is_placed = request.address != 0 || is_fixed;
+    let class = chunks::Class::of(request.length).filter(|_| request.is_plain_memory());
+    let start = match class.filter(|_| !is_placed) {
+        Some(class) => {
+            class.map(may_use_huge_pages).or_else(pass_on).inspect(|&it| class.note_latest(it))?
+        }
+        None => pass_on()?,
+    };
+    if !is_fixed {
+        trimmed::note_mapped(start..start + request.length, request.is_plain_memory());
     }
-    let start = pass_on()?;
-    if request.length >= watched::LEAST_BYTES && is_allowed() {
-        watched::add(start..start + request.length);
+    if request.is_plain_memory() {
+        watch(start..start + request.length, 0);
     }
     Some(start)
+}
+
+/// Call this once `mprotect` has made the memory readable and writable.
+pub fn after_opening(address: usize, length: usize) {
+    let span = address..address.saturating_add(length);
+    if trimmed::note_opened(span.clone()) {
+        watch(span, 0);
+    }
+}
+
+/// Has the helper thread follow `pages`: a mapping of the program's if `block` is zero, or else the
+/// part with no advice of a new `malloc` block's.
+pub fn watch(pages: Range<usize>, block: usize) {
+    if pages.len() >= watched::LEAST_BYTES && may_use_huge_pages() && watched::is_possible() {
+        watched::add(pages, block);
+    }
+}
+
+/// Call this before any block of the system allocator's is freed or resized.
+#[inline(always)]
+pub fn before_block(change: Change, block: usize) {
+    if watched::may_hold(block) {
+        watched::before_block(change, block);
+    }
+}
+
+/// `page` is new and untouched, and is for `malloc`'s small blocks, which will fill it.
+#[inline(always)]
+pub fn note_small_blocks(page: Range<usize>) {
+    let lacks_huge_pages = is_enabled() && !transparent::are_available();
+    // Each thread's barely begun pages become resident too.
+    if lacks_huge_pages
+        && THREAD_HELD.get() <= 8 * MIB
+        && accounts::budget().is_filling()
+        && is_allowed()
+    {
+        trimmed::populate(page);
+    }
 }
 
 /// Call this before the kernel hears of the change.
@@ -120,6 +186,7 @@ pub fn before(change: Change, address: usize, length: usize) {
     // The kernel will refuse any other.
     if let Some(end) = end.filter(|_| address.is_multiple_of(KERNEL_PAGE) && length > 0) {
         chunks::before(change, &(address..end));
+        trimmed::before(change, &(address..end));
         watched::before(change, &(address..end));
         huge_ranges::before(change, &(address..end));
     }
@@ -127,22 +194,21 @@ pub fn before(change: Change, address: usize, length: usize) {
 
 /// The child shares its parent's pages, which a huge page would copy.
 pub fn after_fork_in_child() {
-    if PHASE.load(Relaxed) != OFF {
-        watched::forget_all();
+    if is_enabled() {
+        watched::after_fork_in_child();
     }
 }
 
-/// A filter may forbid the sampling, and under `userfaultfd` it could block.
+/// A filter may forbid the sampling.
 fn may_sample() -> bool {
-    PHASE.load(Relaxed) != OFF && !sandbox::is_filtered()
+    is_enabled() && !sandbox::is_filtered()
 }
 
 fn is_allowed() -> bool {
     let obstacle = match PHASE.load(Relaxed) {
         OFF => return false,
         UNCHECKED => sandbox::unless_filtered(first_obstacle).unwrap_or(Some(Outcome::Sandboxed)),
-        _ if sandbox::is_filtered() => Some(Outcome::Sandboxed),
-        _ => (!transparent::are_available()).then_some(Outcome::NoHugePages),
+        _ => sandbox::is_filtered().then_some(Outcome::Sandboxed),
     };
     match obstacle {
         Some(reason) => stop(reason),
@@ -151,19 +217,35 @@ fn is_allowed() -> bool {
     obstacle.is_none()
 }
 
+fn may_use_huge_pages() -> bool {
+    if !is_allowed() || HAS_NO_HUGE_PAGES.load(Relaxed) {
+        return false;
+    }
+    if !transparent::are_available() {
+        stop_huge_pages(Outcome::NoHugePages);
+    }
+    transparent::are_available()
+}
+
+fn stop_huge_pages(reason: Outcome) {
+    report(reason);
+    HAS_NO_HUGE_PAGES.store(true, Relaxed);
+    watched::forget_all();
+    chunks::release_spares();
+}
+
 #[cold]
 fn first_obstacle() -> Option<Outcome> {
     transparent::probe_kernel();
     // SAFETY: this only reads the switch, which a parent may have set.
     let switch = unsafe { sys::call(libc::SYS_prctl, [libc::PR_GET_THP_DISABLE as usize]) };
     if !transparent::are_available() || switch != Ok(0) {
-        Some(Outcome::NoHugePages)
+        stop_huge_pages(Outcome::NoHugePages);
     } else if transparent::come_unasked() {
-        Some(Outcome::HugeAlready)
-    } else {
-        let is_limited = |resource| sys::limit(resource) != u64::MAX;
-        (is_limited(libc::RLIMIT_AS) || is_limited(libc::RLIMIT_DATA)).then_some(Outcome::Limited)
+        stop_huge_pages(Outcome::HugeAlready);
     }
+    let is_limited = |resource| sys::limit(resource) != u64::MAX;
+    (is_limited(libc::RLIMIT_AS) || is_limited(libc::RLIMIT_DATA)).then_some(Outcome::Limited)
 }
 
 /// What it did counts for more than why it stopped.

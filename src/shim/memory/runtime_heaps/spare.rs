@@ -95,7 +95,7 @@ fn map_huge(length: usize) -> Option<usize> {
     for range in (0..length / RANGE_BYTES).map(|index| start + index * RANGE_BYTES) {
         // SAFETY: nobody has seen the mapping, which holds zeros already.
         unsafe { (range as *mut u8).write_volatile(0) };
-        huge_ranges::add(range);
+        huge_ranges::add(range, true);
     }
     let _ = advise(Advice::NotHuge);
     Some(start)
