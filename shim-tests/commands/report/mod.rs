@@ -3,6 +3,7 @@
 mod choosing;
 mod debuginfod;
 mod formats;
+mod growth;
 mod names;
 mod page;
 mod refusals;

@@ -12,7 +12,7 @@ use crate::support::{Run, command, is_root, scratch};
 const MARKUP: &str = "</script></title><img src=x id=injected><!--";
 
 /// Opens the page, runs `steps` in it with the helpers of driver.js, and returns what they return.
-fn browse(report: &mut Command, steps: &str) -> Value {
+pub fn browse(report: &mut Command, steps: &str) -> Value {
     let folder = scratch();
     let file = folder.path().join("page.html");
     let page = report.args(["--format", "html"]).succeeds().stdout;

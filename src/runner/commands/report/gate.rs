@@ -29,7 +29,7 @@ impl Limit {
         let margin = Some(100.0 * total.change(metric).margin() / base);
         let margin = margin.filter(|margin| margin.is_normal()).map(|it| format!(" ±{it:.1}%"));
         let change = match base {
-            0.0 => format!("0 before and {} now", metric.magnitude(metric.of(&total.now).value)),
+            0.0 => format!("none before and {} now", metric.magnitude(metric.of(&total.now).value)),
             _ => total.percentage(metric) + &margin.unwrap_or_default(),
         };
         // Whole figures at exactly the limit must not fail by rounding.

@@ -7,6 +7,7 @@ use crate::runner::profile::recording::{
 };
 
 const DROPPED: &str = "[dropped]";
+const AFTER_EXIT: &str = "the program has exited, and may have freed what grew; its last snapshot would still show that.";
 
 pub struct Report {
     pub profile: Profile,
@@ -45,6 +46,8 @@ impl Report {
         let is_one_run = shared.is_some();
         let metric = metric.unwrap_or(if is_one_run { Metric::Live } else { Metric::Allocated });
         let shared = shared.unwrap_or_default();
+        let has_exited = !profile.is_running() && profile.killed_by().is_none();
+        profile.notes.extend((is_one_run && has_exited).then(|| AFTER_EXIT.to_owned()));
         Self { profile, base, metric, top, is_one_run, series: None, shared }
     }
 

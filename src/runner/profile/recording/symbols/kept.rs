@@ -1,5 +1,4 @@
 //! What this runner holds on to, so that a binary that is deleted or replaced keeps its names.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::collections::BTreeMap;
 use std::fs::File;
