@@ -35,10 +35,12 @@ impl Timeline {
     /// One thread at a time may call this.
     #[inline]
     pub fn record(&self, nanoseconds: u64, bytes: u64) {
-        if nanoseconds >> self.power() >= SLICES as u64 {
+        let slice = || self.slices.get((nanoseconds >> self.power()) as usize);
+        let stretched = || {
             self.stretch_to(nanoseconds);
-        }
-        if let Some(slice) = self.slices.get((nanoseconds >> self.power()) as usize) {
+            slice()
+        };
+        if let Some(slice) = slice().or_else(stretched) {
             let stored = bytes.saturating_add(1);
             slice.set((slice.highest.load(Relaxed).max(stored), stored));
         }

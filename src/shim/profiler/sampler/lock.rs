@@ -1,6 +1,7 @@
 //! A mutex that calls nothing in libc.
 
 use core::cell::UnsafeCell;
+use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32};
 
@@ -27,19 +28,19 @@ impl<T> Lock<T> {
         Self { state: AtomicU32::new(FREE), alone, value: UnsafeCell::new(value) }
     }
 
-    /// Borrowing the thread's only guard rules out a nested call, from `work` or a signal handler.
+    /// Borrowing the thread's only guard rules out a nested call, even from a signal handler.
     #[inline(always)]
-    pub fn with<R>(&self, _: &mut RecursionGuard, work: impl FnOnce(&mut T) -> R) -> R {
+    pub fn hold<'a>(&'a self, _: &'a mut RecursionGuard) -> Held<'a, T> {
         let shared = self.alone.load(Relaxed) == 0;
         if shared && self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_err() {
             self.wait();
         }
-        // SAFETY: this thread holds the lock or is the only one, and its guard is borrowed.
-        let result = work(unsafe { &mut *self.value.get() });
-        if shared && self.state.swap(FREE, Release) == CONTENDED {
-            futex::wake_one(&self.state);
-        }
-        result
+        Held { lock: self, shared }
+    }
+
+    #[inline(always)]
+    pub fn with<R>(&self, guard: &mut RecursionGuard, work: impl FnOnce(&mut T) -> R) -> R {
+        work(&mut self.hold(guard))
     }
 
     pub fn is_free(&self) -> bool {
@@ -65,6 +66,36 @@ impl<T> Lock<T> {
         }
         while self.state.swap(CONTENDED, Acquire) != FREE {
             futex::sleep_while(&self.state, CONTENDED);
+        }
+    }
+}
+
+pub struct Held<'a, T> {
+    lock: &'a Lock<T>,
+    shared: bool,
+}
+
+impl<T> Deref for Held<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: this thread holds the lock or is the only one, and its guard is borrowed.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for Held<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as above.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}
+
+impl<T> Drop for Held<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.shared && self.lock.state.swap(FREE, Release) == CONTENDED {
+            futex::wake_one(&self.lock.state);
         }
     }
 }

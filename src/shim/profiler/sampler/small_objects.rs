@@ -171,17 +171,21 @@ fn key(object: *mut u8) -> u64 {
 unsafe extern "C" fn malloc(context: usize, size: usize) -> *mut u8 {
     #[inline(never)]
     unsafe extern "C" fn slowly(context: usize, size: usize) -> *mut u8 {
+        if !is_small(size) {
+            if_sampled(size as u64, |_, _| {});
+        }
         // SAFETY: the interpreter's arguments are passed on.
-        allocated(unsafe { wrapped::<Malloc>(&WRAPPED[0])(context, size) }, size)
+        let object = unsafe { wrapped::<Malloc>(&WRAPPED[0])(context, size) };
+        if is_small(size) { allocated(object, size) } else { object }
     }
+    // A large block passes the countdown here and again in `malloc`. Sample points are independent,
+    // so wasting those that fall here biases nothing, and it saves a test of the size.
     // SAFETY: as above.
     unsafe {
-        if is_small(size) {
-            if !can_pass_over(size) {
-                return slowly(context, size);
-            }
-            pass_over(size);
+        if !can_pass_over(size) {
+            return slowly(context, size);
         }
+        pass_over(size);
         wrapped::<Malloc>(&WRAPPED[0])(context, size)
     }
 }

@@ -98,7 +98,7 @@ impl Table {
     }
 
     /// Hides any earlier value of the key until this one is removed. False if memory has run out.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, key: u64, value: Value) -> bool {
         let Some((number, node)) = self.spare_node().or_else(|| self.new_node()) else {
             return false;

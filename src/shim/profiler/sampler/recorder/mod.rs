@@ -16,7 +16,9 @@ use super::recursion_guard::RecursionGuard;
 use super::shared::Shared;
 use super::site_statistics::{Level, SiteStatistics};
 use super::table::{Table, Value};
-use super::unwind::{self, Cache, CfiResolver, Image, Known, Registers, Walker};
+use super::unwind::{
+    self, Cache, CfiResolver, Image, Known, RecentStacks, Registers, Summary, Walker,
+};
 use crate::protocol::mappings::MAPPING_BIN;
 use crate::protocol::profile::classes::size_class;
 use crate::protocol::profile::clock::Clock;
@@ -41,6 +43,8 @@ pub struct Recorder {
     clock: Clock,
     shared: &'static Shared,
     walker: Walker,
+    /// Only where most allocations are recorded.
+    recent: Option<RecentStacks>,
     python_frames: Cache,
     /// Zero in a child that has not begun a record of its own.
     has_record: &'static AtomicU32,
@@ -60,13 +64,6 @@ struct Trace {
     start: Registers,
     hash: u64,
     depth: u32,
-}
-
-impl Trace {
-    #[inline(always)]
-    fn add(&mut self, frame: Frame) {
-        (self.hash, self.depth) = (mix(self.hash, frame.0), self.depth + 1);
-    }
 }
 
 impl Recorder {
@@ -96,6 +93,7 @@ impl Recorder {
             clock,
             shared,
             walker,
+            recent: (interval < 1 << 10).then(RecentStacks::new).flatten(),
             python_frames,
             has_record,
             guarded,
@@ -183,13 +181,11 @@ impl Recorder {
         let (key, time) = (mix(trace.hash, !size_class(size)), self.clock.now());
         let mut bin = None;
         loop {
-            let recorded = self.guarded.with(guard, |guarded| {
-                let index = bin.or_else(|| Some(self.places.get(key)?.index))?;
-                Some(self.enter(guarded, address, Value { index, size, time }, &level))
-            });
-            if let Some(followed) = recorded {
-                return followed;
+            let mut guarded = self.guarded.hold(guard);
+            if let Some(index) = bin.or_else(|| Some(self.places.get(key)?.index)) {
+                return self.enter(&mut guarded, address, Value { index, size, time }, &level);
             }
+            drop(guarded);
             bin = Some(self.new_bin(guard, key, trace, size, bounds).unwrap_or(NO_BIN));
         }
     }
@@ -219,11 +215,10 @@ impl Recorder {
     #[inline(always)]
     pub fn freeing(&self, guard: &mut RecursionGuard, address: u64, level: impl Fn() -> Level) {
         let now = self.clock.now();
-        self.guarded.with(guard, |guarded| {
-            if let Some(block) = self.take(guarded, address) {
-                guarded.sites.freed(block, now, level);
-            }
-        });
+        let mut guarded = self.guarded.hold(guard);
+        if let Some(block) = self.take(&mut guarded, address) {
+            guarded.sites.freed(block, now, level);
+        }
     }
 
     /// Takes a block out of the table while `realloc` may release its address to another thread.
@@ -276,16 +271,37 @@ impl Recorder {
 
     #[inline(always)]
     fn trace(&self, guard: &mut RecursionGuard, start: Registers, bounds: &StackBounds) -> Trace {
-        let empty = Trace { start, hash: 0, depth: 0 };
-        let mut trace = empty;
+        let (hash, depth) = match &self.recent {
+            Some(recent) if python::interpreter().is_none() => {
+                self.walker
+                    .recall_or(recent, start, bounds, || self.summarize(guard, start, bounds))
+            }
+            _ => self.summarize(guard, start, bounds),
+        };
+        Trace { start, hash, depth }
+    }
+
+    #[inline(never)]
+    fn summarize(
+        &self,
+        guard: &mut RecursionGuard,
+        start: Registers,
+        bounds: &StackBounds,
+    ) -> Summary {
+        let add = |(hash, depth): &mut Summary, frame: Frame| {
+            (*hash, *depth) = (mix(*hash, frame.0), *depth + 1)
+        };
+        let mut native = (0, 0);
         if python::interpreter().is_none() {
-            self.walk(guard, start, bounds, |frame| trace.add(frame));
+            self.walk(guard, start, bounds, |frame| add(&mut native, frame));
         }
         // That walk may have been the one to find it.
-        let Some(interpreter) = python::interpreter() else { return trace };
-        let mut trace = empty;
-        self.walk_with_python(guard, interpreter, start, bounds, &mut |frame| trace.add(frame));
-        trace
+        let Some(interpreter) = python::interpreter() else { return native };
+        let mut merged = (0, 0);
+        self.walk_with_python(guard, interpreter, start, bounds, &mut |frame| {
+            add(&mut merged, frame)
+        });
+        merged
     }
 
     #[inline(always)]

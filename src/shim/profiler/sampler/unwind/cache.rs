@@ -72,8 +72,9 @@ impl Cache {
         self.generation.store(next, Release);
     }
 
+    /// Changes when the cache is cleared.
     #[inline(always)]
-    fn key(&self, pc: usize) -> u64 {
+    pub fn key(&self, pc: usize) -> u64 {
         pc as u64 ^ self.generation.load(Relaxed)
     }
 

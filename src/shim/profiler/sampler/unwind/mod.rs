@@ -10,6 +10,7 @@ mod image;
 mod link_map;
 mod module_files;
 mod modules;
+mod recent;
 mod registers;
 mod row;
 mod rule;
@@ -22,6 +23,7 @@ pub use cache::{Cache, Known};
 pub use cold_part::cold_part;
 pub use image::Image;
 use modules::Modules;
+pub use recent::{RecentStacks, Summary};
 pub use registers::{Registers, capture};
 use rule::Rule;
 use stack::Stack;
@@ -88,10 +90,7 @@ impl Walker {
         mut resolve: impl FnMut(&mut C, usize) -> Known,
         mut visit: impl FnMut(&mut C, Step) -> bool,
     ) -> bool {
-        // glibc puts a new thread's local storage at the top of its stack.
-        let thread = address(bounds);
-        let top = if thread == self.main_thread { self.main_stack_top } else { thread };
-        let mut stack = Stack::new(start.sp, top, bounds);
+        let mut stack = self.stack(start, bounds);
         let (mut registers, mut previous) = (start, OWN);
         for _ in 0..MAX_STEPS {
             let pc = registers.pc;
@@ -108,6 +107,30 @@ impl Walker {
             }
         }
         false
+    }
+
+    /// What `walk` gives for this stack, which it may have given before.
+    #[inline(always)]
+    pub fn recall_or(
+        &self,
+        recent: &RecentStacks,
+        start: Registers,
+        bounds: &StackBounds,
+        walk: impl FnOnce() -> Summary,
+    ) -> Summary {
+        recent.find(&self.cache, start, &self.stack(start, bounds)).unwrap_or_else(|| {
+            let summary = walk();
+            recent.offer(&self.cache, start, self.stack(start, bounds), summary);
+            summary
+        })
+    }
+
+    #[inline(always)]
+    fn stack(&self, start: Registers, bounds: &StackBounds) -> Stack {
+        // glibc puts a new thread's local storage at the top of its stack.
+        let thread = address(bounds);
+        let top = if thread == self.main_thread { self.main_stack_top } else { thread };
+        Stack::new(start.sp, top, bounds)
     }
 }
 

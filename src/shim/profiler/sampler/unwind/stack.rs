@@ -18,6 +18,21 @@ pub struct Stack {
     other_page: usize,
 }
 
+/// The thread's own stack, from some frame to the top.
+#[derive(Clone, Copy)]
+pub struct Words {
+    first: *const u64,
+    count: usize,
+}
+
+impl Words {
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Option<u64> {
+        // SAFETY: the words are aligned, and the kernel has found their pages readable.
+        (index < self.count).then(|| unsafe { self.first.add(index).read_volatile() })
+    }
+}
+
 impl Stack {
     /// `top` is an address in the thread's own stack, above all its frames.
     #[inline(always)]
@@ -27,6 +42,13 @@ impl Stack {
         }
         let low = Some(bounds.lowest_seen.get()).filter(|&low| low != 0).unwrap_or(top);
         Self { low, length: (top & !7).saturating_sub(low), other_page: usize::MAX }
+    }
+
+    /// None if `sp` is on another stack.
+    #[inline(always)]
+    pub fn words_from(&self, sp: usize) -> Option<Words> {
+        let bytes = self.length.checked_sub(sp.wrapping_sub(self.low))?;
+        sp.is_multiple_of(8).then_some(Words { first: sp as *const u64, count: bytes / 8 })
     }
 
     #[inline(always)]
