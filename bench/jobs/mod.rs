@@ -67,6 +67,7 @@ pub const ALL: &[Job] = &[
     profiler::COST,
     profiler::ACCURACY,
     profiler::LENGTH,
+    profiler::PYTHON,
     zones::ROUTES,
 ];
 

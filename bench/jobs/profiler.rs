@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{CC, Job, jq};
+use super::{CC, Job, PYTHON3, jq};
 use crate::harness::compare::Compare;
 use crate::harness::machine;
 use crate::harness::record::{Measure, Measurements};
-use crate::harness::work_dir::{Tool, WorkDir};
+use crate::harness::work_dir::{Tool, WorkDir, output_of};
 use crate::inputs::{self, builds};
 
 pub const COST: Job = Job {
@@ -40,6 +41,21 @@ pub const LENGTH: Job = Job {
     measure: length,
 };
 
+pub const PYTHON: Job = Job {
+    name: "profiler-python",
+    about: "A script that does little but make small objects runs alone, sampled, and under memray \
+        with `--trace-python-allocators`. The times are of whole commands, with mishim's symbols, \
+        file and summary but with no report of memray's. Then both tools give the peak by function \
+        of a script in which four functions hold 100 to 160 MB each; mishim samples every 64 KiB.",
+    on_request: false,
+    tools: &[PYTHON3],
+    measure: python,
+};
+
+const MEMRAY_VERSION: &str = "1.21.0";
+const MEMRAY_RUN: &str =
+    "memray/bin/python3 -m memray run -qf --aggregate --trace-python-allocators -o python.memray";
+const HOLDERS: [&str; 4] = ["hold_strings", "hold_dicts", "hold_buffers", "hold_one_block"];
 const SITES: [&str; 5] =
     ["kept_64", "temporary_64", "temporary_16", "temporary_1024", "temporary_1000000"];
 const BYTES_OF_EACH_SITE: f64 = 256e6;
@@ -98,7 +114,15 @@ fn accuracy(work: &WorkDir) -> Result<Measurements> {
 fn by_site(work: &WorkDir, metric: &str) -> Result<BTreeMap<&'static str, f64>> {
     let folded =
         work.run(&format!("mishim report sites.profile --format folded --metric {metric}"))?;
-    let mut sites = BTreeMap::from(SITES.map(|site| (site, 0.0)));
+    sum_by_function(&folded, &SITES)
+}
+
+/// The bytes of the folded stacks that end in each of `functions`.
+fn sum_by_function(
+    folded: &str,
+    functions: &[&'static str],
+) -> Result<BTreeMap<&'static str, f64>> {
+    let mut sites: BTreeMap<_, _> = functions.iter().map(|&site| (site, 0.0)).collect();
     for line in folded.lines() {
         let (stack, bytes) = line.rsplit_once(' ').context("a folded line has no number")?;
         if let Some(sum) = sites.get_mut(stack.rsplit(';').next().unwrap_or_default()) {
@@ -106,6 +130,38 @@ fn by_site(work: &WorkDir, metric: &str) -> Result<BTreeMap<&'static str, f64>> 
         }
     }
     Ok(sites)
+}
+
+fn python(work: &WorkDir) -> Result<Measurements> {
+    work.cached("memray", MEMRAY_VERSION, || {
+        work.run("python3 -m venv --clear memray")?;
+        // Unlike a measured command, this needs the user's settings for the network.
+        let mut pip = Command::new(work.path("memray/bin/pip"));
+        output_of(pip.args(["install", "-q", &format!("memray=={MEMRAY_VERSION}")])).map(drop)
+    })?;
+    work.write("orders.py", include_str!("../inputs/programs/orders.py"))?;
+    work.write("holders.py", include_str!("../inputs/programs/holders.py"))?;
+    work.write("memray_peak.py", include_str!("../inputs/programs/memray_peak.py"))?;
+    let commands = [
+        ("alone", "memray/bin/python3"),
+        ("sampled", "mishim profile -o python.profile -- memray/bin/python3"),
+        ("memray", MEMRAY_RUN),
+    ];
+    let commands = commands.map(|(name, start)| (name, format!("{start} orders.py 200000")));
+    let times = Compare::new("profiler, python", 16).outputs_differ().run_each(work, &commands)?;
+    let software = [machine::version(work, "python3")?, format!("memray {MEMRAY_VERSION}")];
+    let mut measurements = Measurements::of(software, [times]);
+
+    work.run(&format!("{MEMRAY_RUN} holders.py"))?;
+    let theirs = work.run("memray/bin/python3 memray_peak.py python.memray")?;
+    let theirs = sum_by_function(&theirs, &HOLDERS)?;
+    work.run("mishim profile --sample-bytes 64KiB -o python.profile -- python3 holders.py")?;
+    let ours = work.run("mishim report python.profile --format folded --metric peak")?;
+    let ours = sum_by_function(&ours, &HOLDERS)?;
+    let differences = HOLDERS.map(|function| (ours[function] / theirs[function] - 1.0).abs());
+    let worst = differences.into_iter().fold(0.0, f64::max);
+    measurements.note("python: peak by function against memray, worst, %".into(), 100.0 * worst);
+    Ok(measurements)
 }
 
 fn length(work: &WorkDir) -> Result<Measurements> {

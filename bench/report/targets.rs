@@ -238,9 +238,25 @@ fn profiler(results: &Results) -> Vec<Target> {
         times("exact: speed against heaptrack", AtLeast(1.5), exact()),
         times("exact: speed against heaptrack, further aim", AtLeast(2.0), exact()),
     ];
+    targets.extend(python_profile(results));
     targets.extend(accuracy_and_length(results, "sampled", 7.0));
     targets.extend(accuracy_and_length(results, "exact", 0.0));
     targets
+}
+
+fn python_profile(results: &Results) -> [Target; 3] {
+    let time = |name| results.time("profiler, python", name, "alone");
+    let share = time("memray").and_then(|memray| {
+        let added = (memray.value - 1.0).max(f64::MIN_POSITIVE);
+        Ok(time("sampled")?.map(|ours| (ours - 1.0) / added))
+    });
+    let measure = "python: peak by function against memray, worst";
+    let peak = results.figure(&format!("{measure}, %")).map(Estimate::exact);
+    [
+        times("python, sampled: time with the report", AtMost(1.10), time("sampled")),
+        times("python, sampled: added time against memray's", AtMost(1.0 / 3.0), share),
+        Target { unit: "%", ..times(measure, AtMost(10.0), peak) },
+    ]
 }
 
 fn accuracy_and_length(results: &Results, mode: &str, percent: f64) -> [Target; 4] {

@@ -32,6 +32,19 @@ fn frames_of_variable_size_and_alignment_are_unwound() {
 }
 
 #[test]
+fn stacks_that_start_at_one_address_are_told_apart() {
+    let profile = stacks("alike");
+    let expected =
+        [("first_twin", 500), ("second_twin", 1000), ("narrow_gap", 500), ("wide_gap", 700)];
+    for (caller, count) in expected {
+        let sites = profile.sites_in("leaf").into_iter();
+        let sites = sites.filter(|site| functions(site).contains(&caller));
+        let found: u64 = sites.map(|site| site["allocated"]["count"].as_u64().unwrap()).sum();
+        assert_eq!(found, count, "{caller}");
+    }
+}
+
+#[test]
 fn a_stack_continues_past_a_signal() {
     for scenario in ["signal", "alternate-stack"] {
         let expected = ["leaf", "handler", "faulting", "signalled", "main"];

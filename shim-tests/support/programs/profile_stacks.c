@@ -119,12 +119,34 @@ FRAME void interpreter(void) {
     NO_TAIL_CALL();
 }
 
+// Their stacks start at the same address, and differ only in an outer frame.
+CALLER(first_twin, middle())
+FRAME void second_twin(void) { middle(), sink = NULL; }
+
+// With the same sum of sizes these also do, and each leaves the other's frames intact in its gap.
+FRAME void inner_gap(int size) {
+    sink = __builtin_alloca(size);
+    middle();
+    NO_TAIL_CALL();
+}
+#define OUTER_GAP(name) \
+    FRAME void name(int size, int rest) { sink = __builtin_alloca(size), inner_gap(rest); NO_TAIL_CALL(); }
+OUTER_GAP(narrow_gap)
+OUTER_GAP(wide_gap)
+
+FRAME void alike(int unit) {
+    for (int round = 0; round < 500; round++) first_twin(), second_twin(), second_twin();
+    for (int round = 0; round < 500; round++) narrow_gap(unit, 2 * unit);
+    for (int round = 0; round < 700; round++) wide_gap(2 * unit, unit);
+}
+
 int main(int count, char **arguments) {
 #define IS(name) (strcmp(arguments[1], name) == 0)
     if (IS("callback")) sort();
     if (IS("realigned")) variable(count * 100);
     if (IS("signal")) signalled(0);
     if (IS("alternate-stack")) signalled(SA_ONSTACK);
+    if (IS("alike")) alike(count * 4096);
     if (IS("deep")) recurse(5000);
     if (IS("small-thread")) small_thread();
     if (IS("coroutine")) run_coroutine();
