@@ -96,6 +96,29 @@ fn a_service_is_sampled_again_and_again_on_either_heap() {
 }
 
 #[test]
+#[ignore = "needs python3"]
+fn a_running_python_names_its_small_objects_and_gets_its_allocator_back() {
+    let script = "import ctypes, os, select, sys
+allocator = ctypes.pythonapi._PyMem_GetCurrentAllocatorName
+allocator.restype = ctypes.c_char_p
+head = None
+def leak(rest): return [rest]
+print(os.getpid(), flush=True)
+while True:
+    head, buffer = leak(head), bytes(1000)
+    if select.select([0], [], [], 0.002)[0]:
+        if not os.read(0, 1): os._exit(0)
+        print('done' if allocator() == b'pymalloc' else 'wrapped', flush=True)";
+    let mut service = Service::start(preloaded("/usr/bin/python3").args(["-ISc", script]));
+    for _ in 0..2 {
+        assert!(live_in(&sample_leak(service.pid), "leak") > 0);
+        service.returns_to_normal();
+        service.order('?');
+    }
+    service.ends_well();
+}
+
+#[test]
 fn older_blocks_may_be_freed_and_count_in_the_heap() {
     let mut service = Service::preloaded("steady");
     let sampling = Sampling::until_it_says("sampling process", service.pid, &[]);

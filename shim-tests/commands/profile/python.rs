@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{Recorded, build, functions, list, record};
-use crate::support::{Run, command, source};
+use crate::support::{Run, command, mishim, scratch, source};
 
 const SCRIPT: &str = include_str!("../../support/programs/profile_python.py");
 const SYSTEM_PYTHON: &str = "/usr/bin/python3";
@@ -17,12 +17,17 @@ fn library() -> PathBuf {
     build("profile_python.c", &["-shared", "-fPIC"])
 }
 
-/// `start` is the interpreter with its options.
-fn run_script(options: &[&str], start: &[&OsStr]) -> Recorded {
-    let (script, library) = (source("support/programs/profile_python.py"), library());
-    let arguments =
-        start[1..].iter().copied().chain(["-S".as_ref(), script.as_os_str(), library.as_os_str()]);
-    record(options, start[0], &arguments.map(|it| it.to_str().unwrap()).collect::<Vec<_>>())
+/// `start` is the interpreter with its options. The report leaves out the many stacks of imports.
+fn run_script(start: &[&OsStr]) -> Recorded {
+    let folder = scratch();
+    let file = folder.path().join("profile");
+    let mut runner = mishim(["profile", "--exact", "-o"]);
+    runner.arg(&file).arg("--").args(start).arg("-S");
+    let outcome =
+        runner.arg(source("support/programs/profile_python.py")).arg(library()).succeeds();
+    let mut report = mishim(["report", "--format=json", "--filter=exercise", "--filter=in_thread"]);
+    let report = serde_json::from_str(&report.arg(&file).succeeds().stdout).unwrap();
+    Recorded { outcome, report, file_bytes: file.metadata().unwrap().len() }
 }
 
 fn line_marked(mark: &str) -> usize {
@@ -54,7 +59,7 @@ impl Recorded {
 
 /// Checks an exact profile of the script. Debug hooks add `extra` bytes to each object.
 fn check_script(start: &[&OsStr], extra: u64) {
-    let profile = run_script(&["--exact"], start);
+    let profile = run_script(start);
     let near = |function: &str, mark: &str, figure: &str, count: u64, length: u64| {
         let (found, least) =
             (profile.bytes_at(function, mark, figure), count * (length + BYTES_HEADER));
@@ -82,7 +87,7 @@ fn check_script(start: &[&OsStr], extra: u64) {
 
     let stack = list(&profile.sites_at("small_objects", "small")[0]["stack"]);
     assert!(
-        is_at(&stack[1], "main", "main") && is_at(&stack[2], "<module>", "module"),
+        is_at(&stack[1], "exercise", "exercise") && is_at(&stack[2], "<module>", "module"),
         "{stack:?}"
     );
 
@@ -95,7 +100,11 @@ fn check_script(start: &[&OsStr], extra: u64) {
     assert!(in_order, "{start:?}: {:?}", functions(mixed));
 
     let deepest = profile.sites_at("recurse", "deep")[0];
-    assert_eq!(functions(deepest).iter().position(|&name| name == "main"), Some(101), "{start:?}");
+    assert_eq!(
+        functions(deepest).iter().position(|&name| name == "exercise"),
+        Some(101),
+        "{start:?}"
+    );
 
     for number in 1..=20 {
         let frame = &profile.sites_in(&format!("made_{number}"))[0]["stack"][0];
@@ -138,13 +147,8 @@ fn install(name: &str, package: &str) -> PathBuf {
 fn every_supported_version_is_read_and_others_get_a_note() {
     let embedder = build("embedded_python.c", &["-ldl"]);
     for minor in 9..=14 {
-        let prefix = install(
-            &format!("3.{minor}"),
-            &format!(
-                "python=3.{minor}.*=*_cp{}",
-                if minor < 13 { "ython".into() } else { format!("3{minor}") }
-            ),
-        );
+        let build = if minor < 13 { "cpython".into() } else { format!("cp3{minor}") };
+        let prefix = install(&format!("3.{minor}"), &format!("python=3.{minor}.*=*_{build}"));
         let python = prefix.join("bin/python-stripped");
         check_script(&[python.as_ref(), "-I".as_ref()], 0);
         check_ending(python.as_ref());

@@ -86,8 +86,8 @@ def generated():
         names.pop(f"made_{number}")(100_000)
 
 
-def main():
-    small_objects()  # main
+def exercise():
+    small_objects()  # exercise
     temporaries(67)
     resized()
     large(1_000_000)
@@ -106,4 +106,4 @@ def main():
     os.wait()
 
 
-main()  # module
+exercise()  # module

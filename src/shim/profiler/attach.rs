@@ -108,7 +108,10 @@ fn answer(id: u64) {
     let run = || spare_stack::run(|| result = attach(id, &usage));
     match sandbox::unless_filtered(run).map(|ran| ran.and(result)) {
         None => reply(id, Answer::Sandboxed, 0),
-        Some(Ok(())) => reply(id, Answer::Sampling, 0),
+        Some(Ok(())) => {
+            late::find_python();
+            reply(id, Answer::Sampling, 0)
+        }
         Some(Err(libc::ETIMEDOUT)) => reply(id, Answer::Late, 0),
         Some(Err(error)) => reply(id, Answer::Failed, error),
     }

@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::recursion_guard::unless_busy;
-use super::{RECORDER, footprint, own_recorder, recorder};
+use super::{RECORDER, footprint, own_recorder, recorder, small_objects};
 
 /// Without a recorder, a thread still leaves the counted fast path this often, to notice an attach.
 pub(super) const IDLE_COUNTDOWN: u64 = 256 << 10;
@@ -15,6 +15,16 @@ static FORBIDDEN: AtomicBool = AtomicBool::new(false);
 /// Notes what can be learnt only on the main thread, before the program runs.
 pub fn prepare() {
     super::unwind::note_start_up(&super::local().stack);
+}
+
+/// Looks for Python on the calling thread's stack, since a script that makes only small objects
+/// would be slow to give a sample.
+pub fn find_python() {
+    let Some(recorder) = own_recorder() else { return };
+    unless_busy(|guard| {
+        recorder.look_at_stack(guard, &super::local().stack);
+        small_objects::hook_if_safe();
+    });
 }
 
 pub fn is_recording() -> bool {
