@@ -275,9 +275,11 @@ fn freeing(recorder: &Recorder, object: *mut u8) {
     }
 }
 
-/// The bytes that a sampled object stands for.
+/// The usable bytes that a sampled object stands for.
 fn estimate(recorder: &Recorder, size: u64) -> i64 {
-    (poisson::weight(size, recorder.interval).bytes / Weight::ONE) as i64
+    const ALIGNMENT: u64 = 16;
+    let count = poisson::weight(size, recorder.interval).count;
+    (count.saturating_mul(size.next_multiple_of(ALIGNMENT)) / Weight::ONE) as i64
 }
 
 /// The counters decide when the heap is at its peak, and see no small object themselves.
