@@ -68,6 +68,7 @@ test_each_case!("footprint", check, {
         sparse_buffers_after_spike,
         sparse_buffers_among_small_blocks,
         sparse_buffers_in_many_threads,
+        sparse_large_blocks_are_resized,
         sparse_where_dense_blocks_were,
     }
     survivors {

@@ -3,7 +3,7 @@
 use core::ptr::null_mut;
 
 use super::request::Request;
-use super::start;
+use super::{contents, start};
 use crate::shim::loader::next_allocator as next;
 use crate::shim::memory::mapped_blocks::{self, ALIGNMENT, Origin};
 use crate::shim::memory::{strays, system_heap, window};
@@ -92,21 +92,48 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
         return out_of_memory();
     }
     strays::forget(block);
+    let errno = sys::errno().get();
     // SAFETY: passed on to the caller. The block is measured while it is live.
     let resized = unsafe {
         let length = if is_large { usable_size(block) } else { 0 };
-        let (resized, is_advised) = mapped_blocks::resize(block, size, || realloc(block, size));
+        let resize = |can_remap| match can_remap || size <= usable_size(block) {
+            true => realloc(block, size),
+            false => grow_by_copying(block, size),
+        };
+        let (resized, is_advised) =
+            mapped_blocks::resize(block, size, |block| usable_size(block), resize);
         if is_large && !is_advised {
             advise(resized, size, Origin::Resized { contents: resized, length });
         }
         resized
     };
+    if !resized.is_null() {
+        // glibc may have failed to remap a block that our advice had split.
+        sys::errno().set(errno);
+    }
     system_heap::keep_small_if_asked(resized, size);
     if resized.is_null() && window::contains(block) {
         window::admit_stray(block);
     }
     // SAFETY: the system allocator has just returned it.
     if window::contains(resized) { unsafe { copy_out_of_window(resized, size) } } else { resized }
+}
+
+/// Leaves untouched pages so, as remapping would.
+///
+/// # Safety
+/// `block` is a live block of glibc's, and shorter than `size`.
+#[cold]
+unsafe fn grow_by_copying(block: *mut u8, size: usize) -> *mut u8 {
+    let grown = allocate_anywhere(size, Request::Plain);
+    if let Some(free) = next::FREE.next().filter(|_| !grown.is_null()) {
+        // SAFETY: the copy fits both blocks.
+        unsafe {
+            contents::copy(block, grown, usable_size(block));
+            free(block);
+        }
+    }
+    grown
 }
 
 /// The old block is gone, so this cannot fail. The one in the window is quarantined; see [`allocate`].

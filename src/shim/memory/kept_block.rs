@@ -50,8 +50,8 @@ impl Kept {
 ///
 /// # Safety
 /// The block is glibc's, has `own_mapping` to itself, and is not used again.
-pub unsafe fn offer(block: usize, own_mapping: Range<usize>) -> bool {
-    let length = own_mapping.end.saturating_sub(block) & !(RANGE_BYTES - 1);
+pub unsafe fn offer(block: usize, usable: usize, own_mapping: Range<usize>) -> bool {
+    let length = usable & !(RANGE_BYTES - 1);
     let is_wanted = block.is_multiple_of(RANGE_BYTES)
         && length <= MOST_BYTES
         && KEPT.load(Relaxed) == 0
@@ -68,7 +68,7 @@ pub unsafe fn offer(block: usize, own_mapping: Range<usize>) -> bool {
     if !is_wanted || sandbox::unless_filtered(is_as_new) != Some(true) {
         return false;
     }
-    let resident = length.min(accounts::budget().allowance_in_loop() & !(RANGE_BYTES - 1));
+    let resident = length.min(accounts::budget().room_to_keep() & !(RANGE_BYTES - 1));
     // SAFETY: the block has been given up, and glibc keeps nothing after it.
     let is_trimmed =
         unsafe { sys::discard(block + resident, own_mapping.end - block - resident) }.is_ok();

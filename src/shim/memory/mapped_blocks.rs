@@ -16,7 +16,7 @@ use super::runtime_heaps::{self, Change};
 use super::{density, transparent};
 use crate::protocol::settings::HugePages;
 use crate::shim::loader::glibc;
-use crate::shim::os::sys;
+use crate::shim::os::{sandbox, sys};
 
 /// What a block is aligned and rounded to when it is expected to be dense.
 pub const ALIGNMENT: usize = RANGE_BYTES;
@@ -49,6 +49,9 @@ struct Entry {
     /// Its parts of the accounts of the same names.
     proven: AtomicUsize,
     unproven: AtomicUsize,
+    /// What an earlier block left in it, which the samples can no longer tell from its own contents.
+    stale: AtomicUsize,
+    is_reused: AtomicBool,
     is_measured: AtomicBool,
     /// Whether all of its mapping has the same advice.
     is_uniform: AtomicBool,
@@ -80,7 +83,8 @@ impl Entry {
             return Density::default();
         }
         self.is_measured.store(true, Relaxed);
-        let found = density::of_span(block..self.end.load(Relaxed), SAMPLES);
+        let mut found = density::of_span(block..self.end.load(Relaxed), SAMPLES);
+        found.touched = found.touched.saturating_sub(self.stale.load(Relaxed));
         LATEST_WAS_DENSE.store(found.verdict() == Verdict::Dense, Relaxed);
         let advised = self.advised.load(Relaxed);
         let past_end = advised.saturating_sub(found.sampled);
@@ -151,14 +155,20 @@ pub unsafe fn advise(block: *mut u8, size: usize, usable: usize, origin: Origin)
     let mapping = unsafe { mapping_of(block, block.addr() + usable) };
     match mode() {
         HugePages::Auto if is_choosing() => {
-            advise_within_budget(block.addr()..block.addr() + size, mapping, origin)
+            advise_within_budget(block.addr()..block.addr() + size, mapping, origin, None)
         }
         HugePages::Auto | HugePages::Never => {}
         _ => _ = transparent::make_huge(mapping),
     }
 }
 
-fn advise_within_budget(block: Range<usize>, mapping: Range<usize>, origin: Origin) {
+/// `earlier` is the entry of a block that has been resized.
+fn advise_within_budget(
+    block: Range<usize>,
+    mapping: Range<usize>,
+    origin: Origin,
+    earlier: Option<&'static Entry>,
+) {
     let length = block.end.saturating_sub(block.start);
     kept_block::release();
     measure_new();
@@ -166,12 +176,18 @@ fn advise_within_budget(block: Range<usize>, mapping: Range<usize>, origin: Orig
     let (is_dense, found) = match origin {
         Origin::New => (LATEST_WAS_DENSE.load(Relaxed), Density::default()),
         Origin::Resized { contents, length: old } => {
-            let found =
-                density::of_span(contents.addr()..contents.addr() + old.min(length), SAMPLES);
+            let mut found = sandbox::unless_filtered(|| {
+                density::of_span(contents.addr()..contents.addr() + old.min(length), SAMPLES)
+            })
+            .unwrap_or_default();
+            found.touched =
+                found.touched.saturating_sub(earlier.map_or(0, |it| it.stale.load(Relaxed)));
             (found.verdict() == Verdict::Dense, found)
         }
     };
-    let entry = may_have_entry(block.start).then(|| new_entry(block.start)).flatten();
+    let entry = earlier.or_else(|| may_have_entry(block.start).then(|| new_entry(block.start))?);
+    // Huge pages stay resident when their advice ends.
+    let resident = earlier.map_or(0, |entry| entry.advised.load(Relaxed).min(mapping.len()));
     entry.inspect(|entry| entry.set_proof(found.touched, 0));
     let allowed = match (is_dense && entry.is_some(), is_in_loop) {
         (false, _) => 0,
@@ -179,7 +195,7 @@ fn advise_within_budget(block: Range<usize>, mapping: Range<usize>, origin: Orig
         (true, true) => found.touched + budget().allowance_in_loop(),
     };
     // What pads an aligned block stays on small pages.
-    let whole = match block.start.is_multiple_of(ALIGNMENT) {
+    let whole = match block.start.is_multiple_of(ALIGNMENT) && earlier.is_none() {
         true => block.start..block.end.next_multiple_of(ALIGNMENT).min(mapping.end),
         false => mapping.clone(),
     };
@@ -197,7 +213,7 @@ fn advise_within_budget(block: Range<usize>, mapping: Range<usize>, origin: Orig
         runtime_heaps::watch(unadvised, block.start);
     }
     if let Some(entry) = entry {
-        entry.fill(&block, mapping.end, advised, found.touched);
+        entry.fill(&block, mapping.end, advised.max(resident), found.touched);
         entry.is_uniform.store(huge == mapping || huge.is_empty() && whole == mapping, Relaxed);
         entry.is_in_loop.store(is_in_loop, Relaxed);
     }
@@ -213,6 +229,7 @@ pub fn reuse(size: usize, usable_size: impl FnOnce(*mut u8) -> usize) -> Option<
         let mapping_end = (block + usable_size(block as _)).next_multiple_of(sys::page_size());
         entry.fill(&(block..block + size), mapping_end, resident, 0);
         entry.is_uniform.store(false, Relaxed);
+        entry.is_reused.store(true, Relaxed);
         entry.is_in_loop.store(true, Relaxed);
     } else {
         // SAFETY: as above. Nothing could account for what is resident.
@@ -233,7 +250,10 @@ fn new_entry(block: usize) -> Option<&'static Entry> {
             && entry.unproven.load(Relaxed) <= entry.proven.load(Relaxed) / 8
             && entry.block.compare_exchange(earlier, block, Relaxed, Relaxed).is_ok()
     };
-    ENTRIES.iter().find(take).or_else(|| ENTRIES.iter().find(evict))
+    let entry = ENTRIES.iter().find(take).or_else(|| ENTRIES.iter().find(evict))?;
+    entry.stale.store(0, Relaxed);
+    entry.is_reused.store(false, Relaxed);
+    Some(entry)
 }
 
 #[inline(always)]
@@ -271,37 +291,70 @@ unsafe fn retire(entry: &Entry, block: *mut u8, usable: usize) -> bool {
     unsafe {
         is_in_loop
             && glibc::own_mapping_start(block).is_some()
-            && kept_block::offer(block.addr(), mapping_of(block, block.addr() + usable))
+            && kept_block::offer(block.addr(), usable, mapping_of(block, block.addr() + usable))
     }
 }
 
-/// Runs the system allocator's `realloc`. Also returns whether the block needs no new advice.
+/// Runs `realloc`, which is told whether glibc could remap the block. If not, glibc would copy every
+/// page, touched or not. Also returns whether the block needs no new advice.
 ///
 /// # Safety
 /// The block is live.
 pub unsafe fn resize(
     block: *mut u8,
     size: usize,
-    realloc: impl FnOnce() -> *mut u8,
+    usable_size: impl FnOnce(*mut u8) -> usize,
+    realloc: impl FnOnce(bool) -> *mut u8,
 ) -> (*mut u8, bool) {
     runtime_heaps::before_block(Change::Remap, block.addr());
-    let Some(entry) = entry_of(block.addr()) else { return (realloc(), false) };
+    let Some(entry) = entry_of(block.addr()) else { return (realloc(true), false) };
+    if entry.is_reused.swap(false, Relaxed) {
+        // Only the samples of its present length were erased.
+        entry.measure();
+        entry.stale.store(entry.unproven.load(Relaxed), Relaxed);
+    }
     let is_uniform = entry.is_uniform.load(Relaxed);
-    if !is_uniform {
-        // Only a mapping with the same advice throughout can be remapped.
-        // SAFETY: passed on to the caller. Only glibc's blocks get entries.
-        transparent::make_small(unsafe { mapping_of(block, entry.mapping_end.load(Relaxed)) });
+    // SAFETY: passed on to the caller. Only glibc's blocks get entries.
+    let resized = realloc(is_uniform || unsafe { join(block, entry.mapping_end.load(Relaxed)) });
+    if resized.is_null() {
+        return (resized, true);
     }
-    let resized = realloc();
-    let advice_holds = is_uniform
-        && !resized.is_null()
-        && size.abs_diff(entry.length.load(Relaxed)) < GROWTH_BETWEEN_SAMPLES
-        && may_have_entry(resized.addr());
-    if advice_holds {
-        entry.block.store(resized.addr(), Relaxed);
-        entry.end.store(resized.addr() + size, Relaxed);
-    } else {
+    if !may_have_entry(resized.addr()) || size < RANGE_BYTES {
         entry.vacate();
+        return (resized, false);
     }
-    (resized, advice_holds)
+    let (span, length) = (
+        resized.addr()..resized.addr() + size,
+        entry.end.load(Relaxed).saturating_sub(block.addr()),
+    );
+    // SAFETY: glibc has just returned it.
+    let mapping = unsafe { mapping_of(resized, resized.addr() + usable_size(resized)) };
+    entry.block.store(span.start, Relaxed);
+    entry.end.store(span.end, Relaxed);
+    entry.mapping_end.store(mapping.end, Relaxed);
+    let advice_holds =
+        is_uniform && size.abs_diff(entry.length.load(Relaxed)) < GROWTH_BETWEEN_SAMPLES;
+    if !advice_holds {
+        entry.is_measured.store(true, Relaxed);
+        advise_within_budget(
+            span,
+            mapping,
+            Origin::Resized { contents: resized, length },
+            Some(entry),
+        );
+    }
+    (resized, true)
+}
+
+/// Gives all of a block's mapping the same advice, and returns whether that has made it one again.
+/// It does not in the child of a fork.
+///
+/// # Safety
+/// The block is glibc's, and live.
+unsafe fn join(block: *mut u8, end: usize) -> bool {
+    // SAFETY: passed on to the caller.
+    let (mapping, is_mapped) =
+        unsafe { (mapping_of(block, end), glibc::own_mapping_start(block).is_some()) };
+    transparent::make_small(mapping.clone());
+    !is_mapped || sandbox::unless_filtered(|| sys::is_one_mapping(mapping)) == Some(true)
 }

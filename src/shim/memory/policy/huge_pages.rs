@@ -53,15 +53,21 @@ impl Budget {
     /// What may be advised now. If it all turns out sparse, the promise still holds.
     pub fn allowance(self) -> usize {
         let fixed = MOST_UNPROVEN.min(SHARED_SLACK.saturating_sub(self.thread_held).max(4 * MIB));
-        (fixed + self.proven / 8).saturating_sub(self.unproven)
+        // No more at once, since the proven memory may be freed while this stays.
+        fixed.saturating_sub(self.at_risk())
     }
 
     /// The same for a block that follows a dense one that was freed. It may have all the slack,
     /// since a loop over such blocks pays for each small page again at every turn.
     pub fn allowance_in_loop(self) -> usize {
+        self.room_to_keep().max(self.allowance())
+    }
+
+    /// What may stay of such a block once it is freed.
+    pub fn room_to_keep(self) -> usize {
         let slack = if self.in_pages < 8 * MIB { SMALL_HEAP_SLACK } else { SHARED_SLACK };
         let taken = self.unproven + self.idle + self.thread_held.saturating_sub(2 * MIB);
-        (slack + self.proven / 8).saturating_sub(taken).max(self.allowance())
+        slack.saturating_sub(taken)
     }
 
     /// What unproven huge pages leave for the pages that threads own.
@@ -114,6 +120,7 @@ mod tests {
     fn a_loop_over_large_blocks_gets_the_slack_that_nothing_else_has() {
         let alone = Budget::default();
         assert_eq!(alone.allowance_in_loop(), 60 * MIB);
+        assert_eq!(Budget { proven: 4096 * MIB, ..alone }.allowance_in_loop(), 60 * MIB);
         let busy = Budget { in_pages: 99 * MIB, thread_held: 8 * MIB, idle: 4 * MIB, ..alone };
         assert_eq!(busy.allowance_in_loop(), 46 * MIB);
         assert_eq!(Budget { unproven: 60 * MIB, ..alone }.room_for_threads(), 4 * MIB);

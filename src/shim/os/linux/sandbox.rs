@@ -1,8 +1,8 @@
 //! Seccomp filters. Once the program has installed one, the shim makes only the system calls that
 //! glibc's malloc makes: `mmap`, `munmap`, `mprotect`, `futex` and `madvise(MADV_DONTNEED)`.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::{futex, sys, thread};
 
@@ -13,6 +13,7 @@ static CALLERS: AtomicU32 = AtomicU32::new(0);
 /// The [`thread_tag`] of each vfork child that has a filter. The kernel clears it when the child
 /// leaves the parent's memory.
 static FILTERED_CHILDREN: [AtomicU32; 8] = [const { AtomicU32::new(0) }; _];
+static TAGS_ARE_SHARED: AtomicBool = AtomicBool::new(false);
 
 pub fn is_filtered() -> bool {
     FILTERS.load(SeqCst) != 0 || FILTERED_CHILDREN.iter().any(|child| child.load(SeqCst) != 0)
@@ -42,7 +43,14 @@ pub fn confine_to_child() -> bool {
         // SAFETY: the word is static, and the kernel only writes zero to it.
         unsafe { sys::call(libc::SYS_set_tid_address, [child.as_ptr() as usize]) }.ok()
     };
-    is_filtered_child() || unless_filtered(arrange).flatten().is_some()
+    !TAGS_ARE_SHARED.load(SeqCst)
+        && (is_filtered_child() || unless_filtered(arrange).flatten().is_some())
+}
+
+/// Call this before starting a child that shares the memory and thread pointer of a parent that
+/// keeps running. Their filters could not be told apart.
+pub fn note_concurrent_child() {
+    TAGS_ARE_SHARED.store(true, SeqCst);
 }
 
 /// Runs code that makes other system calls, unless a filter might kill the program for them.

@@ -72,6 +72,9 @@ unsafe extern "C" fn clone(
     let Some(clone) = CLONE.next() else { return missing() as c_int };
     if flags & (libc::CLONE_VM | libc::CLONE_THREAD) == libc::CLONE_VM {
         os::vfork::prepare();
+        if flags & libc::CLONE_VFORK == 0 {
+            os::sandbox::note_concurrent_child();
+        }
     }
     // SAFETY: passed on to the caller.
     unsafe { clone(work, stack, flags, argument, parent_id, storage, child_id) }
