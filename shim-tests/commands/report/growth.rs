@@ -12,7 +12,8 @@ use crate::support::{Run, compile, mishim, scratch, source};
 
 /// Four of them, with 4 MB leaked between each two.
 fn snapshots(folder: &Path) -> Vec<PathBuf> {
-    let mut runner = mishim(["profile", "--sample-bytes=64K", "--seed=1", "-o", "/dev/null"]);
+    let mut runner = mishim(["profile", "--sample-bytes=64K", "--seed=1", "-o"]);
+    runner.arg(folder.join("app.profile"));
     runner.arg(compile(&source("support/programs/leaks_in_steps.c"), &["-g"]));
     let mut runner =
         runner.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
@@ -75,6 +76,15 @@ fn a_series_is_found_beside_its_base_or_named() {
     assert_eq!(series["times_ns"].as_array().unwrap().len(), 3);
     assert_eq!(series["sites"][0]["function"], "remember");
     report(&files[0], &[]).arg(&stranger).exits_with(2).says("snapshots of one run");
+}
+
+#[test]
+fn what_an_exit_frees_does_not_hide_the_growth_before_it() {
+    let folder = scratch();
+    let files = snapshots(folder.path());
+    let end = |flags| report(&folder.path().join("app.profile"), flags).arg(&files[0]).succeeds();
+    end(&["--base"]).prints("this is its last snapshot").prints("over 4 snapshots");
+    end(&["--metric=live", "--base"]).prints("has exited").prints("over 5 snapshots");
 }
 
 #[test]

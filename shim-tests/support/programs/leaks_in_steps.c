@@ -6,10 +6,10 @@
 
 #define APART __attribute__((noinline))
 
-void *volatile sink;
+void *volatile sink, *volatile cache[100000];
 
 APART void fill_cache(void) {
-    for (int i = 0; i < 100000; i++) sink = malloc(1000);
+    for (int i = 0; i < 100000; i++) cache[i] = malloc(1000);
 }
 
 APART void render(void) {
@@ -26,4 +26,5 @@ int main(void) {
         render();
         remember();
     }
+    for (int i = 0; i < 100000; i++) free(cache[i]);
 }

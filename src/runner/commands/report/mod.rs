@@ -151,20 +151,30 @@ impl Args {
         if base.is_some() && !is_one_run && !self.pid.is_empty() {
             return Err(usage("--pid with --base needs two snapshots of one run"));
         }
-        let (profile, base) = (self.narrow(profile), base.map(|base| self.narrow(base)));
+        let (mut profile, base) = (self.narrow(profile), base.map(|base| self.narrow(base)));
         if profile.sites().chain(base.iter().flat_map(Profile::sites)).next().is_none()
             && let Some(text) = self.filter.first()
         {
             return Err(usage(format!("--filter: no stack has '{}'", output::printable(text))));
         }
+        let other_paths = match base_path.filter(|_| is_one_run) {
+            Some(path) if earlier.is_empty() => series::numbered_like(path),
+            Some(_) => earlier.clone(),
+            None => Vec::new(),
+        };
+        let others =
+            || other_paths.iter().filter_map(|path| Some(self.narrow(self.load(path).ok()?)));
+        let asks_what_grew = matches!(format, Format::Text | Format::Html)
+            && self.metric.is_none()
+            && self.fail_over.is_none();
+        if let Some(base) = base.as_ref().filter(|_| asks_what_grew) {
+            profile = series::before_exit(base, others(), &profile).unwrap_or(profile);
+        }
         let top = self.top.map(NonZeroUsize::get);
         let mut report = Report::new(profile, base, self.metric, top, format != Format::Text);
         report.profile.notes.extend(filter::note(&self.filter));
-        if let (Some(path), Some(base), true) = (base_path, &report.base, report.is_one_run) {
-            let others =
-                if earlier.is_empty() { series::numbered_like(path) } else { earlier.clone() };
-            let others = others.iter().filter_map(|path| Some(self.narrow(self.load(path).ok()?)));
-            report.series = Series::between(base, others, &report.profile);
+        if let Some(base) = &report.base {
+            report.series = Series::between(base, others(), &report.profile);
         }
         Ok(report)
     }

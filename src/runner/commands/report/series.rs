@@ -55,6 +55,21 @@ impl Series {
     }
 }
 
+/// The last snapshot, if the program then exited and freed most of what it held, as Python does.
+pub fn before_exit(
+    base: &Profile,
+    others: impl Iterator<Item = Profile>,
+    end: &Profile,
+) -> Option<Profile> {
+    let follows = |it: &Profile| it.is_of_the_run_of(end) && it.duration_ns > base.duration_ns;
+    let others = (!end.is_running()).then_some(others)?;
+    let mut last = others.filter(follows).max_by_key(|it| it.duration_ns)?;
+    let note = "the program freed most of its memory as it ended, so this is its last snapshot; \
+                --metric live shows the end.";
+    last.notes.push(note.into());
+    (end.total().live.bytes < last.total().live.bytes / 2.0).then_some(last)
+}
+
 /// The last of these snapshots, and the earlier ones of its run in order. A pattern in a shell can
 /// also match those of earlier runs.
 pub fn latest_run(paths: &[PathBuf]) -> Result<(PathBuf, Vec<PathBuf>)> {
