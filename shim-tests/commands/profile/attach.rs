@@ -143,6 +143,20 @@ fn busy_threads_on_small_stacks_outlast_many_attaches() {
 }
 
 #[test]
+fn an_attach_leaves_little_behind() {
+    let service = Service::preloaded("steady");
+    let address_space_after_attach = || {
+        Sampling::until_it_says("sampling process", service.pid, &[]).stop();
+        service.returns_to_normal();
+        let sizes = fs::read_to_string(format!("/proc/{}/status", service.pid)).unwrap();
+        let mut words = sizes.split_whitespace().skip_while(|&word| word != "VmSize:");
+        words.nth(1).unwrap().parse::<u64>().unwrap() << 10
+    };
+    let (first, second) = (address_space_after_attach(), address_space_after_attach());
+    assert!(second - first < 12 << 20, "{first} {second}");
+}
+
+#[test]
 fn a_counted_process_keeps_its_counters() {
     let (folder, mut run) = (scratch(), mishim(["run", "--stats-json", "stats", "--"]));
     let service = Service::start(run.arg(service::path()).arg("leak").current_dir(&folder));
@@ -167,6 +181,20 @@ fn a_second_runner_is_refused_and_a_killed_one_is_forgotten() {
     assert!(eventually(|| !worker_maps().contains("mishim-session")));
     let notes = sample_leak(service.pid)["notes"].to_string();
     assert!(notes.contains(&format!("give --pid one of {worker}")), "{notes}");
+    service.ends_well();
+}
+
+#[test]
+fn a_runner_that_was_stopped_saves_what_it_has() {
+    let service = Service::preloaded("leak");
+    let mut sampling = Sampling::start(service.pid);
+    kill_process(Pid::from_child(&sampling.runner), Signal::STOP).unwrap();
+    service.returns_to_normal();
+    kill_process(Pid::from_child(&sampling.runner), Signal::CONT).unwrap();
+    assert!(sampling.runner.wait().unwrap().success());
+    let profile = report(&sampling.folder.path().join("saved"));
+    assert!(profile["notes"].to_string().contains("ended early"), "{}", profile["notes"]);
+    assert_eq!(profile["processes"][0]["ending"], "running");
     service.ends_well();
 }
 

@@ -78,6 +78,15 @@ fn the_part_that_grows_is_named_and_all_parts_add_up() {
 }
 
 #[test]
+fn growth_between_snapshots_shows_who_mapped_it() {
+    let folder = scratch();
+    let _service = Service::profiled(&folder.path().join("p"), &["--every=200ms"], "map");
+    let mut changes = mishim(["report", "p", "--base", "p.0001"]);
+    changes.current_dir(&folder);
+    assert!(eventually(|| changes.finishes().stdout.contains("mapped by map_region")));
+}
+
+#[test]
 fn a_thread_that_is_stopped_in_the_sampler_holds_up_no_mapping() {
     record(&["--exact"], build("profile_mappings.c", &[]), &["stopped"]);
 }

@@ -58,6 +58,19 @@ fn a_process_that_is_not_profiled_has_no_snapshot() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn a_daemon_has_snapshots_after_its_runner_has_gone() {
+    let (folder, script) = (scratch(), r#"exec 3<&0; "$0" steady <&3 & sleep 0.5"#);
+    let mut runner = mishim(["profile", "--exact", "-o", "end", "--", "sh", "-c", script]);
+    let mut service = Service::start(runner.arg(super::service::path()).current_dir(&folder));
+    assert!(eventually(|| service.launcher.try_wait().unwrap().is_some()));
+    let taken = snapshot(service.pid, &folder.path().join("now"));
+    assert_eq!(live_in(&taken, "fill_cache"), 4096 * 4000);
+    let daemon = list(&taken["processes"]).last().unwrap();
+    assert_eq!(list(&daemon["resident"]["timeline"]).len(), 1);
+}
+
+#[test]
 fn a_series_is_bounded_and_outlasts_a_killed_runner() {
     let folder = scratch();
     let (file, earlier) = (folder.path().join("app.profile"), "app.0002.profile");

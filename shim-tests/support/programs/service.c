@@ -1,6 +1,6 @@
 // A service that grows in the way its argument names, until its input closes. Its first line of
 // output is its PID. Each byte of input is an order, which it confirms with a line.
-#include <malloc.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>

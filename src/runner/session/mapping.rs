@@ -1,7 +1,6 @@
 //! A session's shared memory, mapped into the runner.
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use rustix::mm::{MapFlags, ProtFlags};
 
 use super::{Snapshot, session_file};
-use crate::protocol::profile::clock::ticks;
 use crate::protocol::session::{Capacity, Header, VARIABLE, View};
 use crate::protocol::settings::Key;
 use crate::runner::preload::Environment;
@@ -22,7 +20,6 @@ pub struct Session {
     base: NonNull<u8>,
     length: usize,
     capacity: Capacity,
-    id: u64,
 }
 
 // SAFETY: the mapping is only ever seen as atomic integers.
@@ -46,34 +43,10 @@ impl Session {
         Ok(session)
     }
 
-    /// Lays out a session in the empty file that a running process has offered.
-    #[cfg(target_os = "linux")]
-    pub fn adopt(file: File, extension_bytes: usize) -> Result<Self> {
-        let capacity = Capacity::ATTACHED;
-        session_file::size_and_seal(&file, (capacity.bytes() + extension_bytes) as u64)?;
-        let session = Self::map(file, capacity, ProtFlags::READ | ProtFlags::WRITE)?;
-        session.initialize(extension_bytes);
-        Ok(session)
-    }
-
     fn initialize(&self, extension_bytes: usize) {
         let (header, now) = (self.view().header, SystemTime::UNIX_EPOCH.elapsed());
         header.started_unix_ns.store(now.unwrap_or_default().as_nanos() as u64, Relaxed);
         header.initialize(self.capacity, extension_bytes as u64);
-    }
-
-    /// Tells the sessions of one machine apart.
-    pub fn id(&self) -> u64 {
-        self.id
-    }
-
-    pub fn has_profiler(&self) -> bool {
-        self.view().header.extension_bytes.load(Relaxed) != 0
-    }
-
-    /// Whether it began with an attach that has ended. An idle process has yet to leave it.
-    pub fn has_lapsed(&self) -> bool {
-        (1..ticks()).contains(&self.view().header.lease.load(Relaxed))
     }
 
     /// Maps someone else's session. Storing to it would crash.
@@ -88,7 +61,7 @@ impl Session {
     }
 
     fn map(file: File, capacity: Capacity, protection: ProtFlags) -> Result<Self> {
-        let (length, id) = file.metadata().map(|it| (it.len() as usize, it.ino()))?;
+        let length = usize::try_from(file.metadata()?.len())?;
         ensure!(
             length >= capacity.bytes().max(size_of::<Header>()),
             "the session's memory is too short"
@@ -102,7 +75,6 @@ impl Session {
             base: NonNull::new(base.cast()).context("mapped at zero")?,
             length,
             capacity,
-            id,
         })
     }
 
@@ -125,6 +97,33 @@ impl Session {
 
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::of(self.view())
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Session {
+    /// Lays out a session in the empty file that a running process has offered.
+    pub fn adopt(file: File, extension_bytes: usize) -> Result<Self> {
+        let capacity = Capacity::ATTACHED;
+        session_file::size_and_seal(&file, (capacity.bytes() + extension_bytes) as u64)?;
+        let session = Self::map(file, capacity, ProtFlags::READ | ProtFlags::WRITE)?;
+        session.initialize(extension_bytes);
+        Ok(session)
+    }
+
+    /// Tells the sessions of one machine apart.
+    pub fn id(&self) -> u64 {
+        rustix::fs::fstat(&self._file).map_or(0, |file| file.st_ino)
+    }
+
+    pub fn has_profiler(&self) -> bool {
+        self.view().header.extension_bytes.load(Relaxed) != 0
+    }
+
+    /// Whether it began with an attach that has ended. An idle process has yet to leave it.
+    pub fn has_lapsed(&self) -> bool {
+        (1..crate::protocol::profile::clock::ticks())
+            .contains(&self.view().header.lease.load(Relaxed))
     }
 }
 

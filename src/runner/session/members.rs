@@ -68,7 +68,7 @@ pub fn open(id: SessionId, members: &[Member]) -> Result<File> {
     match files.find(|file| file.metadata().is_ok_and(|found| found.ino() == id)) {
         Some(file) => Ok(file),
         None => copy_counters(members.first().context("it has ended")?)
-            .context("its memory is closed to us; run top as root, or start it with `mishim run --stats --wait-all`"),
+            .context("its memory is closed to us; try again as root, or start it with `mishim run --stats --wait-all`"),
     }
 }
 

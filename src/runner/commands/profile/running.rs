@@ -9,10 +9,10 @@ use crate::protocol::profile::extension_bytes;
 use crate::runner::base::files::OutputFile;
 use crate::runner::base::{output, units};
 use crate::runner::os::signals::Blocked;
-use crate::runner::os::{descendants, inherited};
+use crate::runner::os::{descendants, inherited, memory};
 use crate::runner::profile::capture::Capture;
 use crate::runner::profile::publish::{publish, unused_name};
-use crate::runner::profile::recording::{self, Profile};
+use crate::runner::profile::recording::{self, Ending, Profile};
 use crate::runner::profile::{background, tables};
 use crate::runner::session::attach::Target;
 
@@ -75,6 +75,14 @@ pub fn profile(args: &Args, pid: u32) -> Result<()> {
         false
     });
     let mut profile = capture.now_and_then(|| Target::release(&session));
+    for process in profile.processes.iter_mut().filter(|process| process.skipped_exit) {
+        // One that has left the session and lives on was not killed.
+        if memory::peak_resident_bytes(process.pid).is_some() {
+            let is_same = if process.pid == pid { target.is_running() } else { has_lapsed };
+            process.ending = if is_same { Ending::Running } else { Ending::Replaced };
+            process.skipped_exit = false;
+        }
+    }
     profile.notes.extend(earlier_children.into_iter().chain(has_lapsed.then(|| LAPSED.into())));
     publish(profile, &file, &path)
 }

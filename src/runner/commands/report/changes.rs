@@ -6,6 +6,7 @@ use super::pairs::Pair;
 use super::subject::{Part, Report};
 use crate::runner::base::output::{clipped, printable};
 use crate::runner::profile::recording::callers::{self, Key, brief, clearest, location_column};
+use crate::runner::profile::recording::resident_summary::change_lines;
 use crate::runner::profile::recording::trace::{Call, Tracer};
 use crate::runner::profile::recording::{Estimate, Metric, Profile, summary};
 
@@ -90,6 +91,9 @@ pub fn render(report: &Report, base: &Profile, columns: usize) -> String {
         lines.push("~ marks a change that sampling alone could explain.".into());
     }
     lines.extend(largest(report, columns));
+    // Between two runs, the last readings say little: each has freed what it frees at exit.
+    let resident = report.is_one_run.then(|| change_lines(&report.profile, base, columns));
+    lines.extend(resident.flatten().unwrap_or_default());
     lines.extend(report.caveats().iter().map(|caveat| format!("Note: {}", printable(caveat))));
     lines.join("\n") + "\n"
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Process, Profile, StackId};
+use super::{Ending, Process, Profile, StackId};
 use crate::runner::base::units::{self, Bytes};
 
 /// Less growth than this, or than a fiftieth of the whole, is taken for noise.
@@ -108,9 +108,10 @@ impl Reading {
 pub struct Trend {
     pub last: Reading,
     pub peak: Reading,
-    /// Halfway through, since the first half includes warming up. None after a short run.
-    pub middle: Option<Reading>,
+    /// Whether the last reading is well below the peak.
+    pub has_fallen: bool,
     pub growing: Option<Part>,
+    growth: u64,
     pub sentence: String,
 }
 
@@ -119,63 +120,60 @@ impl Trend {
         let readings = &process.resident;
         let (first, last) = (*readings.first()?, *readings.last()?);
         let peak = *readings.iter().max_by_key(|reading| reading.total())?;
-        let span = last.time_ns.saturating_sub(first.time_ns);
-        let middle = readings.iter().rfind(|it| it.time_ns <= first.time_ns + span / 2);
-        let middle = middle.copied().filter(|_| span >= SHORTEST_TREND_NS);
-        let least = LEAST_GROWTH.max(last.total() / 50);
-        let recent = middle.filter(|it| last.total().saturating_sub(it.total()) >= least);
-        let mostly = |now: &Reading, earlier: &Reading| {
+        let span = |to: &Reading| to.time_ns.saturating_sub(first.time_ns);
+        let has_fallen = peak.total() - last.total() > peak.total() / 10;
+        // What a program frees on its way out says nothing about its growth.
+        let is_teardown = has_fallen
+            && process.ending != Ending::Running
+            && span(&peak) >= span(&last) - span(&last) / 5;
+        let now = if is_teardown { peak } else { last };
+        // The first half includes warming up.
+        let middle = readings.iter().rfind(|it| span(it) <= span(&now) / 2);
+        let middle = middle.filter(|_| span(&now) >= SHORTEST_TREND_NS);
+        let start = if is_attached { first } else { Reading::default() };
+
+        let grown = |earlier: &Reading| now.total().saturating_sub(earlier.total());
+        let least = LEAST_GROWTH.max(now.total() / 50);
+        let recent = middle.filter(|it| grown(it) >= least);
+        let has_grown = grown(&start) >= if is_attached { least } else { START_UP_BYTES };
+        let mostly = |earlier: &Reading| {
             let (part, gain) = now.largest_gain(earlier);
             format!("mostly in {} (+{}). {}", part.title(), Bytes(gain), part.advice(process))
         };
-        let grown = |earlier: &Reading| Bytes(last.total().saturating_sub(earlier.total()));
-        let since = |earlier: &Reading| {
-            units::duration(last.time_ns.saturating_sub(earlier.time_ns) as f64 / 1e9)
+        let lately = |earlier: &Reading| {
+            let time = units::duration(now.time_ns.saturating_sub(earlier.time_ns) as f64 / 1e9);
+            if is_teardown {
+                format!("in the {time} before its peak")
+            } else {
+                format!("in the last {time}")
+            }
         };
-        let start = if is_attached { first } else { Reading::default() };
-        let notable = if is_attached { least } else { START_UP_BYTES };
-        let sentence = match (recent, middle) {
+        let overall = || format!("grew by {}, {}", Bytes(grown(&start)), mostly(&start));
+        let (sentence, base) = match (recent, middle) {
             (Some(it), _) => {
-                format!(
-                    "It grew by {} in the last {}, {}",
-                    grown(&it),
-                    since(&it),
-                    mostly(&last, &it)
-                )
+                (format!("It grew by {} {}, {}", Bytes(grown(it)), lately(it), mostly(it)), recent)
             }
-            _ if peak.total() / 2 > last.total().max(START_UP_BYTES) => {
+            _ if peak.total() / 2 > now.total().max(START_UP_BYTES) => {
                 let (part, bytes) = peak.largest_gain(&Reading::default());
-                format!(
-                    "It has fallen from its peak, which was mostly {} ({}).",
-                    part.title(),
-                    Bytes(bytes)
-                )
+                let (part, bytes) = (part.title(), Bytes(bytes));
+                (format!("It has fallen from its peak, which was mostly {part} ({bytes})."), None)
             }
-            (_, Some(it)) if grown(&start).0 >= notable => format!(
-                "It has not grown in the last {}. Before that it grew by {}, {}",
-                since(&it),
-                grown(&start),
-                mostly(&last, &start)
-            ),
-            (_, None) if grown(&start).0 >= notable => {
-                format!("It grew by {}, {}", grown(&start), mostly(&last, &start))
+            (_, Some(it)) if has_grown => {
+                (format!("It did not grow {}. Before that it {}", lately(it), overall()), None)
             }
-            (_, Some(it)) => format!("It has not grown in the last {}.", since(&it)),
-            (_, None) => "The run was too short to show growth.".to_owned(),
+            (_, Some(it)) => (format!("It did not grow {}.", lately(it)), None),
+            (_, None) if has_grown => (format!("It {}", overall()), Some(&start)),
+            (_, None) => ("The run was too short to show growth.".to_owned(), None),
         };
-        let whole_run = (middle.is_none() && grown(&start).0 >= notable).then_some(start);
-        let growing = recent.or(whole_run).map(|earlier| last.largest_gain(&earlier).0);
-        Some(Self { last, peak, middle, growing, sentence })
+        let growing = base.map(|earlier| now.largest_gain(earlier).0);
+        Some(Self { last, peak, has_fallen, growing, growth: base.map_or(0, grown), sentence })
     }
 
     /// The process that is growing fastest, or else the largest.
     pub fn foremost(profile: &Profile) -> Option<(&Process, Self)> {
         let processes = profile.processes.iter();
         let trends = processes.filter_map(|it| Some((it, Self::of(it, profile.attached)?)));
-        trends.max_by_key(|(_, trend)| {
-            let middle = trend.middle.filter(|_| trend.growing.is_some());
-            (middle.map(|it| trend.last.total().saturating_sub(it.total())), trend.peak.total())
-        })
+        trends.max_by_key(|(_, trend)| (trend.growth, trend.peak.total()))
     }
 }
 
@@ -213,10 +211,21 @@ mod tests {
     }
 
     #[test]
+    fn what_is_freed_at_exit_hides_no_growth() {
+        let sizes: Vec<_> = (1..10).map(|second| (second * 10, 0)).chain([(0, 5)]).collect();
+        let Trend { growing, sentence, .. } = trend(&sizes, false);
+        assert_eq!(growing, Some(Part::Live));
+        assert!(
+            sentence.starts_with("It grew by 40 MiB in the 4.00 s before its peak"),
+            "{sentence}"
+        );
+    }
+
+    #[test]
     fn a_steady_or_shrinking_process_is_not_called_growing() {
         for (sizes, is_attached, expected) in [
-            ([(0, 0), (500, 0), (501, 2)], false, "It has not grown in the last 1.00 s. Before"),
-            ([(500, 0), (500, 0), (490, 10)], true, "It has not grown in the last 1.00 s."),
+            ([(0, 0), (500, 0), (501, 2)], false, "It did not grow in the last 1.00 s. Before"),
+            ([(500, 0), (500, 0), (490, 10)], true, "It did not grow in the last 1.00 s."),
             ([(0, 0), (500, 0), (1, 9)], false, "It has fallen from its peak"),
         ] {
             let Trend { growing, sentence, .. } = trend(&sizes, is_attached);

@@ -40,9 +40,7 @@ impl Target {
     /// Writes nothing to the process yet.
     pub fn open(pid: u32, tick_length: u64, checks_seccomp: bool) -> Result<Self> {
         let mailbox = RemoteMailbox::open(pid)?;
-        if checks_seccomp {
-            seccomp::check(pid)?;
-        }
+        seccomp::check(pid, checks_seccomp)?;
         Ok(Self { pid, mailbox, tick_length })
     }
 

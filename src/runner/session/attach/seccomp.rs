@@ -52,14 +52,15 @@ fn field<'a>(status: &'a str, label: &str) -> &'a str {
 }
 
 /// Threads with equally many filters are taken to have the same ones.
-pub fn check(pid: u32) -> Result<()> {
+pub fn check(pid: u32, reads_filters: bool) -> Result<()> {
     let mut counts = BTreeSet::new();
     for thread in fs::read_dir(format!("/proc/{pid}/task"))?.flatten() {
         let status = fs::read(thread.path().join("status")).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
         let mode = field(&status, "Seccomp:");
         ensure!(mode != "1", "process {pid} is in strict seccomp mode, which forbids the profiler");
-        let is_filtered = mode != "0" && !field(&status, "State:").starts_with('Z');
+        let is_filtered =
+            reads_filters && mode != "0" && !field(&status, "State:").starts_with('Z');
         if is_filtered && counts.insert(field(&status, "Seccomp_filters:").to_owned()) {
             check_thread(pid, thread.file_name().to_string_lossy().parse()?)?;
         }
