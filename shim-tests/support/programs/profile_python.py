@@ -82,7 +82,7 @@ def generated():
     for number in range(1, 21):
         source = "\n" * (100 * number) + f"def made_{number}(size): return b'x' * size"
         names = {}
-        exec(compile(source, "made-\N{SNAKE}.py", "exec"), names)
+        exec(compile(source, "made-\N{SNAKE}.py", "exec"), names)  # noqa: S102
         names.pop(f"made_{number}")(100_000)
 
 
