@@ -147,10 +147,13 @@ fn python(work: &WorkDir) -> Result<Measurements> {
         ("sampled", "mishim profile -o python.profile -- memray/bin/python3"),
         ("memray", MEMRAY_RUN),
     ];
-    let commands = commands.map(|(name, start)| (name, format!("{start} orders.py 200000")));
-    let times = Compare::new("profiler, python", 16).outputs_differ().run_each(work, &commands)?;
+    let [alone, sampled, memray] =
+        commands.map(|(name, start)| (name, format!("{start} orders.py 200000")));
+    let ours = Compare::new("profiler, python", 16).run_each(work, &[alone.clone(), sampled])?;
+    // It takes several times as long, so a few rounds settle the ratio.
+    let theirs = Compare::new("memray", 3).run_each(work, &[alone, memray])?;
     let software = [machine::version(work, "python3")?, format!("memray {MEMRAY_VERSION}")];
-    let mut measurements = Measurements::of(software, [times]);
+    let mut measurements = Measurements::of(software, [ours, theirs]);
 
     work.run(&format!("{MEMRAY_RUN} holders.py"))?;
     let theirs = work.run("memray/bin/python3 memray_peak.py python.memray")?;

@@ -245,15 +245,15 @@ fn profiler(results: &Results) -> Vec<Target> {
 }
 
 fn python_profile(results: &Results) -> [Target; 3] {
-    let time = |name| results.time("profiler, python", name, "alone");
-    let share = time("memray").and_then(|memray| {
+    let sampled = || results.time("profiler, python", "sampled", "alone");
+    let share = results.time("memray", "memray", "alone").and_then(|memray| {
         let added = (memray.value - 1.0).max(f64::MIN_POSITIVE);
-        Ok(time("sampled")?.map(|ours| (ours - 1.0) / added))
+        Ok(sampled()?.map(|ours| (ours - 1.0) / added))
     });
     let measure = "python: peak by function against memray, worst";
     let peak = results.figure(&format!("{measure}, %")).map(Estimate::exact);
     [
-        times("python, sampled: time with the report", AtMost(1.10), time("sampled")),
+        times("python, sampled: time with the report", AtMost(1.10), sampled()),
         times("python, sampled: added time against memray's", AtMost(1.0 / 3.0), share),
         Target { unit: "%", ..times(measure, AtMost(10.0), peak) },
     ]
