@@ -20,8 +20,10 @@ fn a_first_large_calloc_stays_untouched() {
 fn threads_that_arrive_with_a_plugin_leave_nothing_behind() {
     let file = source("support/programs/late_threads.c");
     let plugin = compile(&file, &["-DPLUGIN", "-fPIC", "-shared"]);
+    // With libc first, nothing is left for libpthread to define.
+    let host = compile(&file, &["-lc"]);
     // glibc allocates for a thread's value of any key past the first 32.
     for keys_taken in ["0", "40"] {
-        started_at_once(&program("late_threads")).arg(&plugin).arg(keys_taken).succeeds();
+        started_at_once(&host).arg(&plugin).arg(keys_taken).succeeds();
     }
 }

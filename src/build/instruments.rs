@@ -14,7 +14,9 @@ pub fn build() {
         println!("cargo:rerun-if-changed={source}");
         let status = Command::new(variable("RUSTC"))
             .args([&source, "--edition=2024", "--crate-type", kind])
-            .args(["-Copt-level=s", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-lc"])
+            .args(["-Copt-level=s", "-Cpanic=abort", "-Clto", "-Cstrip=symbols"])
+            // Before glibc 2.34, `dlsym` has a library of its own.
+            .args(["-lc", "-ldl"])
             .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
             .args(["--target", &variable("TARGET"), "-o"])
             .arg(Path::new(&variable("OUT_DIR")).join(name))

@@ -11,9 +11,11 @@ int main(int argc, char **argv) {
             void *block = calloc(1, size);
             CHECK(block && holds_only(block, size, 0), "calloc of %zu bytes is dirty", size);
             memset(block, 0xff, size);
+            // glibc has kept errno for its own blocks only since version 2.33.
+            int is_promised = __GLIBC_PREREQ(2, 33) || is_mimallocs(block);
             errno = EDOM;
             free(block);
-            CHECK(errno == EDOM, "freeing %zu bytes set errno to %d", size, errno);
+            CHECK(errno == EDOM || !is_promised, "freeing %zu bytes set errno to %d", size, errno);
             malloc_trim(0);
         }
     }

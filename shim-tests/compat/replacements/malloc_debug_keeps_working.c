@@ -11,7 +11,8 @@ static int needs_library(void) { return strverscmp(gnu_get_libc_version(), "2.34
 static void overrun(void) {
     churn(NULL);
     volatile char *block = malloc(21);
-    block[21]++;
+    // glibc follows any other wrong value back into the block, where it may find the right one.
+    block[21] = block[21] ? 0 : -1;
     prctl(PR_SET_DUMPABLE, 0);
     free((void *)block);
 }

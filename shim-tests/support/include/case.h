@@ -20,6 +20,11 @@
 
 #include "time_limit.h"
 
+// Older versions have only the narrow form, which holds the cases' figures too.
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -97,9 +102,13 @@ __attribute__((constructor)) static void read_expectations(void) {
     starts_late = getenv("CASE_STARTS_LATE") != NULL;
 }
 
+static inline int is_mimallocs(void *block) {
+    return (uintptr_t)block >= window_start && (uintptr_t)block < window_end;
+}
+
 static inline int mimalloc_serves(void) {
     void *block = new_block(200, 1);
-    int inside = (uintptr_t)block >= window_start && (uintptr_t)block < window_end;
+    int inside = is_mimallocs(block);
     free(block);
     return inside;
 }

@@ -13,7 +13,10 @@ void free(void *block) {
     if (block) give_back(block);
 }
 
-void *calloc(size_t count, size_t size) { return filled(take(16, count * size), count * size, 0); }
+void *calloc(size_t count, size_t size) {
+    void *block = take(16, count * size);
+    return block ? memset(block, 0, count * size) : NULL;
+}
 
 void *realloc(void *old, size_t size) {
     void *block = take(16, size);

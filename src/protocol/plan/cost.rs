@@ -9,9 +9,19 @@ use super::Header;
 use crate::protocol::settings::file_name;
 
 /// Every program loads some of these and few spend their time calling within them. The shim also
-/// needs libc while it patches.
-const RUNTIMES: [&str; 7] =
-    ["libc.so", "libm.so", "ld-linux", "linux-vdso", "libstdc++.so", "libgcc_s.so", "libmishim"];
+/// needs libc while it patches. Before version 2.34, glibc's names are links to numbered files.
+const RUNTIMES: [&str; 10] = [
+    "libc.so",
+    "libc-2.",
+    "libm.so",
+    "libm-2.",
+    "ld-linux",
+    "ld-2.",
+    "linux-vdso",
+    "libstdc++.so",
+    "libgcc_s.so",
+    "libmishim",
+];
 /// A program with no more code than this is patched throughout, in about 0.1 ms.
 const SMALL_PROGRAM_BYTES: u64 = 64 << 10;
 /// This much costs 4 ms, and as much private memory.
@@ -82,6 +92,7 @@ mod tests {
     #[test]
     fn runtimes_are_known_by_their_file_names() {
         assert!(is_runtime(b"/lib/libc.so.6") && is_runtime(b"/lib64/ld-linux-x86-64.so.2"));
+        assert!(is_runtime(b"/lib/libc-2.31.so") && is_runtime(b"/lib64/ld-2.28.so"));
         assert!(!is_runtime(b"/opt/libc.so.d/libcurl.so.4"));
     }
 }

@@ -1,10 +1,14 @@
 //! What the shim asks of glibc itself, past any wrapper of the program's.
 
 use core::ffi::{c_int, c_void};
+use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
+use once_cell::race::OnceRef;
+
 use super::function::{Function, functions};
+use crate::shim::os::thread;
 
 pub type ForkHandler = Option<unsafe extern "C" fn()>;
 
@@ -31,21 +35,33 @@ pub fn before_exit_handlers(handler: extern "C" fn(*mut c_void)) {
     }
     if let Some(register) = REGISTER.glibc() {
         // SAFETY: the owner is any address in this library, which is never unloaded.
-        unsafe { register(handler, core::ptr::null_mut(), handler as *const c_void) };
+        unsafe { register(handler, ptr::null_mut(), handler as *const c_void) };
     }
 }
+
+static UNKNOWN: AtomicU8 = AtomicU8::new(0);
 
 /// A byte that is not zero while glibc has never started a second thread. Before version 2.32 it
 /// is always zero.
 pub fn single_threaded_flag() -> &'static AtomicU8 {
-    static UNKNOWN: AtomicU8 = AtomicU8::new(0);
     // SAFETY: the look-up only yields an address, and this variable is one byte.
     static FLAG: Function<&AtomicU8> = unsafe { Function::new(c"__libc_single_threaded") };
-    FLAG.glibc().unwrap_or(&UNKNOWN)
+    // A look-up that fails would be repeated at every call.
+    static ANSWER: OnceRef<AtomicU8> = OnceRef::new();
+    ANSWER.get_or_init(|| FLAG.glibc().unwrap_or(&UNKNOWN))
 }
 
 pub fn is_single_threaded() -> bool {
-    single_threaded_flag().load(Relaxed) != 0
+    let flag = single_threaded_flag();
+    flag.load(Relaxed) != 0 || ptr::eq(flag, &UNKNOWN) && is_single_threaded_before_2_32()
+}
+
+/// Those versions keep `multiple_threads` in each thread's header, at a fixed place on x86-64.
+fn is_single_threaded_before_2_32() -> bool {
+    const MULTIPLE_THREADS: usize = 0x18;
+    let flag = thread::pointer().wrapping_add(MULTIPLE_THREADS) as *const i32;
+    // SAFETY: on x86-64 the thread pointer is the address of that header.
+    cfg!(target_arch = "x86_64") && unsafe { flag.read_volatile() } == 0
 }
 
 /// The end of the main heap, or zero if that is not known.
