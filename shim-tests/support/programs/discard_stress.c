@@ -14,7 +14,8 @@
 #include "filter.h"
 
 enum { ROUNDS = 3, SURVIVOR_SPACING = 40, OCTAVES = 11, SLOTS = 200000, SMALL = 4096 };
-static const size_t HEAP = 128 * MIB;
+// Larger kernel pages leave fewer holes, so it takes a larger heap to outweigh what is kept back.
+#define HEAP ((getpagesize() > 4096 ? 192 : 128) * MIB)
 
 // `block` is set last and cleared first, so that a forked child finds only whole entries.
 struct slot {
