@@ -10,10 +10,11 @@ mod cross {
 
 use std::path::{Path, PathBuf};
 
-/// The runner that `.ci/cross` has built for `target`.
+/// The runner that `.ci/dist` has built for Linux, or `.ci/cross` for macOS.
 fn runner_for(target: &str) -> PathBuf {
-    let builds = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-    let runner = builds.join(target).join("debug/mishim");
+    let builds = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/cross");
+    let profile = if target.contains("linux") { "release" } else { "debug" };
+    let runner = builds.join(target).join(profile).join("mishim");
     assert!(runner.exists(), "there is no {}; run .ci/cross", runner.display());
     runner
 }
