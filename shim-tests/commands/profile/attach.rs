@@ -118,6 +118,104 @@ while True:
     service.ends_well();
 }
 
+/// Obeys orders as programs/service.c does.
+fn python_service() -> Service {
+    let script = "import ctypes, mmap, os, select, tracemalloc
+allocator = ctypes.pythonapi._PyMem_GetCurrentAllocatorName
+allocator.restype = ctypes.c_char_p
+size, kept = 1000, []
+print(os.getpid(), flush=True)
+while True:
+    buffer, small = bytes(size), [str(i) for i in range(10, 20)]
+    if not select.select([0], [], [], 0.002)[0]: continue
+    order = os.read(0, 1)
+    if not order: os._exit(0)
+    if order == b's': size = 10
+    if order == b'+': tracemalloc.start()
+    if order == b'-': tracemalloc.stop()
+    if order == b'm':
+        len([bytes(400) for _ in range(100000)])
+        for _ in range(32):
+            kept.append(mmap.mmap(-1, 1 << 20, flags=mmap.MAP_PRIVATE))
+            kept[-1][::4096] = bytes(256)
+    os.write(1, b'wrapped\\n' if order == b'?' and allocator() != b'pymalloc' else b'done\\n')";
+    Service::start(preloaded("/usr/bin/python3").args(["-ISc", script]))
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn mappings_in_the_place_of_pythons_freed_arenas_are_the_programs_own() {
+    let mut service = python_service();
+    let sampling = Sampling::until_it_says("sampling process", service.pid, &[]);
+    service.order('m');
+    sampling.wait_for(|it| {
+        it["processes"][0]["resident"]["last"]["mappings_bytes"].as_u64() >= Some(32 << 20)
+    });
+    sampling.stop();
+    service.ends_well();
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_python_that_makes_only_small_objects_notices_the_runners_end() {
+    let mut service = python_service();
+    let sampling = Sampling::start(service.pid);
+    service.order('s');
+    sampling.stop();
+    service.returns_to_normal();
+    service.order('?');
+    service.ends_well();
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn tracemalloc_during_one_attach_leaves_no_mark_on_the_next() {
+    let mut service = python_service();
+    let notes_with = |service: &mut Service, order| {
+        let sampling = Sampling::start(service.pid);
+        service.order(order);
+        sampling.wait_for(|it| !list(&it["sites"]).is_empty());
+        let notes = sampling.stop()["notes"].to_string();
+        service.returns_to_normal();
+        notes
+    };
+    service.order('+');
+    assert!(notes_with(&mut service, ' ').contains("tracemalloc"));
+    service.order('-');
+    assert!(!notes_with(&mut service, '+').contains("tracemalloc"));
+    service.order('-');
+    notes_with(&mut service, ' ');
+    service.order('?');
+    service.ends_well();
+}
+
+#[test]
+fn a_handler_may_fork_for_a_signal_that_came_during_the_attach() {
+    let mut service = Service::preloaded("leak");
+    service.order('h');
+    // On a busy machine the thread that sends the signal can miss an attach.
+    assert!(eventually(|| {
+        Sampling::until_it_says("sampling process", service.pid, &[]).stop();
+        service.returns_to_normal();
+        service.answer('H') == "done\n"
+    }));
+    service.ends_well();
+}
+
+#[test]
+#[ignore = "needs root, to lock memory"]
+fn an_attach_leaves_little_locked_in_a_process_that_locks_its_memory() {
+    let mut service = Service::preloaded("steady");
+    service.order('l');
+    let [first, second] = [(); 2].map(|()| {
+        Sampling::start(service.pid).stop();
+        service.returns_to_normal();
+        ["VmLck:", "VmRSS:"].map(|label| service.size(label))
+    });
+    let is_little = |place: usize| second[place] < first[place] + (1 << 20);
+    assert!(is_little(0) && is_little(1), "{first:?} {second:?}");
+}
+
 #[test]
 fn older_blocks_may_be_freed_and_count_in_the_heap() {
     let mut service = Service::preloaded("steady");
@@ -148,9 +246,7 @@ fn an_attach_leaves_little_behind() {
     let address_space_after_attach = || {
         Sampling::until_it_says("sampling process", service.pid, &[]).stop();
         service.returns_to_normal();
-        let sizes = fs::read_to_string(format!("/proc/{}/status", service.pid)).unwrap();
-        let mut words = sizes.split_whitespace().skip_while(|&word| word != "VmSize:");
-        words.nth(1).unwrap().parse::<u64>().unwrap() << 10
+        service.size("VmSize:")
     };
     let (first, second) = (address_space_after_attach(), address_space_after_attach());
     assert!(second - first < 12 << 20, "{first} {second}");

@@ -88,7 +88,20 @@ fn growth_between_snapshots_shows_who_mapped_it() {
 
 #[test]
 fn a_thread_that_is_stopped_in_the_sampler_holds_up_no_mapping() {
-    record(&["--exact"], build("profile_mappings.c", &[]), &["stopped"]);
+    let recorded = record(&["--exact"], build("profile_mappings.c", &[]), &["stopped"]);
+    let mappings = list(&recorded.processes()[0]["mappings"]);
+    assert!(mappings.iter().all(|site| site["mapped_bytes"] == 0), "{mappings:?}");
+}
+
+#[test]
+fn what_is_unmapped_while_a_thread_is_stopped_in_the_sampler_stops_counting() {
+    let recorded = record(&["--exact"], build("profile_mappings.c", &[]), &["unmap-stopped"]);
+    let mappings = list(&recorded.processes()[0]["mappings"]);
+    assert!(
+        !mappings.is_empty() && mappings.iter().all(|it| it["mapped_bytes"] == 0),
+        "{mappings:?}"
+    );
+    assert!(!recorded.report["notes"].to_string().contains("unrecorded"));
 }
 
 #[test]

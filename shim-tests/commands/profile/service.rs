@@ -40,11 +40,23 @@ impl Service {
         Self::start(runner.arg(file).args(options).arg("--").arg(path()).arg(kind))
     }
 
+    #[track_caller]
     pub fn order(&mut self, order: char) {
+        assert_eq!(self.answer(order), "done\n");
+    }
+
+    pub fn answer(&mut self, order: char) -> String {
         self.launcher.stdin.as_ref().unwrap().write_all(&[order as u8]).unwrap();
         let mut line = String::new();
         self.output.read_line(&mut line).unwrap();
-        assert_eq!(line, "done\n");
+        line
+    }
+
+    /// In bytes, by its label in /proc/PID/status.
+    pub fn size(&self, label: &str) -> u64 {
+        let sizes = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap();
+        let mut words = sizes.split_whitespace().skip_while(|&word| word != label);
+        words.nth(1).unwrap().parse::<u64>().unwrap() << 10
     }
 
     /// Asserts that it has come to no harm.

@@ -48,24 +48,30 @@ static void *allocate(void *unused) {
     return unused;
 }
 
+SITE char *freed_by_collector(void) { return sink = map(1, MAP_PRIVATE); }
+
 // As a garbage collector does.
-static void map_while_stopped(void) {
+static void map_while_stopped(int only_unmaps) {
     pthread_t thread;
+    char *old[60];
+    for (int i = 0; i < 60 && only_unmaps; i++) old[i] = freed_by_collector();
     signal(SIGUSR1, stay_stopped);
     MUST(pthread_create(&thread, NULL, allocate, NULL) == 0);
-    for (int round = 0; round < 15; round++) {
+    for (int round = 0; round < (only_unmaps ? 60 : 15); round++) {
         usleep(2000);
         pthread_kill(thread, SIGUSR1);
         while (!is_stopped) usleep(100);
-        MUST(munmap(map(1, MAP_PRIVATE), MIB) == 0);
+        MUST(munmap(only_unmaps ? old[round] : map(1, MAP_PRIVATE), MIB) == 0);
         is_stopped = 0;
     }
     is_ending = 1;
     pthread_join(thread, NULL);
+    free(sink = malloc(64));
 }
 
 int main(int count, char **arguments) {
-    if (strcmp(arguments[1], "stopped") == 0) return map_while_stopped(), 0;
+    if (strcmp(arguments[1], "stopped") == 0) return map_while_stopped(0), 0;
+    if (strcmp(arguments[1], "unmap-stopped") == 0) return map_while_stopped(1), 0;
     pthread_t thread;
     MUST(pthread_create(&thread, NULL, hold_blocks, NULL) == 0 && pthread_join(thread, NULL) == 0);
     touch_half();

@@ -1,8 +1,10 @@
 // A service that grows in the way its argument names, until its input closes. Its first line of
 // output is its PID. Each byte of input is an order, which it confirms with a line.
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -72,10 +74,39 @@ static NOINLINE void work_in_child(void) {
     _exit(0);
 }
 
+static atomic_int has_forked;
+
+static void fork_and_wait(int signal) {
+    pid_t child = fork();
+    if (child == 0) _exit(0);
+    has_forked = waitpid(child, NULL, 0) == child;
+}
+
+// The next descriptor is open only while the main thread waits for a runner.
+static void *signal_during_attach(void *main_thread) {
+    int next = dup(0);
+    close(next);
+    if (write(1, "done\n", 5) != 5) abort();
+    while (!is_ending && fcntl(next, F_GET_SEALS) < 0) usleep(50);
+    pthread_kill((pthread_t)main_thread, SIGUSR1);
+    // A main thread that hangs would hang the test too.
+    for (int i = 0; i < 2000 && !has_forked; i++) poll(0, 0, 5);
+    if (!has_forked) _exit(3);
+    return NULL;
+}
+
 static void obey(char order) {
     if (order == 'f' && fork() == 0) work_in_child();
     if (order == 'd')
         for (int i = 0; i < CACHED; i++) free(cache[i]), cache[i] = NULL;
+    if (order == 'h') {
+        pthread_t thread;
+        signal(SIGUSR1, fork_and_wait);
+        pthread_create(&thread, NULL, signal_during_attach, (void *)pthread_self());
+        return;
+    }
+    if (order == 'H' && !has_forked) return (void)!write(1, "no\n", 3);
+    if (order == 'l' && mlockall(MCL_FUTURE) != 0) abort();
     if (order == 'p') is_paused = 1;
     if (order == 'a') free(malloc(100));
     if (order == 's') forbid(SYS_memfd_create);

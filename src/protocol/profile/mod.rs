@@ -19,7 +19,7 @@ use timeline::Timeline;
 use super::session::{Capacity, EXTENSION_ALIGNMENT};
 
 /// Changes with the layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"sample\x00\x02");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"sample\x00\x03");
 /// A deeper stack loses its outermost frames.
 pub const MAX_DEPTH: usize = 256;
 pub const MAX_SAMPLE_BYTES: u64 = 1 << 30;
@@ -120,6 +120,10 @@ pub struct Process {
     pub stopped: AtomicU64,
     /// A set of [`python::Gap`].
     pub python_gaps: AtomicU64,
+    /// Whether a change to the program's own mappings went unrecorded.
+    pub missed_mappings: AtomicU64,
+    /// Whether some that it has unmapped still count, until the sampler's lock is next taken.
+    pub unmappings_wait: AtomicU64,
     /// How many times the heap has reached a new peak.
     pub peak_number: AtomicU64,
     pub peak_bytes: AtomicU64,

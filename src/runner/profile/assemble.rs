@@ -17,6 +17,8 @@ use crate::runner::session::{ProcessStats, Snapshot};
 const NEVER_STARTED: &str = "the profiler could not start, so nothing was recorded";
 const STOPPED: &str = "the program forbade what the profiler needs, so later calls are missing";
 const BYPASSED: &str = "another malloc comes before the shim's, so nothing was recorded";
+const MISSED_MAPPINGS: &str =
+    "some calls of mmap or munmap went unrecorded, so the figures of its own mappings may be off";
 const PYTHON_GAPS: [(Gap, &str); 4] = [
     (
         Gap::UnknownVersion,
@@ -58,6 +60,7 @@ pub fn complete(
         };
         problems.extend(heap.is_partial.then_some((STOPPED, process)));
         problems.extend(process.bypasses_shim().then_some((BYPASSED, process)));
+        problems.extend(heap.lacks_mapping_calls.then_some((MISSED_MAPPINGS, process)));
         let gaps = PYTHON_GAPS.iter().filter(|(gap, _)| heap.python_gaps & *gap as u64 != 0);
         problems.extend(gaps.map(|&(_, problem)| (problem, process)));
         profile.processes.push(Process {
@@ -77,7 +80,7 @@ pub fn complete(
     }
     profile.dropped_processes = snapshot.processes_not_counted;
     profile.notes.extend(
-        [NEVER_STARTED, STOPPED, BYPASSED]
+        [NEVER_STARTED, STOPPED, BYPASSED, MISSED_MAPPINGS]
             .into_iter()
             .chain(PYTHON_GAPS.map(|(_, problem)| problem))
             .filter_map(|problem| note_of(problem, &problems)),

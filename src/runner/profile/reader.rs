@@ -28,6 +28,7 @@ pub struct Heap {
     pub is_partial: bool,
     /// A set of [`python::Gap`].
     pub python_gaps: u64,
+    pub lacks_mapping_calls: bool,
 }
 
 pub struct Reader<'a> {
@@ -104,7 +105,17 @@ impl<'a> Reader<'a> {
         let sites = self.sites(index, peak_number, &mut dropped);
         let is_partial = process.stopped.load(Relaxed) != 0;
         let python_gaps = process.python_gaps.load(Relaxed);
-        Some(Heap { peak_bytes, timeline, sites, dropped, is_partial, python_gaps })
+        let lacks_mapping_calls =
+            process.missed_mappings.load(Relaxed) | process.unmappings_wait.load(Relaxed) != 0;
+        Some(Heap {
+            peak_bytes,
+            timeline,
+            sites,
+            dropped,
+            is_partial,
+            python_gaps,
+            lacks_mapping_calls,
+        })
     }
 
     /// Without a `peak_number`, the peak came after the last change to any bin.

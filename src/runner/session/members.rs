@@ -60,7 +60,8 @@ fn parse_mapping(pid: u32, line: &str) -> Option<(SessionId, Member)> {
 /// The session's file. If no runner holds it and we are not root, a copy of its counters.
 pub fn open(id: SessionId, members: &[Member]) -> Result<File> {
     let through_mapping = |Member { pid, start, end }: &Member| {
-        File::open(format!("/proc/{pid}/map_files/{start:x}-{end:x}")).ok()
+        let link = format!("/proc/{pid}/map_files/{start:x}-{end:x}");
+        session_file::open_link(link.as_ref(), "", false).ok()?
     };
     let through_runner = |member: &Member| session_file::of_runner(member.pid);
     let mut files =

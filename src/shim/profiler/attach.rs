@@ -13,7 +13,7 @@ use crate::protocol::profile::clock::ticks;
 use crate::shim::heap::usage::Usage;
 use crate::shim::heap::{gate, start};
 use crate::shim::loader::next_allocator;
-use crate::shim::os::{futex, sandbox, spare_stack, sys, thread};
+use crate::shim::os::{futex, sandbox, signals, spare_stack, sys, thread};
 use crate::shim::session::{self, MAILBOX, attached};
 
 /// How many milliseconds a thread waits for the runner to lay out the session.
@@ -21,6 +21,10 @@ const MOST_WAITS: usize = 250;
 
 static ATTACHES: AtomicU32 = AtomicU32::new(0);
 static NEXT_COPY: AtomicU64 = AtomicU64::new(0);
+/// The request for which [`HEAP_BYTES`] was measured.
+static MEASURED: AtomicU64 = AtomicU64::new(0);
+/// The live bytes, and those in mapped blocks.
+static HEAP_BYTES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 /// Call this at the start of a counted allocation, outside the thread's heap.
 #[inline(always)]
@@ -60,15 +64,62 @@ fn copy_counts_if_due(now: u64) {
     }
 }
 
-/// Keeps out forks, the start of mimalloc and other threads. Whatever it cannot do at once is left
-/// to a later call.
+/// Whatever it cannot do at once is left to a later call.
 #[cold]
 #[inline(never)]
 fn change_state() {
-    if thread::state().sampler.busy.get() || start::is_held_off() || !start::try_hold_off() {
+    if thread::state().sampler.busy.get() || start::is_held_off() {
         return;
     }
-    let errno = sys::errno().get();
+    let (errno, attaches) = (sys::errno().get(), ATTACHES.load(Relaxed));
+    if !may_attach() || measure_heap(MAILBOX.request.id.load(Acquire)) {
+        // A handler that forked would wait for this thread, and one that jumped away would leave
+        // forks held off for good.
+        sandbox::unless_filtered(|| signals::blocked_during(attach_or_detach))
+            .unwrap_or_else(attach_or_detach);
+    }
+    if ATTACHES.load(Relaxed) != attaches {
+        late::find_python();
+    }
+    sys::errno().set(errno);
+}
+
+fn is_sandboxed() -> bool {
+    late::is_forbidden() || sandbox::is_filtered()
+}
+
+fn is_late() -> bool {
+    ticks() > MAILBOX.request.deadline.load(Relaxed)
+}
+
+fn may_attach() -> bool {
+    let is_free = || match attached::view() {
+        Some(_) => time_within_lease().is_none(),
+        None => !late::is_recording(),
+    };
+    is_asked() && !is_sandboxed() && !is_late() && is_free()
+}
+
+/// False while another thread is at it. This waits for the heap's locks, so signals must be open.
+fn measure_heap(id: u64) -> bool {
+    static BEGUN: AtomicU64 = AtomicU64::new(0);
+    if BEGUN.swap(id, Relaxed) != id {
+        // Another allocator's figures may not be safe to ask for from inside an allocation.
+        let system =
+            if next_allocator::is_interposed() { Usage::default() } else { Usage::of_system() };
+        let usage = system.plus(Usage::of_mimalloc());
+        HEAP_BYTES[0].store((usage.in_use + usage.mapped) as u64, Relaxed);
+        HEAP_BYTES[1].store(usage.mapped as u64, Relaxed);
+        MEASURED.store(id, Release);
+    }
+    MEASURED.load(Acquire) == id
+}
+
+/// Keeps out forks, the start of mimalloc and other threads, and waits for no lock.
+fn attach_or_detach() {
+    if !start::try_hold_off() {
+        return;
+    }
     if attached::view().is_some() && time_within_lease().is_none() {
         detach();
     }
@@ -83,12 +134,11 @@ fn change_state() {
     if is_asked() || !gate::try_set_counting(is_attached || counts_anyway) {
         MAILBOX.switches.polling.store(true, SeqCst);
     }
-    sys::errno().set(errno);
     start::allow();
 }
 
 fn answer(id: u64) {
-    if late::is_forbidden() || sandbox::is_filtered() {
+    if is_sandboxed() {
         return reply(id, Answer::Sandboxed, 0);
     }
     if attached::view().is_some() {
@@ -97,21 +147,17 @@ fn answer(id: u64) {
     if late::is_recording() {
         return reply(id, Answer::Profiled, 0);
     }
-    if ticks() > MAILBOX.request.deadline.load(Relaxed) {
+    if is_late() {
         return reply(id, Answer::Late, 0);
     }
-    // Another allocator's figures may not be safe to ask for from inside an allocation.
-    let system =
-        if next_allocator::is_interposed() { Usage::default() } else { Usage::of_system() };
-    let usage = system.plus(Usage::of_mimalloc());
+    if MEASURED.load(Acquire) != id {
+        return;
+    }
     let mut result = Ok(());
-    let run = || spare_stack::run(|| result = attach(id, &usage));
+    let run = || spare_stack::run(|| result = attach(id));
     match sandbox::unless_filtered(run).map(|ran| ran.and(result)) {
         None => reply(id, Answer::Sandboxed, 0),
-        Some(Ok(())) => {
-            late::find_python();
-            reply(id, Answer::Sampling, 0)
-        }
+        Some(Ok(())) => reply(id, Answer::Sampling, 0),
         Some(Err(libc::ETIMEDOUT)) => reply(id, Answer::Late, 0),
         Some(Err(error)) => reply(id, Answer::Failed, error),
     }
@@ -124,7 +170,7 @@ fn reply(id: u64, answer: Answer, detail: i32) {
 }
 
 #[inline(never)]
-fn attach(id: u64, usage: &Usage<usize>) -> sys::Result<()> {
+fn attach(id: u64) -> sys::Result<()> {
     let file = attached::offer(id)?;
     let identity = sys::identity(file.descriptor());
     reply(id, Answer::Offered, file.descriptor());
@@ -140,8 +186,8 @@ fn attach(id: u64, usage: &Usage<usize>) -> sys::Result<()> {
     if !is_ready {
         return Err(libc::ETIMEDOUT);
     }
-    let extension =
-        attached::join(file, (usage.in_use + usage.mapped) as u64, usage.mapped as u64)?;
+    let extension = attached::join(file, HEAP_BYTES[0].load(Relaxed), HEAP_BYTES[1].load(Relaxed))?;
+    late::poll_with(&(poll as fn()));
     sampler::start(&extension);
     if !late::is_recording() {
         detach();

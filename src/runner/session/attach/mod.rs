@@ -12,10 +12,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use self::mailbox::RemoteMailbox;
-use super::Session;
+use super::{Session, session_file};
 use crate::protocol::attach::Answer;
 use crate::protocol::profile::clock::ticks;
-use crate::protocol::session::NAME_PREFIX;
 
 /// How long sampling outlasts a runner that was killed or stopped.
 const LEASE: Duration = Duration::from_secs(2);
@@ -116,19 +115,9 @@ impl Target {
     /// None if the descriptor has gone, or is another file by now.
     fn offered_file(&self, id: u64, descriptor: i32) -> Result<Option<File>> {
         let path = self.mailbox.folder.join(format!("fd/{descriptor}"));
-        let name = format!("/memfd:{NAME_PREFIX}{id:016x} (deleted)");
-        let is_offered =
-            |path| fs::read_link(path).is_ok_and(|target| target.as_os_str() == &*name);
-        if !is_offered(path.clone()) {
-            return Ok(None);
-        }
-        match File::options().read(true).write(true).open(&path) {
+        match session_file::open_link(&path, &format!("{id:016x}"), true) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            opened => {
-                let file = opened.context("cannot open the memory that the process offered")?;
-                let ours = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
-                Ok(is_offered(ours.into()).then_some(file))
-            }
+            opened => opened.context("cannot open the memory that the process offered"),
         }
     }
 

@@ -30,6 +30,7 @@ fn calls() -> impl Iterator<Item = (&'static str, c_long, [i32; 4])> {
         ("fstat", libc::SYS_fstat, [3, 1, 0, 0]),
         ("close", libc::SYS_close, [3, 0, 0, 0]),
         ("munmap", libc::SYS_munmap, [1, 1, 0, 0]),
+        ("munlock", libc::SYS_munlock, [1, 1, 0, 0]),
         ("mremap", libc::SYS_mremap, [1, 0, 1, libc::MREMAP_MAYMOVE]),
         ("rt_sigprocmask", libc::SYS_rt_sigprocmask, [libc::SIG_BLOCK, 1, 1, 8]),
         ("rt_sigprocmask", libc::SYS_rt_sigprocmask, [libc::SIG_SETMASK, 1, 1, 8]),

@@ -149,7 +149,7 @@ unsafe extern "C" fn remap(
         remap(address, old_length, new_length, flags, target)
     };
     let old = pages(address, old_length);
-    let bin = recorded::unmapping(old.clone());
+    let bin = recorded::moving(old.clone());
     let start = MREMAP.glibc().map_or(FAILED, call);
     if let Some(bin) = bin.filter(|_| start == FAILED || flags & libc::MREMAP_DONTUNMAP != 0) {
         recorded::kept(old, bin);
@@ -157,7 +157,7 @@ unsafe extern "C" fn remap(
     match bin {
         _ if start == FAILED => {}
         Some(_) => recorded::mapped(pages(start, new_length)),
-        None => _ = recorded::unmapping(pages(start, new_length)),
+        None => recorded::unmapping(pages(start, new_length)),
     }
     start
 }

@@ -3,6 +3,7 @@
 pub mod futex;
 pub mod mutex;
 pub mod sandbox;
+pub mod signals;
 pub mod spare_stack;
 pub mod sys;
 pub mod thread;

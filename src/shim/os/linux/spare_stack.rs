@@ -2,7 +2,7 @@
 
 use core::arch::asm;
 
-use super::sys;
+use super::{signals, sys};
 
 const BYTES: usize = 256 << 10;
 
@@ -12,22 +12,17 @@ pub fn run<F: FnMut()>(mut work: F) -> sys::Result<()> {
         work();
     }
     let base = sys::map(0, BYTES, sys::READ_WRITE, sys::ANONYMOUS)?;
-    // The kernel would kill the process for one of these while it was blocked.
-    let faults = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, libc::SIGTRAP];
-    let others = faults.iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1)));
-    let mask = sys::change_signal_mask(libc::SIG_BLOCK, others);
     let (call, top) = (call::<F> as extern "C" fn(&mut F), base + BYTES);
     // SAFETY: the new stack is aligned and ours. The old pointer waits in a register that the call
     // preserves, and nothing unwinds.
-    unsafe {
+    signals::blocked_during(|| unsafe {
         #[cfg(target_arch = "x86_64")]
         asm!("mov r12, rsp", "mov rsp, rdx", "call rsi", "mov rsp, r12",
             in("rdi") &raw mut work, in("rsi") call, in("rdx") top, out("r12") _, clobber_abi("C"));
         #[cfg(target_arch = "aarch64")]
         asm!("mov x20, sp", "mov sp, x2", "blr x1", "mov sp, x20",
             in("x0") &raw mut work, in("x1") call, in("x2") top, out("x20") _, clobber_abi("C"));
-    }
-    sys::change_signal_mask(libc::SIG_SETMASK, mask);
+    });
     // SAFETY: the call has returned.
     unsafe { sys::unmap(base, BYTES) }
 }

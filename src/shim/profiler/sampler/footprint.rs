@@ -44,8 +44,15 @@ pub unsafe fn give_back(range: Range<usize>) {
     let arguments =
         [range.start, range.len(), sys::READ_WRITE as usize, flags as usize, usize::MAX];
     sandbox::unless_filtered(|| {
+        // After `mlockall(MCL_FUTURE)` the kernel fills and locks the new mapping, and refuses it
+        // if the old one has used up the limit.
         // SAFETY: the caller vouches for the range.
-        let _ = unsafe { sys::call(libc::SYS_mmap, arguments) };
+        unsafe {
+            let _ = sys::call(libc::SYS_munlock, [range.start, range.len()]);
+            let _ = sys::call(libc::SYS_mmap, arguments);
+            let _ = sys::call(libc::SYS_munlock, [range.start, range.len()]);
+            let _ = sys::discard(range.start, range.len());
+        }
         sys::advise(range, sys::Advice::DontDump)
     });
 }

@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::recursion_guard::unless_busy;
-use super::{RECORDER, footprint, own_recorder, recorder, small_objects};
+use super::{RECORDER, footprint, own_recorder, small_objects};
 
 /// Without a recorder, a thread still leaves the counted fast path this often, to notice an attach.
 pub(super) const IDLE_COUNTDOWN: u64 = 256 << 10;
@@ -27,6 +27,11 @@ pub fn find_python() {
     });
 }
 
+/// Names the function that ends sampling once the runner has gone.
+pub fn poll_with(poll: &'static fn()) {
+    let _ = small_objects::POLL.set(poll);
+}
+
 pub fn is_recording() -> bool {
     own_recorder().is_some()
 }
@@ -40,19 +45,21 @@ pub fn is_forbidden() -> bool {
     FORBIDDEN.load(Relaxed)
 }
 
-/// Stops recording and gives back the tables. `leave` returns the mapping of the session's counters.
+/// Stops recording and gives back the tables, unless another thread is changing them. `leave`
+/// returns the mapping of the session's counters.
 pub fn end(leave: impl FnOnce() -> Option<Range<usize>>) {
-    let last = recorder().filter(|recorder| recorder.has_record());
-    RECORDER.store(core::ptr::null_mut(), Release);
-    if let Some(counters) = leave() {
-        // SAFETY: the mapping holds only atomic integers.
-        unsafe { footprint::give_back(counters) };
-    }
-    match last {
-        Some(last) => {
-            _ = unless_busy(|guard| last.with_bins(guard, |_| footprint::give_back_all()))
+    let end = || {
+        RECORDER.store(core::ptr::null_mut(), Release);
+        if let Some(counters) = leave() {
+            // SAFETY: the mapping holds only atomic integers.
+            unsafe { footprint::give_back(counters) };
         }
-        None => footprint::give_back_all(),
+        footprint::give_back_all();
+        super::mappings::forget_list();
+        small_objects::leave_at_next_free();
+    };
+    match own_recorder() {
+        Some(last) => _ = unless_busy(|guard| last.try_with_bins(guard, |_| end())),
+        None => end(),
     }
-    super::mappings::forget_list();
 }

@@ -38,6 +38,12 @@ impl<T> Lock<T> {
         Held { lock: self, shared }
     }
 
+    pub fn try_hold<'a>(&'a self, _: &'a mut RecursionGuard) -> Option<Held<'a, T>> {
+        let shared = self.alone.load(Relaxed) == 0;
+        let is_ours = !shared || self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok();
+        is_ours.then(|| Held { lock: self, shared })
+    }
+
     #[inline(always)]
     pub fn with<R>(&self, guard: &mut RecursionGuard, work: impl FnOnce(&mut T) -> R) -> R {
         work(&mut self.hold(guard))

@@ -1,15 +1,15 @@
 //! Recording the program's own anonymous mappings, each with its stack. None is left to chance.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::memory::{self, Zeroable};
 use super::recorder::Recorder;
-use super::recursion_guard::unless_busy;
-use super::{local, own_recorder};
+use super::recursion_guard::{RecursionGuard, unless_busy};
+use super::{local, own_recorder, unmapped};
 use crate::protocol::mappings::{ARENA, MAPPING_BIN, MappingList};
-use crate::protocol::profile::{Bin, Weight};
+use crate::protocol::profile::{Bin, Process, Weight};
 use crate::shim::os::futex;
 use crate::shim::session::attached;
 
@@ -19,34 +19,54 @@ unsafe impl Zeroable for MappingList {}
 /// Mapped when it is first needed. The sampler's lock guards it.
 static LIST: AtomicPtr<MappingList> = AtomicPtr::new(core::ptr::null_mut());
 
+/// How long a call waits for the lock: at first, and after a wait has been in vain.
+const FIRST_PAUSES: usize = 2000;
+const LATER_PAUSES: usize = 100;
+static MOST_PAUSES: AtomicUsize = AtomicUsize::new(FIRST_PAUSES);
+
 /// A garbage collector maps memory while it has the other threads stopped, perhaps one of them with
-/// the sampler's lock. Then the call goes unrecorded.
-fn unblocked_recorder() -> Option<&'static Recorder> {
-    const MOST_PAUSES: usize = 2000;
-    static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
-    let recorder = own_recorder().filter(|_| !local().busy.get())?;
-    let pauses = if HAS_GIVEN_UP.load(Relaxed) { 0 } else { MOST_PAUSES };
-    let is_unlocked_later = |_| {
-        futex::pause();
-        recorder.is_unlocked()
-    };
-    let is_unlocked = recorder.is_unlocked() || (0..pauses).any(is_unlocked_later);
-    HAS_GIVEN_UP.store(!is_unlocked, Relaxed);
-    is_unlocked.then_some(recorder)
+/// the sampler's lock. So no call here waits for it without a limit.
+fn retry<R>(mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
+    let pauses = MOST_PAUSES.load(Relaxed);
+    let result = attempt().or_else(|| {
+        (0..pauses).find_map(|_| {
+            futex::pause();
+            attempt()
+        })
+    });
+    match (&result, pauses) {
+        (None, _) => MOST_PAUSES.store(0, Relaxed),
+        (Some(_), 0) => MOST_PAUSES.store(LATER_PAUSES, Relaxed),
+        _ => {}
+    }
+    result
 }
 
 /// Call this after the kernel has mapped the range.
 #[inline(never)]
 pub fn mapped(range: Range<usize>) {
-    if let Some(recorder) = unblocked_recorder() {
-        let bin = unless_busy(|guard| recorder.mapping_bin(guard, &local().stack));
-        assign(range, bin.flatten(), true);
+    let Some(recorder) = own_recorder().filter(|_| !local().busy.get()) else { return };
+    if retry(|| recorder.is_unlocked().then_some(())).is_none() {
+        return miss(recorder, &range);
+    }
+    match unless_busy(|guard| recorder.mapping_bin(guard, &local().stack)).flatten() {
+        None => miss(recorder, &range),
+        bin => _ = assign(range, bin, true),
     }
 }
 
 /// Call this before the kernel unmaps the range, which lets another thread have it.
-/// Returns the bin that some of it belonged to.
-pub fn unmapping(range: Range<usize>) -> Option<u32> {
+pub fn unmapping(range: Range<usize>) {
+    let has_work = !range.is_empty() && !LIST.load(Relaxed).is_null();
+    let Some(recorder) = own_recorder().filter(|_| has_work) else { return };
+    let done = unless_busy(|guard| try_assign(recorder, guard, &range, None, false)).flatten();
+    if done.is_none() && !unmap_later(recorder, &range) {
+        assign(range, None, false);
+    }
+}
+
+/// Like [`unmapping`], and returns the bin that some of the range belonged to.
+pub fn moving(range: Range<usize>) -> Option<u32> {
     assign(range, None, false)
 }
 
@@ -55,35 +75,93 @@ pub fn allocator_arena(range: Range<usize>) {
     assign(range, Some(ARENA), false);
 }
 
-/// Undoes [`unmapping`].
+/// Undoes [`moving`].
 pub fn kept(range: Range<usize>, bin: u32) {
     assign(range, Some(bin), false);
 }
 
+/// Removes what was unmapped while the lock was taken.
+#[inline(always)]
+pub fn catch_up(recorder: &Recorder, guard: &mut RecursionGuard) {
+    if unmapped::has_any() {
+        try_assign(recorder, guard, &(0..0), None, false);
+    }
+}
+
+fn process(recorder: &Recorder) -> Option<&Process> {
+    recorder.process(attached::profiled_index()?)
+}
+
+fn unmap_later(recorder: &Recorder, range: &Range<usize>) -> bool {
+    unmapped::add(range, || _ = process(recorder).map(|it| it.unmappings_wait.store(1, SeqCst)))
+}
+
+/// Whatever was listed in the range has gone all the same.
+fn miss(recorder: &Recorder, range: &Range<usize>) {
+    process(recorder).inspect(|it| it.missed_mappings.store(1, Relaxed));
+    if !range.is_empty() {
+        unmap_later(recorder, range);
+    }
+}
+
 fn assign(range: Range<usize>, bin: Option<u32>, is_new: bool) -> Option<u32> {
-    let recorder = unblocked_recorder().filter(|_| !range.is_empty())?;
+    let recorder = own_recorder().filter(|_| !range.is_empty())?;
+    let done = unless_busy(|guard| retry(|| try_assign(recorder, guard, &range, bin, is_new)));
+    done.flatten().unwrap_or_else(|| {
+        miss(recorder, &range);
+        None
+    })
+}
+
+/// None if another thread has the lock.
+#[inline(never)]
+fn try_assign(
+    recorder: &Recorder,
+    guard: &mut RecursionGuard,
+    range: &Range<usize>,
+    bin: Option<u32>,
+    is_new: bool,
+) -> Option<Option<u32>> {
+    recorder.try_with_bins(guard, |bins| {
+        // After a detach, the list and the waiting ranges may be a later recorder's.
+        let process = process(recorder).filter(|_| recorder.has_record())?;
+        unmapped::drain(
+            || process.unmappings_wait.store(0, SeqCst),
+            |range| _ = change(process, bins, range, None, false),
+        );
+        (!range.is_empty()).then(|| change(process, bins, range.clone(), bin, is_new))?
+    })
+}
+
+fn change(
+    process: &Process,
+    bins: &[Bin],
+    range: Range<usize>,
+    bin: Option<u32>,
+    is_new: bool,
+) -> Option<u32> {
     let weight = |bytes: u64| Weight { count: 0, bytes: bytes.saturating_mul(Weight::ONE) };
-    let change = |bins: &[Bin]| {
-        let (mut earlier, owner) = (None, (attached::profiled_index()? as u32 + 1) | MAPPING_BIN);
-        // What a child inherits counts under its parent's stacks.
-        let own = |bin: u32| bins.get(bin as usize).filter(|bin| bin.owner.load(Relaxed) == owner);
-        let fits =
-            list(bin.is_some())?.assign(range.start as u64..range.end as u64, bin, |bin, bytes| {
-                earlier = Some(bin);
-                own(bin).inspect(|bin| bin.live.subtract(weight(bytes)));
-            });
-        if let Some(bin) = bin.and_then(own) {
-            let whole = weight(range.len() as u64);
-            if is_new {
-                bin.allocated.add(Weight { count: Weight::ONE, ..whole });
-            }
-            if fits {
-                bin.live.add(whole);
-            }
+    let (mut earlier, owner) = (None, (attached::profiled_index()? as u32 + 1) | MAPPING_BIN);
+    // What a child inherits counts under its parent's stacks.
+    let own = |bin: u32| bins.get(bin as usize).filter(|bin| bin.owner.load(Relaxed) == owner);
+    let fits =
+        list(bin.is_some())?.assign(range.start as u64..range.end as u64, bin, |bin, bytes| {
+            earlier = Some(bin);
+            own(bin).inspect(|bin| bin.live.subtract(weight(bytes)));
+        });
+    if !fits {
+        process.missed_mappings.store(1, Relaxed);
+    }
+    if let Some(bin) = bin.and_then(own) {
+        let whole = weight(range.len() as u64);
+        if is_new {
+            bin.allocated.add(Weight { count: Weight::ONE, ..whole });
         }
-        earlier
-    };
-    unless_busy(|guard| recorder.with_bins(guard, change))?
+        if fits {
+            bin.live.add(whole);
+        }
+    }
+    earlier
 }
 
 fn list(may_create: bool) -> Option<&'static MappingList> {
@@ -107,5 +185,7 @@ pub fn after_fork_in_child() {
 
 /// For a list that has been given back, so that the next one is too.
 pub fn forget_list() {
+    unmapped::drain(|| (), drop);
+    MOST_PAUSES.store(FIRST_PAUSES, Relaxed);
     LIST.store(core::ptr::null_mut(), Release);
 }

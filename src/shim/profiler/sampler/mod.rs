@@ -16,6 +16,7 @@ mod shared;
 mod site_statistics;
 mod small_objects;
 mod table;
+mod unmapped;
 mod unwind;
 
 use core::ops::ControlFlow;
@@ -38,6 +39,7 @@ static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(core::ptr::null_mut());
 /// Call this after [`late::prepare`]. If anything fails, the process runs without the profiler.
 #[cold]
 pub fn start(extension: &Extension) {
+    python::forget_gaps();
     let begin = || {
         let (index, shared) = (attached::profiled_index()?, memory::keep(Shared::map(extension)?)?);
         memory::keep(Recorder::new(shared, index)?)
@@ -184,6 +186,7 @@ fn if_sampled(size: u64, record: impl FnOnce(&Recorder, &mut RecursionGuard)) {
             countdown.set(recorder.next_gap(guard));
         }
         record(recorder, guard);
+        mappings::catch_up(recorder, guard);
         small_objects::hook_if_safe();
     });
 }
@@ -191,7 +194,10 @@ fn if_sampled(size: u64, record: impl FnOnce(&Recorder, &mut RecursionGuard)) {
 #[inline(never)]
 fn look_up_and_free(recorder: &Recorder, address: u64) {
     if (recorder.interval == 0 || !recorder.blocks.surely_lacks(address)) && recorder.has_record() {
-        unless_busy(|guard| recorder.freeing(guard, address, level));
+        unless_busy(|guard| {
+            recorder.freeing(guard, address, level);
+            mappings::catch_up(recorder, guard);
+        });
     }
 }
 

@@ -7,6 +7,8 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
+use once_cell::race::OnceRef;
+
 use super::python::{self, Allocator, ArenaAllocator, Interpreter};
 use super::recorder::Recorder;
 use super::recursion_guard::unless_busy;
@@ -27,17 +29,21 @@ const HOOKED: u8 = 1;
 const SERVED_BY_MALLOC: u8 = 2;
 static STATE: AtomicU8 = AtomicU8::new(UNSEEN);
 static HAS_TRIED_TO_LEAVE: AtomicBool = AtomicBool::new(false);
+/// Ends sampling if the runner that attached has gone. Call it outside the recursion guard.
+pub static POLL: OnceRef<fn()> = OnceRef::new();
 
 /// Pymalloc passes anything larger to `malloc`, and empty requests too.
 static LARGEST: AtomicUsize = AtomicUsize::new(0);
 /// What the hooks wrap, in the order of [`Allocator::functions`]. Each is set before its hook is.
 static WRAPPED: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
 static WRAPPED_ARENA: AtomicUsize = AtomicUsize::new(0);
+static WRAPPED_ARENA_FREE: AtomicUsize = AtomicUsize::new(0);
 
 type Malloc = unsafe extern "C" fn(usize, usize) -> *mut u8;
 type Calloc = unsafe extern "C" fn(usize, usize, usize) -> *mut u8;
 type Realloc = unsafe extern "C" fn(usize, *mut u8, usize) -> *mut u8;
 type Free = unsafe extern "C" fn(usize, *mut u8);
+type FreeArena = unsafe extern "C" fn(usize, *mut u8, usize);
 
 /// An interpreter chooses its allocators as it starts, which would drop the hooks. So they wait for
 /// its first arena.
@@ -50,7 +56,9 @@ pub unsafe fn watch_arenas(interpreter: &Interpreter) {
     // A second hook could wrap one that wraps the first.
     if WRAPPED_ARENA.compare_exchange(0, arenas.allocate, Release, Relaxed).is_ok() {
         arenas.allocate = allocate_arena as Malloc as usize;
-        // SAFETY: the hook passes every call on.
+        WRAPPED_ARENA_FREE.store(arenas.free, Release);
+        arenas.free = free_arena as FreeArena as usize;
+        // SAFETY: the hooks pass every call on.
         unsafe { (interpreter.set_arena_allocator)(&arenas) };
     }
 }
@@ -120,6 +128,11 @@ unsafe fn unhook(interpreter: &Interpreter) {
     }
 }
 
+/// Call this when recording has ended. What had wrapped the hooks the last time may have gone.
+pub fn leave_at_next_free() {
+    HAS_TRIED_TO_LEAVE.store(false, Relaxed);
+}
+
 fn hooks() -> [usize; 4] {
     [
         malloc as Malloc as usize,
@@ -156,6 +169,15 @@ unsafe extern "C" fn allocate_arena(context: usize, size: usize) -> *mut u8 {
         mappings::allocator_arena(arena.addr()..arena.addr() + size);
     }
     arena
+}
+
+/// After a late start, `munmap` does not pass through the sampler.
+unsafe extern "C" fn free_arena(context: usize, arena: *mut u8, size: usize) {
+    if size >= SMALLEST_ARENA {
+        mappings::unmapping(arena.addr()..arena.addr() + size);
+    }
+    // SAFETY: the interpreter's arguments are passed on.
+    unsafe { wrapped::<FreeArena>(&WRAPPED_ARENA_FREE)(context, arena, size) }
 }
 
 #[inline(always)]
@@ -250,6 +272,8 @@ fn allocated(object: *mut u8, size: usize) -> *mut u8 {
 
 #[inline(never)]
 fn sample(object: *mut u8, size: u64) {
+    // A script can run for long without a call of `malloc`, which would notice the runner's end.
+    POLL.get().inspect(|poll| poll());
     if_sampled(size, |recorder, guard| {
         let bytes = estimate(recorder, size);
         add_to_heap(bytes);

@@ -58,7 +58,11 @@ pub fn note(gap: Gap) {
     GAPS.fetch_or(gap as u64, Relaxed);
 }
 
-/// All that has been [noted](note).
+pub fn forget_gaps() {
+    GAPS.store(0, Relaxed);
+}
+
+/// All that has been [noted](note) for this profile.
 pub fn gaps() -> u64 {
     GAPS.load(Relaxed)
 }

@@ -22,7 +22,7 @@ use super::unwind::{
 use crate::protocol::mappings::MAPPING_BIN;
 use crate::protocol::profile::classes::size_class;
 use crate::protocol::profile::clock::Clock;
-use crate::protocol::profile::{Bin, Frame, MAX_DEPTH, MAX_SAMPLE_BYTES};
+use crate::protocol::profile::{Bin, Frame, MAX_DEPTH, MAX_SAMPLE_BYTES, Process};
 use crate::shim::os::sys;
 use crate::shim::os::thread_state::StackBounds;
 
@@ -207,9 +207,18 @@ impl Recorder {
         self.guarded.is_free()
     }
 
-    /// Runs `work` under the lock.
-    pub fn with_bins<R>(&self, guard: &mut RecursionGuard, work: impl FnOnce(&[Bin]) -> R) -> R {
-        self.guarded.with(guard, |_| work(self.shared.bins.mapped()))
+    /// Runs `work` under the lock, unless another thread has it.
+    pub fn try_with_bins<R>(
+        &self,
+        guard: &mut RecursionGuard,
+        work: impl FnOnce(&[Bin]) -> R,
+    ) -> Option<R> {
+        let _held = self.guarded.try_hold(guard)?;
+        Some(work(self.shared.bins.mapped()))
+    }
+
+    pub fn process(&self, index: usize) -> Option<&Process> {
+        self.shared.processes.mapped().get(index)
     }
 
     #[inline(always)]
