@@ -12,15 +12,15 @@ static void after_temporaries(size_t turns) {
     expect_promise("after temporaries");
 }
 
-static void in_a_child(void) {
+static void in_a_child(const char *label, size_t touched) {
     free(use(40 * MIB, 40 * MIB));
-    char *sparse = use(400 * MIB, MIB);
+    char *sparse = use(400 * MIB, touched);
     pid_t child = fork();
     if (child == 0) {
         errno = 0;
         sparse = realloc(sparse, 500 * MIB);
         failures += errno != 0 || sparse[MIB - 1] != 1;
-        expect_promise("in a child");
+        expect_promise_now_and_at_peak(label);
         _exit(failures != 0);
     }
     await_child(child);
@@ -35,7 +35,8 @@ static void beside_a_heap_that_goes(void) {
 }
 
 int main(void) {
-    in_a_child();
+    in_a_child("sparse, in a child", 12 * MIB);
+    in_a_child("full, in a child", 400 * MIB);
     beside_a_heap_that_goes();
     after_temporaries(6);
     return finish();

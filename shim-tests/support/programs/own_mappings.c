@@ -149,6 +149,14 @@ static void replaced_and_remapped(void) {
     memset(map_as(chunk + 32 * PAGE, PAGE, RW, PRIVATE | MAP_FIXED), 7, PAGE);
     chunk = mremap(chunk, MIB, 16 * MIB, MREMAP_MAYMOVE);
     MUST(chunk != MAP_FAILED && holds_only(chunk, MIB, 7));
+
+    // The same for an ordinary mapping in the place of a chunk whose neighbour lives.
+    char *place = next_chunk(MIB);
+    map_full(MIB, 8);
+    MUST(munmap(place, MIB) == 0);
+    char *plain = memset(map_as(place, MIB - PAGE, RW, PRIVATE), 7, MIB - PAGE);
+    memset(map_as(plain + 32 * PAGE, PAGE, RW, PRIVATE | MAP_FIXED), 7, PAGE);
+    MUST(mremap(plain, MIB - PAGE, 16 * MIB, MREMAP_MAYMOVE) != MAP_FAILED);
 }
 
 // Replaces the half of a huge page that the boost holds for the next chunk, behind its back.

@@ -70,3 +70,22 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
         to.add(copied).copy_from_nonoverlapping(from.add(copied), length - copied);
     }
 }
+
+/// Like [`copy`], but gives each piece of the source back to the kernel once it has been copied.
+///
+/// # Safety
+/// As for [`copy`], and nothing needs the source's contents afterwards.
+pub unsafe fn copy_and_discard(from: *mut u8, to: *mut u8, length: usize) {
+    let mut at = 0;
+    while at < length {
+        let end = ((from.addr() + at + 1).next_multiple_of(PIECE) - from.addr()).min(length);
+        let first_page = (from.addr() + at).next_multiple_of(sys::page_size());
+        let pages = (from.addr() + end).saturating_sub(first_page) & !(sys::page_size() - 1);
+        // SAFETY: the piece lies in both blocks, and the pages lie in the piece.
+        unsafe {
+            copy(from.add(at), to.add(at), end - at);
+            let _ = sys::discard(first_page, pages);
+        }
+        at = end;
+    }
+}

@@ -119,7 +119,7 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     if window::contains(resized) { unsafe { copy_out_of_window(resized, size) } } else { resized }
 }
 
-/// Leaves untouched pages so, as remapping would.
+/// Takes hardly more memory than remapping would.
 ///
 /// # Safety
 /// `block` is a live block of glibc's, and shorter than `size`.
@@ -129,7 +129,7 @@ unsafe fn grow_by_copying(block: *mut u8, size: usize) -> *mut u8 {
     if let Some(free) = next::FREE.next().filter(|_| !grown.is_null()) {
         // SAFETY: the copy fits both blocks.
         unsafe {
-            contents::copy(block, grown, usable_size(block));
+            contents::copy_and_discard(block, grown, usable_size(block));
             free(block);
         }
     }

@@ -208,13 +208,13 @@ fn advise_within_budget(
     // Advice follows a mapping as it grows.
     if matches!(origin, Origin::Resized { .. }) && huge.end < mapping.end {
         transparent::make_small(huge.end..mapping.end);
-    } else if matches!(origin, Origin::New) {
-        let unadvised = if advised == 0 { mapping.start } else { huge.end }..mapping.end;
-        runtime_heaps::watch(unadvised, block.start);
     }
     if let Some(entry) = entry {
+        let unadvised = if advised == 0 { mapping.start } else { huge.end }..mapping.end;
+        let is_watched =
+            matches!(origin, Origin::New) && runtime_heaps::watch(unadvised, block.start);
         entry.fill(&block, mapping.end, advised.max(resident), found.touched);
-        entry.is_uniform.store(huge == mapping || huge.is_empty() && whole == mapping, Relaxed);
+        entry.is_uniform.store(!is_watched && (advised == 0 || huge == mapping), Relaxed);
         entry.is_in_loop.store(is_in_loop, Relaxed);
     }
 }

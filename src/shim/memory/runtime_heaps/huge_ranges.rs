@@ -36,11 +36,12 @@ pub fn add(start: usize, holds_chunks: bool) {
     }
 }
 
-/// Whether `address` lies in a range of chunks, which have the advice `MADV_NOHUGEPAGE`.
+/// Whether `address` lies in a chunk that is still mapped, and so has the advice `MADV_NOHUGEPAGE`.
 pub fn is_chunk(address: usize) -> bool {
     let number = address / RANGE_BYTES;
     let value = SLOTS[number % SLOT_COUNT].load(Relaxed);
-    value & CHUNKS != 0 && (value >> TAG_SHIFT) as usize == number / SLOT_COUNT
+    let is_mapped = value >> (address % RANGE_BYTES / EIGHTH) & 1 != 0;
+    is_mapped && value & CHUNKS != 0 && (value >> TAG_SHIFT) as usize == number / SLOT_COUNT
 }
 
 pub fn before(change: Change, span: &Range<usize>) {

@@ -151,11 +151,14 @@ pub fn after_opening(address: usize, length: usize) {
 }
 
 /// Has the helper thread follow `pages`: a mapping of the program's if `block` is zero, or else the
-/// part with no advice of a new `malloc` block's.
-pub fn watch(pages: Range<usize>, block: usize) {
-    if pages.len() >= watched::LEAST_BYTES && may_use_huge_pages() && watched::is_possible() {
+/// part with no advice of a new `malloc` block's. Returns whether it will.
+pub fn watch(pages: Range<usize>, block: usize) -> bool {
+    let is_watched =
+        pages.len() >= watched::LEAST_BYTES && may_use_huge_pages() && watched::is_possible();
+    if is_watched {
         watched::add(pages, block);
     }
+    is_watched
 }
 
 /// Call this before any block of the system allocator's is freed or resized.
