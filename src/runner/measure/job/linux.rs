@@ -138,7 +138,10 @@ impl Job {
 
     /// Cheaper than [`Self::processes`], but it can miss one.
     pub fn sample_processes(&self) -> Vec<Process> {
-        process_tree::sample_descendants(self.stopwatch.id())
+        let mut processes = process_tree::sample_descendants(self.stopwatch.id());
+        // The first is a copy of the stopwatch until it executes the command.
+        processes.retain(|process| process.name != instruments::STOPWATCH_NAME);
+        processes
     }
 
     /// What all its processes have done so far, those that have ended included.

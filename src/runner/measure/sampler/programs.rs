@@ -23,8 +23,7 @@ struct Seen {
 impl Programs {
     /// What a process has used since its last sample goes to the program that it runs now.
     pub fn observe(&mut self, processes: &[Process]) {
-        // The first process is a copy of the stopwatch until it executes the command.
-        for process in processes.iter().filter(|one| !one.name.starts_with("mishim-stop")) {
+        for process in processes {
             let faults = process.own.minor_faults + process.own.major_faults;
             // Counts never fall, unless the number now belongs to another process.
             let earlier = self.last_seen.get(&process.pid).filter(|seen| seen.faults <= faults);
