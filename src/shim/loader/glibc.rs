@@ -5,7 +5,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
-use once_cell::race::OnceRef;
+use once_cell::race::{OnceBool, OnceRef};
 
 use super::function::{Function, functions};
 use crate::shim::os::thread;
@@ -39,11 +39,10 @@ pub fn before_exit_handlers(handler: extern "C" fn(*mut c_void)) {
     }
 }
 
-static UNKNOWN: AtomicU8 = AtomicU8::new(0);
-
 /// A byte that is not zero while glibc has never started a second thread. Before version 2.32 it
 /// is always zero.
 pub fn single_threaded_flag() -> &'static AtomicU8 {
+    static UNKNOWN: AtomicU8 = AtomicU8::new(0);
     // SAFETY: the look-up only yields an address, and this variable is one byte.
     static FLAG: Function<&AtomicU8> = unsafe { Function::new(c"__libc_single_threaded") };
     // A look-up that fails would be repeated at every call.
@@ -52,12 +51,16 @@ pub fn single_threaded_flag() -> &'static AtomicU8 {
 }
 
 pub fn is_single_threaded() -> bool {
-    let flag = single_threaded_flag();
-    flag.load(Relaxed) != 0 || ptr::eq(flag, &UNKNOWN) && is_single_threaded_before_2_32()
+    // SAFETY: it is never called.
+    static SINCE_2_36: Function<extern "C" fn()> = unsafe { Function::new(c"arc4random") };
+    static IS_OLDER: OnceBool = OnceBool::new();
+    // Before then, glibc's own flag stays zero if the program has a copy of it, as C++ programs do.
+    single_threaded_flag().load(Relaxed) != 0
+        || IS_OLDER.get_or_init(|| SINCE_2_36.glibc().is_none()) && is_single_threaded_before_2_36()
 }
 
 /// Those versions keep `multiple_threads` in each thread's header, at a fixed place on x86-64.
-fn is_single_threaded_before_2_32() -> bool {
+fn is_single_threaded_before_2_36() -> bool {
     const MULTIPLE_THREADS: usize = 0x18;
     let flag = thread::pointer().wrapping_add(MULTIPLE_THREADS) as *const i32;
     // SAFETY: on x86-64 the thread pointer is the address of that header.

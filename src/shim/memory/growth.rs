@@ -7,8 +7,8 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
-use super::accounts::UNPROVEN;
 pub use super::accounts::budget;
+use super::accounts::{IN_PAGES, UNPROVEN};
 use super::mode::mode;
 use super::policy::MIB;
 use super::policy::huge_pages::{Density, Verdict};
@@ -91,12 +91,17 @@ fn open(mimalloc: Started, page: Page, span: Range<usize>, fresh: Range<usize>) 
         HugePages::Auto => choose(mimalloc, page, &span, fresh.clone()),
         _ => fresh.clone(),
     };
-    if !huge.is_empty() && mapping::commit(huge.clone()).is_ok() {
+    let is_chosen = !huge.is_empty();
+    if is_chosen && mapping::commit(huge.clone()).is_ok() {
         advice::make_huge(huge);
     }
     if fault_ahead::is_enabled() && page.shared_bytes() == Some(SLICE_BYTES) {
         let is_huge = mapping::is_on_huge_pages(span.start) && transparent::are_available();
-        fault_ahead::heap_grew(|lead| is_huge.then(|| advise_ahead(fresh.end, lead)));
+        // The range may have been advised ahead of a heap that has stopped filling since.
+        let most_lead = if is_chosen { IN_PAGES.get() / 20 } else { 0 };
+        fault_ahead::heap_grew(|lead| {
+            is_huge.then(|| advise_ahead(fresh.end, lead.min(most_lead)))
+        });
     }
 }
 

@@ -202,6 +202,8 @@ impl Manager {
         let mut idle = purge::measure(mimalloc, self.purge.is_in_deep_fall());
         let excess = self.purge.take_excess(idle, context);
         if excess.total() > 0 {
+            // How the heap began says nothing about it after a fall.
+            accounts::BEFORE_START.set(0);
             purge::purge(mimalloc, idle, excess, self.purge.is_in_deep_fall(), MOST_SPLIT_WORDS);
             idle = purge::measure(mimalloc, false);
         }
