@@ -108,8 +108,10 @@ libc.dladdr(libc.mmap, c.byref(info)); print(info.f)";
 #[test]
 #[ignore = "needs CPython's test suite, and transparent huge pages on request"]
 fn cpython_passes_its_own_tests() {
-    // The ballast sets the boost to work before the first test.
+    // The ballast sets the boost to work before the first test. Two tests need SIGINT, which a
+    // shell ignores in a background job.
     let script = "ballast = [str(n) for n in range(300000)]
+import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
 from test.libregrtest import main; main()";
     let suites = ["test_mmap", "test_gc", "test_threading", "test_subprocess"];
     let python = ["--boost", "--", "/usr/bin/python3", "-c", script];
