@@ -45,6 +45,7 @@ test_each_case!("footprint", check, {
         child_frees_inherited_heap,
         child_of_a_parent_after_a_burst,
         child_writes_here_and_there,
+        workers_serve_large_requests,
     }
     sizes {
         blocks_as_large_as_their_alignment,

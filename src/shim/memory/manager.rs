@@ -1,8 +1,8 @@
 //! The steps in which the page manager gives memory back. It has no thread or timer, so the call
 //! that moves a total far enough takes the step.
 
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 pub use super::accounts::is_due;
 use super::accounts::{
@@ -18,6 +18,7 @@ use super::ranges::{self, LOCKED};
 use super::sweep::{Punching, Sweep};
 use super::threads::{self, Supervisor};
 use super::{advice, growth, kept_block, purge, reuse};
+use crate::shim::loader::glibc;
 use crate::shim::mimalloc::arenas::WORD_BYTES;
 use crate::shim::mimalloc::events::{self, Listener};
 use crate::shim::mimalloc::page::Page;
@@ -67,6 +68,8 @@ static MANAGER: Lock<Manager> = Lock::new(Manager {
 });
 /// The program's own `M_TRIM_THRESHOLD`.
 static ASKED: AtomicUsize = AtomicUsize::new(0);
+/// This is a forked child, which has not taken a step yet.
+static HAS_FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Call this once, as soon as mimalloc has started.
 pub fn start(mimalloc: Started) {
@@ -135,7 +138,10 @@ impl Manager {
             let carried = (freed + thread_grown).min(MOST_STEPS * STEP_BYTES) - STEP_BYTES;
             NET_FREED.raise(carried, STEP_BYTES);
         }
-        self.purge.note_growth(grown);
+        if HAS_FORKED.swap(false, Relaxed) {
+            self.purge = PurgePolicy::FORKED;
+        }
+        self.purge.note_growth(grown, milliseconds);
         self.grown_since_count += grown + thread_grown;
         // Growth leaves the free ends of huge pages out of the estimate, and can use up the slack.
         let is_stale = self.grown_since_count > 8 * MIB + IN_PAGES.get() / 64;
@@ -233,6 +239,11 @@ impl Manager {
     }
 }
 
+fn milliseconds() -> usize {
+    let now = glibc::coarse_time();
+    now.tv_sec as usize * 1000 + now.tv_nsec as usize / 1_000_000
+}
+
 /// What stays resident at the user's or the program's wish.
 fn asked() -> usize {
     let is_delayed = options::purging_is_users() && options::PURGE_DELAY.get() != 0;
@@ -282,4 +293,10 @@ pub fn lock_for_fork() {
 pub unsafe fn unlock_after_fork() {
     // SAFETY: passed on to the caller.
     unsafe { MANAGER.unlock() }
+}
+
+/// A child does not inherit the reserve that its parent has earned.
+pub fn after_fork_in_child() {
+    HAS_FORKED.store(true, Relaxed);
+    IDLE_LIMIT.set(STEP_BYTES);
 }

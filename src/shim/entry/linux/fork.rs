@@ -77,6 +77,7 @@ unsafe extern "C" fn in_child() {
             _IO_list_resetlock();
         }
     }
+    manager::after_fork_in_child();
     fault_ahead::after_fork_in_child();
     runtime_heaps::after_fork_in_child();
     // SAFETY: a forked child has one thread.

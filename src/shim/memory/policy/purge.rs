@@ -3,6 +3,9 @@
 //! Keeping them spares page faults for a program that soon wants them again. So there is a reserve,
 //! which grows to fit a program that keeps coming back for a little. A fall that is too deep for
 //! any reserve gives back everything.
+//!
+//! A server's forked workers each have a reserve, and hold it while they are idle. So theirs grows
+//! only for a loop that is tight enough for the faults to matter.
 
 use super::{MIB, SHARED_SLACK, STEP_BYTES};
 
@@ -10,6 +13,8 @@ const LEAST_RESERVE: usize = 4 * MIB;
 const MOST_RESERVE: usize = 40 * MIB;
 /// A fall that goes this far past the reserve is deep.
 const DEEP_FALL: usize = 16 * MIB;
+/// A turn of a tight loop takes at most this many milliseconds, and the second for each MiB.
+const TIGHT_LOOP: (usize, usize) = (32, 2);
 
 /// Free bytes that are still resident.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,10 +46,13 @@ pub struct PurgePolicy {
     reserve: usize,
     /// Given back since the heap last grew.
     purged: usize,
+    /// In a forked child, when it last came back for memory that had been given back.
+    latest_comeback: Option<usize>,
 }
 
 impl PurgePolicy {
-    pub const NEW: Self = Self { reserve: LEAST_RESERVE, purged: 0 };
+    pub const NEW: Self = Self { reserve: LEAST_RESERVE, purged: 0, latest_comeback: None };
+    pub const FORKED: Self = Self { latest_comeback: Some(0), ..Self::NEW };
 
     pub fn is_in_deep_fall(&self) -> bool {
         self.purged >= DEEP_FALL
@@ -70,9 +78,14 @@ impl PurgePolicy {
         Idle { whole: excess.min(idle.whole), partial: excess.saturating_sub(idle.whole) }
     }
 
-    pub fn note_growth(&mut self, bytes: usize) {
+    /// `clock` gives the milliseconds since a time long past.
+    pub fn note_growth(&mut self, bytes: usize, clock: impl FnOnce() -> usize) {
         if bytes >= STEP_BYTES / 2
             && let purged @ 1..=MOST_RESERVE = core::mem::take(&mut self.purged)
+            && self.latest_comeback.as_mut().is_none_or(|latest| {
+                let earlier = core::mem::replace(latest, clock());
+                latest.wrapping_sub(earlier) <= TIGHT_LOOP.0 + TIGHT_LOOP.1 * purged / MIB
+            })
         {
             self.reserve = (self.reserve + purged).min(MOST_RESERVE);
         }
@@ -86,9 +99,9 @@ mod tests {
     use super::*;
 
     /// Allocates and frees `bytes`, and returns how many of them had to be faulted in.
-    fn burst(policy: &mut PurgePolicy, idle: &mut Idle, bytes: usize) -> usize {
+    fn burst(policy: &mut PurgePolicy, idle: &mut Idle, bytes: usize, time: usize) -> usize {
         let faulted = bytes.saturating_sub(idle.whole);
-        policy.note_growth(faulted);
+        policy.note_growth(faulted, || time);
         idle.whole += faulted;
         let purged = policy.take_excess(*idle, Context::default()).whole;
         idle.whole -= purged;
@@ -97,16 +110,26 @@ mod tests {
 
     #[test]
     fn a_small_burst_that_repeats_is_soon_kept() {
-        let (mut policy, mut idle) = (PurgePolicy::NEW, Idle::default());
-        let faulted = [(); 4].map(|()| burst(&mut policy, &mut idle, 24 * MIB) / MIB);
-        assert_eq!(faulted, [24, 24, 0, 0]);
+        assert_eq!(faulted_by_bursts(PurgePolicy::NEW, 60_000), [24, 24, 0, 0]);
+    }
+
+    #[test]
+    fn a_forked_child_keeps_it_only_in_a_tight_loop() {
+        assert_eq!(faulted_by_bursts(PurgePolicy::FORKED, 80), [24, 24, 24, 0]);
+        assert_eq!(faulted_by_bursts(PurgePolicy::FORKED, 81), [24; 4]);
+    }
+
+    fn faulted_by_bursts(mut policy: PurgePolicy, interval: usize) -> [usize; 4] {
+        let mut idle = Idle::default();
+        [1, 2, 3, 4]
+            .map(|turn| burst(&mut policy, &mut idle, 24 * MIB, 9999 + turn * interval) / MIB)
     }
 
     #[test]
     fn a_large_burst_leaves_nothing_however_often_it_comes() {
         let (mut policy, mut idle) = (PurgePolicy::NEW, Idle::default());
         for bytes in [24 * MIB, 24 * MIB, 300 * MIB, 300 * MIB, 300 * MIB] {
-            burst(&mut policy, &mut idle, bytes);
+            burst(&mut policy, &mut idle, bytes, 0);
         }
         assert_eq!(idle.total(), 0);
     }
@@ -129,7 +152,7 @@ mod tests {
         ) {
             let (mut policy, mut idle) = (PurgePolicy::NEW, Idle::default());
             for (whole, partial, grown, slack_in_use) in steps {
-                policy.note_growth(grown);
+                policy.note_growth(grown, || 0);
                 idle = Idle { whole: idle.whole + whole, partial: idle.partial + partial };
                 let excess = policy.take_excess(idle, Context { dense_live, slack_in_use, asked: 0 });
                 idle = Idle { whole: idle.whole - excess.whole, partial: idle.partial - excess.partial };
