@@ -27,6 +27,11 @@ pub fn coarse_time() -> libc::timespec {
     now
 }
 
+pub fn coarse_milliseconds() -> usize {
+    let now = coarse_time();
+    now.tv_sec as usize * 1000 + now.tv_nsec as usize / 1_000_000
+}
+
 /// Has `handler` run when the calling thread exits the process, before any `atexit` handler. libc
 /// allocates a note of it now, and frees that just after the call. glibc 2.17 cannot.
 pub fn before_exit_handlers(handler: extern "C" fn(*mut c_void)) {

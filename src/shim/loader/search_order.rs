@@ -14,6 +14,7 @@ use once_cell::race::OnceNonZeroUsize;
 use super::elf::{self, Object};
 
 /// The bias, the address of the segment table and its length. Threads that race write the same.
+#[unsafe(link_section = ".bss.tables")]
 static NOTED: [[AtomicUsize; 3]; 512] = [const { [const { AtomicUsize::new(0) }; 3] }; _];
 static COUNT: OnceNonZeroUsize = OnceNonZeroUsize::new();
 

@@ -141,7 +141,7 @@ impl Manager {
         if HAS_FORKED.swap(false, Relaxed) {
             self.purge = PurgePolicy::FORKED;
         }
-        self.purge.note_growth(grown, milliseconds);
+        self.purge.note_growth(grown, glibc::coarse_milliseconds);
         self.grown_since_count += grown + thread_grown;
         // Growth leaves the free ends of huge pages out of the estimate, and can use up the slack.
         let is_stale = self.grown_since_count > 8 * MIB + IN_PAGES.get() / 64;
@@ -237,11 +237,6 @@ impl Manager {
         record::free_resident(self.sweep.occupancy.free);
         holes + slices + kept_block::release()
     }
-}
-
-fn milliseconds() -> usize {
-    let now = glibc::coarse_time();
-    now.tv_sec as usize * 1000 + now.tv_nsec as usize / 1_000_000
 }
 
 /// What stays resident at the user's or the program's wish.

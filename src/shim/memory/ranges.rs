@@ -68,6 +68,7 @@ struct Area {
     slices: [Slice; AREA_BYTES / SLICE_BYTES],
 }
 
+#[unsafe(link_section = ".bss.tables")]
 static AREAS: [AtomicPtr<Area>; window::MAX_BYTES / AREA_BYTES] =
     [const { AtomicPtr::new(core::ptr::null_mut()) }; _];
 

@@ -4,6 +4,7 @@
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
+#[unsafe(link_section = ".bss.tables")]
 static BLOCKS: [AtomicUsize; 128] = [const { AtomicUsize::new(0) }; _];
 static HAVE_EXISTED: AtomicBool = AtomicBool::new(false);
 

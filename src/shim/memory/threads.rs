@@ -53,6 +53,7 @@ const FLUSH_BYTES: isize = STEP_BYTES as isize / 8;
 
 type Block = [Entry; 1024];
 
+#[unsafe(link_section = ".bss.tables")]
 static BLOCKS: [AtomicPtr<Block>; 256] = [const { AtomicPtr::new(core::ptr::null_mut()) }; _];
 static ENTRY_COUNT: AtomicUsize = AtomicUsize::new(0);
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);

@@ -9,6 +9,7 @@ use crate::shim::os::thread_state::Stage;
 use crate::shim::session::{self, record};
 
 /// The session's slots that belong to this process, each as its index plus one.
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".bss.tables"))]
 static OWNED: [AtomicU32; Capacity::ALONE.threads as usize] = [const { AtomicU32::new(0) }; _];
 static OWNED_COUNT: AtomicUsize = AtomicUsize::new(0);
 /// Marks an entry of [`OWNED`] whose slot no thread holds.

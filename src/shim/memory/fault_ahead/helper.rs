@@ -51,6 +51,7 @@ impl Turn {
 struct Stack(UnsafeCell<[u8; 32 << 10]>);
 // SAFETY: only the one helper that exists at a time uses it.
 unsafe impl Sync for Stack {}
+#[unsafe(link_section = ".bss.tables")]
 static STACK: Stack = Stack(UnsafeCell::new([0; _]));
 
 /// Has the range faulted in, in place of any earlier one.

@@ -6,7 +6,7 @@ mod helper;
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 pub use helper::{
     Turn, after_fork_in_child, set_periodic_task, start_periodic_task, without_helper,
@@ -22,13 +22,13 @@ use crate::shim::session::record;
 const LEAST_HEAP_BYTES: usize = 40 << 20;
 const MOST_LEAD_BYTES: usize = 8 << 20;
 /// Growth is steady if the heap reaches its next huge page within this time.
-const STEADY_MILLISECONDS: u64 = 100;
+const STEADY_MILLISECONDS: usize = 100;
 /// How much the heap may grow before the machine's memory is checked again.
 const RECHECK_BYTES: usize = 128 << 20;
 
 static ENABLED: AtomicBool = AtomicBool::new(false);
 static GROWN_BYTES: AtomicUsize = AtomicUsize::new(0);
-static LATEST_GROWTH: AtomicU64 = AtomicU64::new(0);
+static LATEST_GROWTH: AtomicUsize = AtomicUsize::new(0);
 static CHECKED_UP_TO: AtomicUsize = AtomicUsize::new(0);
 static HAS_HEADROOM: AtomicBool = AtomicBool::new(false);
 static HAS_HELPED: AtomicBool = AtomicBool::new(false);
@@ -52,8 +52,7 @@ pub fn has_headroom() -> bool {
 /// will grow into, unless that gets no huge pages.
 pub fn heap_grew(advise_ahead: impl FnOnce(usize) -> Option<Range<usize>>) {
     let heap = GROWN_BYTES.fetch_add(RANGE_BYTES, Relaxed) + RANGE_BYTES;
-    let time = glibc::coarse_time();
-    let now = time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000;
+    let now = glibc::coarse_milliseconds();
     let is_steady = now.saturating_sub(LATEST_GROWTH.swap(now, Relaxed)) <= STEADY_MILLISECONDS;
     if heap < LEAST_HEAP_BYTES || !is_steady {
         return;

@@ -20,6 +20,7 @@ const UNSPLIT: u32 = 0x100;
 const CHUNKS: u32 = 0x200;
 const TAG_SHIFT: u32 = 10;
 
+#[unsafe(link_section = ".bss.tables")]
 static SLOTS: [AtomicU32; SLOT_COUNT] = [const { AtomicU32::new(0) }; _];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 

@@ -10,6 +10,7 @@ use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use crate::shim::os::{sandbox, sys};
 
 /// A start and a length. A mapping that finds no room here is never given back.
+#[unsafe(link_section = ".bss.tables")]
 static NOTED: [[AtomicUsize; 2]; 256] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
 
 /// # Safety

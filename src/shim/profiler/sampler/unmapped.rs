@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// An end, which claims the place, and a length, which shows that it is ready.
+#[unsafe(link_section = ".bss.tables")]
 static RANGES: [[AtomicUsize; 2]; 256] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
 static HAS_ANY: AtomicBool = AtomicBool::new(false);
 

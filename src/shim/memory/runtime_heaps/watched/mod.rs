@@ -47,6 +47,7 @@ struct Entry {
 
 // SAFETY: zeros are valid atomics.
 static ENTRIES: [Entry; 32] = unsafe { core::mem::zeroed() };
+#[unsafe(link_section = ".bss.tables")]
 static STATES: [[AtomicU8; ENTRY_RANGES]; 32] = [const { [const { AtomicU8::new(UNSEEN) }; _] }; _];
 /// The lowest bits of the address of a block that has been watched, as a set.
 static BLOCK_OFFSETS: AtomicUsize = AtomicUsize::new(0);
