@@ -184,11 +184,12 @@ static inline void expect(const char *label, long (*measure)(void), long most) {
 
 static inline void expect_promise(const char *label) { expect(label, resident_after_khugepaged, LONG_MAX); }
 
-// Stricter than the promise. The 4 MiB are for the library and mimalloc's own tables.
+// Stricter than the promise. The 4 MiB are for mimalloc's own tables and first huge page.
 static inline void expect_no_more_than_glibc(void) {
     char label[64];
     snprintf(label, sizeof label, "strictly, %s", getenv("CASE_SIZE") ?: "whole case");
-    report(label, resident_mib(), beyond_glibc(label, 100, 4));
+    // Before Linux 6.2, VmRSS misses up to 64 faults of each thread.
+    report(label, figure_mib("/proc/self/smaps_rollup", "Anonymous:"), beyond_glibc(label, 100, 4));
 }
 
 // Allocates, so it comes after the last figure.

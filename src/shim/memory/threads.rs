@@ -10,7 +10,7 @@ use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, compiler_fence, fence};
 
-use super::accounts::{NET_FREED, THREAD_GROWN, THREAD_HELD};
+use super::accounts::{BEFORE_START, NET_FREED, THREAD_GROWN, THREAD_HELD};
 use super::policy::threads::Excess;
 use super::policy::{MIB, STEP_BYTES};
 use crate::shim::mimalloc::free_lists::ExclusivePage;
@@ -97,8 +97,9 @@ fn register() -> Option<&'static Entry> {
     let take = |entry: &&Entry| {
         let is_taken = entry.thread.load(Relaxed) == 0
             && entry.thread.compare_exchange(0, own, SeqCst, Relaxed).is_ok();
-        if is_taken {
-            THREAD_COUNT.fetch_add(1, Relaxed);
+        // How the heap began says nothing about pages that other threads barely begin.
+        if is_taken && THREAD_COUNT.fetch_add(1, Relaxed) > 0 {
+            BEFORE_START.set(0);
         }
         is_taken
     };
