@@ -91,10 +91,15 @@ impl Walker {
         mut visit: impl FnMut(&mut C, Step) -> bool,
     ) -> bool {
         let mut stack = self.stack(start, bounds);
-        let (mut registers, mut previous) = (start, OWN);
+        let (mut registers, mut previous, mut follows_go) = (start, OWN, false);
         for _ in 0..MAX_STEPS {
             let pc = registers.pc;
             let Known { frame, rule } = self.cache.get(pc).unwrap_or_else(|| resolve(context, pc));
+            // Generated code never calls Go, so the frame pointer was stale.
+            if follows_go && frame.module().is_none() {
+                return false;
+            }
+            follows_go = rule.flags & Rule::ANY_STACK != 0;
             if frame != OWN && (frame != Frame::UNKNOWN || previous != Frame::UNKNOWN) {
                 if !visit(context, Step { frame, pc, is_signal: rule.flags & Rule::SIGNAL != 0 }) {
                     return false;
