@@ -117,24 +117,50 @@ fn choose(mimalloc: Started, page: Page, span: &Range<usize>, fresh: Range<usize
     };
     let is_large =
         page.shared_bytes().is_none() && span.end.saturating_sub(span.start) >= RANGE_BYTES;
-    measure(mimalloc, previous, span);
+    let found = measure(mimalloc, previous, span);
+    let is_uninitialised = is_large && !thread::state().memory.is_zeroing.get();
     if is_large {
         LARGE_BLOCKS.update(mapped_blocks::measure_new());
     }
     let wanted = match if is_large { LARGE_BLOCKS.get() } else { ALL_BLOCKS.get() } {
-        Verdict::Dense if is_large || is_filling(mimalloc, fresh.start) => fresh,
+        Verdict::Dense if is_large || is_filling(mimalloc, fresh.start) => fresh.clone(),
         // An uninitialised block is nearly always filled from its start. If that stays on small
         // pages, huge ones for the rest cost a barely used buffer nothing.
-        Verdict::Unknown if is_large && !thread::state().memory.is_zeroing.get() => {
+        Verdict::Unknown if is_uninitialised => {
             (span.start + MIB).next_multiple_of(RANGE_BYTES).max(fresh.start)
                 ..span.end & !(RANGE_BYTES - 1)
         }
-        _ => return 0..0,
+        _ => 0..0,
+    };
+    // A huge page takes less time than the faults for a quarter of it.
+    let is_promising = if is_large { is_uninitialised } else { found.touched >= RANGE_BYTES / 4 };
+    let wanted = match is_promising && wanted != fresh && runtime_heaps::may_use_huge_pages() {
+        true => widen(mimalloc, span, wanted, fresh),
+        false => wanted,
     };
     if budget().allowance() < wanted.end.saturating_sub(wanted.start) {
         measure_again(mimalloc, span);
     }
     wanted.start..wanted.end.min((wanted.start + budget().allowance()) & !(RANGE_BYTES - 1))
+}
+
+/// Adds as much more of `fresh` as may be advised without evidence.
+fn widen(
+    mimalloc: Started,
+    span: &Range<usize>,
+    wanted: Range<usize>,
+    fresh: Range<usize>,
+) -> Range<usize> {
+    if budget().speculation() < fresh.len().saturating_sub(wanted.len()) {
+        measure_again(mimalloc, span);
+    }
+    let more = budget().speculation().min(fresh.len().saturating_sub(wanted.len()));
+    if more < RANGE_BYTES {
+        return wanted;
+    }
+    let more = more / RANGE_BYTES * RANGE_BYTES;
+    runtime_heaps::note_applied(more);
+    fresh.start..fresh.start + wanted.len() + more
 }
 
 /// Pages that threads own can be full too, which shows in the ranges before `start`.
@@ -151,7 +177,7 @@ fn unpack(latest: usize) -> Range<usize> {
     start..start + latest % SLICE_BYTES * SLICE_BYTES
 }
 
-fn measure(mimalloc: Started, span: Range<usize>, skipped: &Range<usize>) {
+fn measure(mimalloc: Started, span: Range<usize>, skipped: &Range<usize>) -> Density {
     let (mut all, mut large) = (Density::default(), Density::default());
     for (start, state) in ranges::overlapping(span.clone()) {
         let found = prove(mimalloc, start, state, skipped);
@@ -181,6 +207,7 @@ fn measure(mimalloc: Started, span: Range<usize>, skipped: &Range<usize>) {
         ALL_BLOCKS.update(all);
         LARGE_BLOCKS.update(large);
     }
+    all
 }
 
 fn prove(

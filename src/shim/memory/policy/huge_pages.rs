@@ -3,6 +3,7 @@
 use super::{MIB, SHARED_SLACK, SMALL_HEAP_SLACK};
 
 const MOST_UNPROVEN: usize = 40 * MIB;
+const MOST_SPECULATIVE: usize = 8 * MIB;
 /// A smaller heap would mostly waste its one huge page.
 const LEAST_FILLED: usize = MIB;
 
@@ -57,7 +58,12 @@ impl Budget {
         fixed.saturating_sub(self.at_risk())
     }
 
-    /// The same for a block that follows a dense one that was freed. It may have all the slack,
+    /// The part of that which `runtime-heaps` may spend where nothing has proved dense.
+    pub fn speculation(self) -> usize {
+        MOST_SPECULATIVE.saturating_sub(self.at_risk()).min(self.allowance())
+    }
+
+    /// The allowance for a block that follows a dense one that was freed. It may have all the slack,
     /// since a loop over such blocks pays for each small page again at every turn.
     pub fn allowance_in_loop(self) -> usize {
         self.room_to_keep().max(self.allowance())

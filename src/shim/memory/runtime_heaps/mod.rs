@@ -220,7 +220,7 @@ fn is_allowed() -> bool {
     obstacle.is_none()
 }
 
-fn may_use_huge_pages() -> bool {
+pub fn may_use_huge_pages() -> bool {
     if !is_allowed() || HAS_NO_HUGE_PAGES.load(Relaxed) {
         return false;
     }
@@ -258,7 +258,7 @@ fn report(reason: Outcome) {
     }
 }
 
-fn note_applied(bytes: usize) {
+pub fn note_applied(bytes: usize) {
     let _ = PHASE.compare_exchange(CHECKED, APPLIED, Relaxed, Relaxed);
     record::boost(Boost::RuntimeHeaps, Outcome::Applied, bytes as u64, 0);
 }
