@@ -154,19 +154,15 @@ pub(super) fn from_system(size: usize, request: Request, origin: Origin) -> *mut
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8) {
     // SAFETY: the window holds only mimalloc's blocks.
-    unsafe {
-        if window::contains(block) {
-            free_tracked(block, Page::of(block))
-        } else {
-            free_foreign(block)
-        }
-    }
+    unsafe { if window::contains(block) { free_tracked(block) } else { free_foreign(block) } }
 }
 
 /// # Safety
-/// `block` is live, in `page`, and not used again.
-#[inline(always)]
-unsafe fn free_tracked(block: *mut u8, page: Page) {
+/// `block` is a live block of mimalloc's, and is not used again.
+#[inline(never)]
+unsafe extern "C" fn free_tracked(block: *mut u8) {
+    // SAFETY: passed on to the caller.
+    let page = unsafe { Page::of(block) };
     let size = page.block_size();
     // SAFETY: passed on to the caller, and this is inside a call.
     unsafe {
@@ -292,5 +288,10 @@ unsafe fn recycle(size: usize) -> Option<(*mut u8, Page)> {
 
 #[inline(never)]
 pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
+    if start::defers(size) { system::allocate_small(size) } else { route_plain(size) }
+}
+
+#[inline(never)]
+extern "C" fn route_plain(size: usize) -> *mut u8 {
     allocate(size, Request::Plain)
 }

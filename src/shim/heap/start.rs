@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use super::{gate, usage};
 use crate::protocol::session::HeapState;
 use crate::shim::memory::{self, kept_block, manager, window};
+use crate::shim::mimalloc::layout::SMALL_BYTES;
 use crate::shim::mimalloc::{self, Started};
 use crate::shim::os::{futex, sys};
 use crate::shim::session::record;
@@ -38,6 +39,25 @@ pub fn mimalloc_for(size: usize) -> Option<Started> {
     }
 }
 
+/// Counts a small request that leaves mimalloc unstarted, as nearly all of a brief program's do.
+#[inline(always)]
+pub fn defers(size: usize) -> bool {
+    if PHASE.load(Relaxed) != WAITING || size > SMALL_BYTES {
+        return false;
+    }
+    let to_go = left_after(size);
+    if to_go > 0 {
+        BYTES_TO_GO.store(to_go, Relaxed);
+    }
+    to_go > 0
+}
+
+/// It is stored in a step of its own: a count that is lost to a race only delays the start.
+#[inline(always)]
+fn left_after(size: usize) -> u64 {
+    BYTES_TO_GO.load(Relaxed).saturating_sub(size.max(16) as u64)
+}
+
 pub fn is_running() -> bool {
     PHASE.load(Relaxed) == RUNNING
 }
@@ -54,8 +74,7 @@ pub fn is_held_off() -> bool {
 
 #[inline(never)]
 fn count_down(size: usize) -> Option<Started> {
-    // Not one atomic step: a count that is lost to a race only delays the start.
-    let to_go = BYTES_TO_GO.load(Relaxed).saturating_sub(size.max(16) as u64);
+    let to_go = left_after(size);
     BYTES_TO_GO.store(to_go, Relaxed);
     if to_go > 0 {
         return None;

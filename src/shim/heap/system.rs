@@ -35,6 +35,24 @@ pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
     block
 }
 
+/// The commonest request before mimalloc starts, with all that it cannot need left out.
+#[inline(never)]
+pub extern "C" fn allocate_small(size: usize) -> *mut u8 {
+    let block = allocate_anywhere(size, Request::Plain);
+    // Another thread may have started mimalloc meanwhile.
+    if window::contains(block) {
+        return allocate_instead(size);
+    }
+    system_heap::keep_small_if_asked(block, size);
+    block
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn allocate_instead(size: usize) -> *mut u8 {
+    allocate(size, Request::Plain, Origin::New)
+}
+
 /// After a dense block, the next is the one that was kept, or is aligned to a huge page.
 #[cold]
 fn allocate_for_huge_pages(size: usize, request: Request) -> Option<*mut u8> {
@@ -158,6 +176,20 @@ unsafe fn copy_out_of_window(block: *mut u8, size: usize) -> *mut u8 {
 /// `block` is a live block of the system allocator's, and is not used again.
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8) {
+    let is_ordinary = !strays::have_existed() && !mapped_blocks::may_know(block);
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match next::FREE.next_if_known().filter(|_| is_ordinary) {
+            Some(free) => free(block),
+            None => forget_and_free(block),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`free`], which needs no stack frame while this stays apart.
+#[inline(never)]
+unsafe extern "C" fn forget_and_free(block: *mut u8) {
     strays::forget(block);
     // SAFETY: passed on to the caller.
     unsafe {

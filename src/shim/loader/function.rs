@@ -35,6 +35,12 @@ impl<F: Copy> Function<F> {
         self.get(&self.next)
     }
 
+    /// Never looks it up.
+    #[inline(always)]
+    pub fn next_if_known(&self) -> Option<F> {
+        Self::read(&self.next)
+    }
+
     pub fn glibc(&self) -> Option<F> {
         self.get(&self.glibc)
     }
@@ -44,6 +50,11 @@ impl<F: Copy> Function<F> {
         if slot.get().is_none() {
             look_up(self.name, &self.next, &self.glibc);
         }
+        Self::read(slot)
+    }
+
+    #[inline(always)]
+    fn read(slot: &OnceNonZeroUsize) -> Option<F> {
         // SAFETY: `new` was promised that this is the function's type.
         slot.get().map(|address| unsafe { core::mem::transmute_copy(&address) })
     }

@@ -262,6 +262,12 @@ fn entry_of(block: usize) -> Option<&'static Entry> {
         .then(|| ENTRIES.iter().find(|entry| entry.block.load(Relaxed) == block))?
 }
 
+/// Whether [`forget`] could have anything to do.
+#[inline(always)]
+pub fn may_know(block: *mut u8) -> bool {
+    may_have_entry(block.addr())
+}
+
 /// Call this before any block of the system allocator's is freed. Returns whether it has been
 /// kept instead.
 ///
