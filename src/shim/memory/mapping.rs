@@ -42,6 +42,8 @@ pub fn prepare(system_heap_bytes: usize) {
     if !options::purging_is_users() {
         options::PURGE_DELAY.set(-1);
     }
+    // A thread that inherits blocks adopts some of their pages, and then frees without atomics.
+    options::PAGE_RECLAIM_ON_FREE.prefer(1);
     // Blocks big enough for these are glibc's, and moving pages would bypass the window.
     options::REMAP_THRESHOLD.set(0);
     options::OS_EXTEND.set(0);

@@ -29,7 +29,7 @@ const FOR_SPEED: &[Change] = &[
     change(Key::HugePages, "hugetlb"),
     change(Key::StartAfter, "0"),
     change(Key::Boost, "builtin-pages"),
-    change(Key::Mimalloc, "page_reclaim_on_free=1"),
+    change(Key::Mimalloc, "page_reclaim_on_free=0"),
     change(Key::Mimalloc, "page_full_retain=16"),
     change(Key::HugePages, "hugetlb-1g"),
 ];
@@ -40,7 +40,7 @@ pub const FOR_MEMORY: &[Change] =
 /// These save memory in some programs and cost it in others.
 const MAYBE_FOR_MEMORY: &[Change] = &[
     change(Key::StartAfter, "0"),
-    change(Key::Mimalloc, "page_reclaim_on_free=1"),
+    change(Key::Mimalloc, "page_reclaim_on_free=0"),
     change(Key::Mimalloc, "page_full_retain=0"),
 ];
 
