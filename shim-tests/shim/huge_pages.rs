@@ -6,7 +6,9 @@ use std::fs;
 use serde_json::Value;
 
 use crate::support::pool::Pool;
-use crate::support::{Outcome, RUNNER, Run, WINDOW, command, mishim, preloaded, program, scratch};
+use crate::support::{
+    Outcome, RUNNER, Run, WINDOW, case_window, command, mishim, preloaded, program, scratch,
+};
 
 /// In MiB.
 #[derive(Debug)]
@@ -207,4 +209,9 @@ fn the_setting_for_the_huge_page_size_overrides_the_general_one() {
     let heap = HeapPages::printed_by(&outcome);
     assert!(heap.from_mimalloc && heap.advised == 0, "{heap:?}");
     outcome.says("transparent huge pages are off");
+}
+
+#[test]
+fn a_first_large_block_starts_at_a_cache_line() {
+    preloaded(program("large_block_alignment")).envs([case_window()]).succeeds().prints("ok");
 }

@@ -4,7 +4,7 @@ use core::ptr::null_mut;
 
 use super::request::Request;
 use super::{contents, start};
-use crate::shim::loader::next_allocator as next;
+use crate::shim::loader::{glibc, next_allocator as next};
 use crate::shim::memory::mapped_blocks::{self, ALIGNMENT, Origin};
 use crate::shim::memory::{strays, system_heap, window};
 use crate::shim::os::sys;
@@ -12,12 +12,15 @@ use crate::shim::os::sys;
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
 /// grows without copying, goes back at once, and is refused if the kernel could not honour it.
 pub const OWN_MAPPING_BYTES: usize = 32 << 20;
+/// glibc would start such a block 16 bytes into a page. On AMD's Zen 3, `read` then takes several
+/// times as long to fill it.
+const CACHE_LINE: usize = 64;
 
 #[inline(always)]
 pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
     if size >= OWN_MAPPING_BYTES
         && matches!(origin, Origin::New)
-        && let Some(block) = allocate_for_huge_pages(size, request)
+        && let Some(block) = allocate_aligned(size, request)
     {
         return block;
     }
@@ -54,8 +57,9 @@ extern "C" fn allocate_instead(size: usize) -> *mut u8 {
 }
 
 /// After a dense block, the next is the one that was kept, or is aligned to a huge page.
+/// Any other starts at a cache line.
 #[cold]
-fn allocate_for_huge_pages(size: usize, request: Request) -> Option<*mut u8> {
+fn allocate_aligned(size: usize, request: Request) -> Option<*mut u8> {
     let alignment = match request {
         Request::Plain => 16,
         Request::Zeroed => return None,
@@ -67,15 +71,31 @@ fn allocate_for_huge_pages(size: usize, request: Request) -> Option<*mut u8> {
     // SAFETY: the kept block is the system allocator's.
     mapped_blocks::reuse(size, |block| unsafe { usable_size(block) }).or_else(|| {
         let rounded = size.checked_next_multiple_of(ALIGNMENT)?;
-        mapped_blocks::expects_dense().then_some(())?;
         let errno = sys::errno().get();
-        let block = allocate_anywhere(rounded, Request::Memalign(ALIGNMENT));
+        let block = match mapped_blocks::expects_dense() {
+            true => allocate_anywhere(rounded, Request::Memalign(ALIGNMENT)),
+            false if matches!(request, Request::Plain) => allocate_at_cache_line(size),
+            false => return None,
+        };
         sys::errno().set(errno);
         // SAFETY: the system allocator has just returned it.
         unsafe { advise(block, size, Origin::New) };
         // One in the window is quarantined.
         (!block.is_null() && !window::contains(block)).then_some(block)
     })
+}
+
+/// Only where the block gets a mapping of its own. In glibc's heap, which a program can ask for, the
+/// scraps on either side of an aligned block would keep it from being reused or trimmed.
+fn allocate_at_cache_line(size: usize) -> *mut u8 {
+    let block = allocate_anywhere(size, Request::Plain);
+    // SAFETY: glibc has just returned it, and nobody has seen it.
+    unsafe {
+        let is_mapped = !block.is_null() && glibc::own_mapping_start(block).is_some();
+        let Some(free) = next::FREE.next().filter(|_| is_mapped) else { return block };
+        free(block);
+    }
+    allocate_anywhere(size, Request::Memalign(CACHE_LINE))
 }
 
 #[inline(always)]
