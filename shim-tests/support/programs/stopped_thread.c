@@ -8,6 +8,7 @@
 #include "footprint.h"
 
 static sem_t stopped, resumed;
+static _Atomic int is_done;
 
 static void stop(int signal) {
     sem_post(&stopped);
@@ -15,12 +16,13 @@ static void stop(int signal) {
 }
 
 static void *thin_out(void *unused) {
-    for (;;) {
+    while (!is_done) {
         struct blocks blocks = fill(80 * MIB, 2000);
         for (size_t i = 0; i < blocks.count; i++)
             if (i % 30) free(blocks.at[i]), blocks.at[i] = NULL;
         release(blocks, 0);
     }
+    return NULL;
 }
 
 // With a filter, even one that allows everything, the page manager cannot block signals.
@@ -46,5 +48,8 @@ int main(int count, char **arguments) {
         free(earlier), earlier = use(32, 32);
         sem_post(&resumed);
     }
+    // Until the other thread has ended its step, this one may still be using the system allocator.
+    is_done = 1;
+    pthread_join(thread, NULL);
     return finish();
 }
