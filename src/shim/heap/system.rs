@@ -22,6 +22,7 @@ pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
         && matches!(origin, Origin::New)
         && let Some(block) = allocate_aligned(size, request)
     {
+        system_heap::keep_small_if_asked(block, size);
         return block;
     }
     // With all other addresses taken, the kernel can put a block in a gap of the window. It would

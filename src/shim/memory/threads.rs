@@ -414,6 +414,11 @@ impl Paused {
                 entry.measure(heap, 0);
             }
         }
+        // The caller has completed their frees, and may have adopted pages that way.
+        if let Some((own, heap)) = self.0[0].zip(ThreadHeap::current()) {
+            // SAFETY: nobody else can pause this thread.
+            unsafe { own.measure(heap, MIB) };
+        }
     }
 
     /// The page, if a paused thread owns it and is not taking blocks from it.

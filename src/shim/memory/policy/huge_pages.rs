@@ -58,9 +58,9 @@ impl Budget {
         fixed.saturating_sub(self.at_risk())
     }
 
-    /// The part of that which `runtime-heaps` may spend where nothing has proved dense.
+    /// The part of that which `runtime-heaps` may spend without evidence. Dense memory earns none.
     pub fn speculation(self) -> usize {
-        MOST_SPECULATIVE.saturating_sub(self.at_risk()).min(self.allowance())
+        MOST_SPECULATIVE.saturating_sub(self.unproven).min(self.allowance())
     }
 
     /// The allowance for a block that follows a dense one that was freed. It may have all the slack,
@@ -130,6 +130,12 @@ mod tests {
         let busy = Budget { in_pages: 99 * MIB, thread_held: 8 * MIB, idle: 4 * MIB, ..alone };
         assert_eq!(busy.allowance_in_loop(), 46 * MIB);
         assert_eq!(Budget { unproven: 60 * MIB, ..alone }.room_for_threads(), 4 * MIB);
+    }
+
+    #[test]
+    fn a_large_dense_heap_earns_no_speculation() {
+        let budget = Budget { proven: 4096 * MIB, unproven: 6 * MIB, ..Budget::default() };
+        assert_eq!(budget.speculation(), 2 * MIB);
     }
 
     proptest! {
