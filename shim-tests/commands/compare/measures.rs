@@ -24,10 +24,12 @@ fn peak_memory_is_each_commands_own() {
 #[test]
 fn a_trees_memory_is_that_of_its_processes_together() {
     let fixture = Fixture::new();
+    // A sample is followed by a rest of a hundred times its cost, which is long on a busy machine.
     fixture
-        .compare("--pair -r 1 -a system --", &[text(&program("holds_memory")), "24", "3"])
+        .compare("--pair -r 1 -a system --", &[text(&program("holds_memory")), "24", "3", "4000"])
         .prints("Tree PSS");
-    assert!((72.0..80.0).contains(&mebibytes(&fixture.column("tree_memory_byte")[0])));
+    let together = mebibytes(&fixture.column("tree_memory_byte")[0]);
+    assert!((72.0..80.0).contains(&together), "{together}");
     assert!((24.0..28.0).contains(&mebibytes(&fixture.column("memory_usage_byte")[0][0])));
 }
 

@@ -93,7 +93,7 @@ fn an_untimed_run_does_not_count() {
     );
     tree.compare(
         "-r 2 --pair -a system",
-        &[&format!("{first_is_big}; {} $BASE 2", text(&program("holds_memory")))],
+        &[&format!("{first_is_big}; {} $BASE 2 2000", text(&program("holds_memory")))],
     );
     for key in ["peak_memory_byte", "tree_memory_byte"] {
         assert_about(&server.column(key)[0], 8.0);

@@ -1,4 +1,4 @@
-// holds_memory MEBIBYTES [PROCESSES]: each process touches that much, and they hold it together.
+// holds_memory MEBIBYTES [PROCESSES [MILLISECONDS]]: each process touches that much, and they hold it together.
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -13,6 +13,6 @@ int main(int count, char **arguments) {
         if (left > 1 && fork() > 0) return wait(NULL) < 0;
         if (left > 1) free(block);
     }
-    if (processes > 1) usleep(500000);
+    if (processes > 1) usleep(1000 * (count > 3 ? atoi(arguments[3]) : 500));
     return 0;
 }
