@@ -20,7 +20,7 @@ const CACHE_LINE: usize = 64;
 pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
     if size >= OWN_MAPPING_BYTES
         && matches!(origin, Origin::New)
-        && let Some(block) = allocate_aligned(size, request)
+        && let Some(block) = allocate_large(size, request)
     {
         system_heap::keep_small_if_asked(block, size);
         return block;
@@ -60,7 +60,7 @@ extern "C" fn allocate_instead(size: usize) -> *mut u8 {
 /// After a dense block, the next is the one that was kept, or is aligned to a huge page.
 /// Any other starts at a cache line.
 #[cold]
-fn allocate_aligned(size: usize, request: Request) -> Option<*mut u8> {
+fn allocate_large(size: usize, request: Request) -> Option<*mut u8> {
     let alignment = match request {
         Request::Plain => 16,
         Request::Zeroed => return None,
@@ -197,7 +197,7 @@ unsafe fn copy_out_of_window(block: *mut u8, size: usize) -> *mut u8 {
 /// `block` is a live block of the system allocator's, and is not used again.
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8) {
-    let is_ordinary = !strays::have_existed() && !mapped_blocks::may_know(block);
+    let is_ordinary = !strays::have_existed() && !mapped_blocks::may_have_entry(block.addr());
     // SAFETY: passed on to the caller.
     unsafe {
         match next::FREE.next_if_known().filter(|_| is_ordinary) {

@@ -151,14 +151,14 @@ fn widen(
     wanted: Range<usize>,
     fresh: Range<usize>,
 ) -> Range<usize> {
-    if budget().speculation() < fresh.len().saturating_sub(wanted.len()) {
+    let rest = fresh.len().saturating_sub(wanted.len());
+    if budget().speculation() < rest {
         measure_again(mimalloc, span);
     }
-    let more = budget().speculation().min(fresh.len().saturating_sub(wanted.len()));
-    if more < RANGE_BYTES {
+    let more = budget().speculation().min(rest) / RANGE_BYTES * RANGE_BYTES;
+    if more == 0 {
         return wanted;
     }
-    let more = more / RANGE_BYTES * RANGE_BYTES;
     runtime_heaps::note_applied(more);
     fresh.start..fresh.start + wanted.len() + more
 }

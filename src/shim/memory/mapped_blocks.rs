@@ -142,9 +142,9 @@ unsafe fn mapping_of(block: *mut u8, end: usize) -> Range<usize> {
     start & !(sys::page_size() - 1)..end.next_multiple_of(sys::page_size())
 }
 
-/// Only such blocks get an entry, so that freeing most others needs no search.
+/// Only such blocks get an entry, or are watched or kept, so [`forget`] has nothing to do for others.
 #[inline(always)]
-fn may_have_entry(block: usize) -> bool {
+pub fn may_have_entry(block: usize) -> bool {
     block % 4096 <= 64
 }
 
@@ -260,12 +260,6 @@ fn new_entry(block: usize) -> Option<&'static Entry> {
 fn entry_of(block: usize) -> Option<&'static Entry> {
     may_have_entry(block)
         .then(|| ENTRIES.iter().find(|entry| entry.block.load(Relaxed) == block))?
-}
-
-/// Whether [`forget`] could have anything to do.
-#[inline(always)]
-pub fn may_know(block: *mut u8) -> bool {
-    may_have_entry(block.addr())
 }
 
 /// Call this before any block of the system allocator's is freed. Returns whether it has been

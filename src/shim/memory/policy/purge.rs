@@ -13,8 +13,9 @@ const LEAST_RESERVE: usize = 4 * MIB;
 const MOST_RESERVE: usize = 40 * MIB;
 /// A fall that goes this far past the reserve is deep.
 const DEEP_FALL: usize = 16 * MIB;
-/// A turn of a tight loop takes at most this many milliseconds, and the second for each MiB.
-const TIGHT_LOOP: (usize, usize) = (32, 2);
+/// A turn of a tight loop takes at most this many milliseconds, and more for what it faults in.
+const TIGHT_TURN: usize = 32;
+const TIGHT_TURN_PER_MIB: usize = 2;
 
 /// Free bytes that are still resident.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,13 +83,18 @@ impl PurgePolicy {
     pub fn note_growth(&mut self, bytes: usize, clock: impl FnOnce() -> usize) {
         if bytes >= STEP_BYTES / 2
             && let purged @ 1..=MOST_RESERVE = core::mem::take(&mut self.purged)
-            && self.latest_comeback.as_mut().is_none_or(|latest| {
-                let earlier = core::mem::replace(latest, clock());
-                latest.wrapping_sub(earlier) <= TIGHT_LOOP.0 + TIGHT_LOOP.1 * purged / MIB
-            })
+            && self.note_comeback(purged, clock)
         {
             self.reserve = (self.reserve + purged).min(MOST_RESERVE);
         }
+    }
+
+    /// Returns whether the reserve should grow for it.
+    fn note_comeback(&mut self, purged: usize, clock: impl FnOnce() -> usize) -> bool {
+        let Some(earlier) = self.latest_comeback else { return true };
+        let now = clock();
+        self.latest_comeback = Some(now);
+        now.wrapping_sub(earlier) <= TIGHT_TURN + TIGHT_TURN_PER_MIB * purged / MIB
     }
 }
 
