@@ -6,7 +6,7 @@ use std::path::Path;
 
 use regex_lite::Regex;
 
-const SHIM: &str = "os loader session mimalloc memory heap profiler patch zone entry";
+const SHIM: &str = "os loader session mimalloc memory heap boost profiler zone entry";
 const RUNNER: &str =
     "base binary os config preload inspect boost launch session profile measure commands";
 

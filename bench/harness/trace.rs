@@ -36,7 +36,7 @@ enum Evidence {
     ShimHeap,
 }
 
-fn allocators(work: &WorkDir) -> Result<Vec<Allocator>> {
+pub fn allocators(work: &WorkDir) -> Result<Vec<Allocator>> {
     builds::plain_mimalloc(work)?;
     let runner = work.runner().display().to_string();
     let allocator = |name, words: &[&str], evidence| {

@@ -26,8 +26,8 @@ pub const CASES: Job = Job {
 
 pub const BURSTS: Job = Job {
     name: "bursts",
-    about: "The price of returning memory at once: a program fills 200 MiB, frees it all, and does \
-        so ten times without a pause.",
+    about: "A program without threads fills 200 MiB, frees it all, and does so ten times without a \
+        pause.",
     on_request: false,
     tools: &[CC],
     measure: bursts,
@@ -35,8 +35,7 @@ pub const BURSTS: Job = Job {
 
 pub const POOL: Job = Job {
     name: "pool",
-    about: "The price of one budget for all threads: workers take turns at requests that do nothing \
-        but allocate and free.",
+    about: "Workers take turns at requests that do nothing but allocate and free.",
     on_request: false,
     tools: &[CC],
     measure: pool,

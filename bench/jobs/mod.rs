@@ -1,7 +1,9 @@
 //! Every job: its name, what it needs, and the function that measures it.
 
+mod histories;
 mod jq;
 mod large_blocks;
+pub mod latency;
 mod loops;
 mod memory;
 mod postgres;
@@ -59,6 +61,8 @@ pub const ALL: &[Job] = &[
     large_blocks::TEMPORARIES,
     loops::SOAK,
     loops::LONG_SOAK,
+    histories::HISTORIES,
+    latency::LATENCY,
     memory::CASES,
     services::SERVICES,
     memory::BURSTS,

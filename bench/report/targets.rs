@@ -8,6 +8,7 @@ use crate::harness::candidates::{
     BARE_PRELOAD, BASELINE, BOOST, BUILTIN_PAGES, COUNTERS, GLIBC, MISHIM, PG_JSON, PLAIN_MIMALLOC,
 };
 use crate::harness::record::{Comparison, Measure};
+use crate::jobs::latency;
 
 pub struct Target {
     pub measure: String,
@@ -20,9 +21,10 @@ pub struct Target {
 pub const TIMES: &str = "x";
 pub const MILLISECONDS: &str = " ms";
 
-pub fn groups(results: &Results) -> [(&'static str, Vec<Target>); 8] {
+pub fn groups(results: &Results) -> [(&'static str, Vec<Target>); 9] {
     [
         ("The shim, with its default settings", shim(results)),
+        ("The promise", promise(results)),
         ("Memory", after_the_load(results)),
         ("Against the baseline", regressions(results)),
         ("With `--boost`", boosts(results)),
@@ -112,6 +114,30 @@ fn shim(results: &Results) -> Vec<Target> {
         memory("lua"),
         memory("python"),
     ]
+}
+
+fn promise(results: &Results) -> Vec<Target> {
+    let noted = |name: &str, measure, bound, unit| {
+        let measure = format!("{name}: {measure}");
+        Target { figure: results.figure(&measure).map(Estimate::exact), measure, bound, unit }
+    };
+    let histories = |(name, least)| {
+        [
+            noted(name, "histories over the memory bounds", AtMost(0.0), ""),
+            noted(name, "histories below 0.9x glibc's speed", AtMost(5.0), ""),
+            noted(name, "speed against glibc, worst", AtLeast(0.7), TIMES),
+            noted(name, "speed against mimalloc 3.7.3, mean", AtLeast(least), TIMES),
+            noted(name, "at ten times the size, histories over the memory bounds", AtMost(0.0), ""),
+            noted(name, "at ten times the size, speed against glibc, worst", AtLeast(0.7), TIMES),
+        ]
+    };
+    let latency =
+        latency::CASES.map(|case| noted(MISHIM.name, case.measure, AtMost(case.most), ""));
+    [(MISHIM.name, 0.7), (BOOST.name, 0.85)]
+        .into_iter()
+        .flat_map(histories)
+        .chain(latency)
+        .collect()
 }
 
 fn after_the_load(results: &Results) -> Vec<Target> {

@@ -3,6 +3,7 @@
 //! Each case runs on glibc, and then under the shim where it is held to glibc's figures.
 //! support/include/footprint.h has the details. `--nocapture` shows the figures.
 
+mod background_thread;
 mod core_files;
 mod settings;
 mod side_effects;
@@ -10,24 +11,20 @@ mod side_effects;
 use crate::support::cases::{Case, allocator_of, passed, test_each_case};
 use crate::support::{RUNNER, Run, case_window, library, scratch};
 
-/// The five seconds for which `--boost` may keep more, and two for a busy machine.
-const BOOST_GRACE: &str = "7";
-
 fn check(name: &str) {
     let (case, folder) = (Case::build("footprint", name), scratch());
     // glibc itself exceeds the limits that some cases set.
     let control = case.command(&["env"], folder.path()).finishes();
     assert!(matches!(control.status.code(), Some(0 | 1)), "{control}");
     println!("-- glibc\n{}", control.stderr);
-    let fails = |(prefix, grace): &(&[&str], &str)| {
+    let fails = |prefix: &&[&str]| {
         let mut command = case.command(prefix, folder.path());
-        command.envs([("CASE_ON_GLIBC", &*control.stderr), ("CASE_GRACE", grace)]);
+        command.env("CASE_ON_GLIBC", &control.stderr);
         let outcome = command.envs([case_window()]).finishes();
         println!("-- mishim {}, {}\n{}", prefix[1..].join(" "), outcome.status, outcome.stderr);
         !passed(&outcome) || allocator_of(&outcome) != Some(library())
     };
-    let modes: [(&[&str], _); 2] =
-        [(&[RUNNER, "run", "--"], "0"), (&[RUNNER, "run", "--boost", "--"], BOOST_GRACE)];
+    let modes: [&[&str]; 2] = [&[RUNNER, "run", "--"], &[RUNNER, "run", "--boost", "--"]];
     assert_eq!(modes.into_iter().filter(fails).count(), 0, "{name} failed in that many modes");
 }
 
@@ -36,6 +33,7 @@ test_each_case!("footprint", check, {
         burst_freed_in_random_order,
         bursts_at_every_size,
         bursts_in_several_threads,
+        burst_then_mapping_of_its_own,
         freed_blocks_stay_locked,
         idle_after_bursts,
         large_temporaries_then_other_work,
@@ -45,9 +43,19 @@ test_each_case!("footprint", check, {
         child_frees_inherited_heap,
         child_of_a_parent_after_a_burst,
         child_writes_here_and_there,
+        worker_keeps_sharing,
         workers_serve_large_requests,
     }
+    reuse {
+        calloc_table_in_loop,
+        large_block_cache_is_reused,
+        mixed_buffers_are_reused,
+        request_heap_is_reused,
+        scattered_rounds,
+        zero_filled_blocks_are_reused,
+    }
     sizes {
+        block_tails_do_not_creep,
         blocks_as_large_as_their_alignment,
         just_past_a_size_class,
         page_aligned_blocks,
@@ -57,6 +65,7 @@ test_each_case!("footprint", check, {
         small_blocks_widely_aligned,
     }
     sparse {
+        buffers_after_scratch_stay_sparse,
         dense_and_sparse_take_turns,
         full_blocks_grow_sparse_tails,
         full_buffers_replaced_by_sparse,
@@ -80,11 +89,13 @@ test_each_case!("footprint", check, {
         sizes_shift_beside_sparse_buffers,
         survivors_do_not_pin,
         trim_between_survivors,
+        trim_reaches_early_sleepers,
         trim_reaches_sleeping_threads,
         trim_stays_trimmed,
         trimmed_at_every_size,
     }
     threads {
+        busy_threads_stay_small,
         exited_threads_leave_results,
         freed_after_owners_exit,
         freed_while_many_owners_sleep,

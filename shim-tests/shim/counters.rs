@@ -24,8 +24,8 @@ fn assert_one_set(process: &Value) {
     );
 }
 
-// mimalloc's blocks for 100, 5,000 and 7,000 bytes.
-const PEAK_OF_SET: u64 = 1000 * 112 + 9 * 5120 + 7168;
+// The blocks for 100, 5,000 and 7,000 bytes.
+const PEAK_OF_SET: u64 = 1000 * 112 + 9 * 5056 + 7040;
 const LIVE_AFTER_SET: u64 = PEAK_OF_SET - 600 * 112;
 
 #[test]
@@ -60,7 +60,7 @@ fn they_are_exact_on_the_system_heap_and_across_the_late_start() {
 #[test]
 fn a_brief_peak_is_caught() {
     let (_, stats) = count(&["--start-after=0"], &["spike"]);
-    assert_eq!(number(&stats["total"], "peak_live_bytes"), LIVE_AFTER_SET + (10 << 20));
+    assert_eq!(number(&stats["total"], "peak_live_bytes"), LIVE_AFTER_SET + (10 << 20) + 64);
 }
 
 #[test]

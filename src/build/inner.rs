@@ -35,6 +35,11 @@ pub fn build(variant: &str, file_name: &str, defines: &[String], c_flags: &str) 
         .args(["rustc", "--lib", "--crate-type=cdylib", "--locked", "--profile=shim"])
         .args(["--no-default-features", "--features=shim", "--target", &target, "--target-dir"])
         .arg(&folder)
+        // Linux links the adapter's copy of mimalloc, so that one need not be optimised.
+        .args(
+            (variant == "linux")
+                .then_some("--config=profile.shim.package.libmimalloc-sys.opt-level=0"),
+        )
         .env(VARIANT, variant)
         .env("MIMALLOC_DEFINES", [MIMALLOC_OPTIONS.join(" "), defines.join(" ")].join(" "))
         .env(last_flags, c_flags)

@@ -1,5 +1,7 @@
 //! The library for Linux with glibc.
 
+#[path = "adapter.rs"]
+mod adapter;
 #[cfg(feature = "runner")]
 #[path = "imports.rs"]
 mod imports;
@@ -41,7 +43,7 @@ const OVERRIDES: &str = "-Wp,-U_FILE_OFFSET_BITS,-U_TIME_BITS,-U_FORTIFY_SOURCE 
 
 fn build() {
     instruments::build();
-    inner::build("linux", "libmishim.so", &renamings(), OVERRIDES);
+    inner::build("linux", "libmishim.so", &[], OVERRIDES);
     #[cfg(feature = "runner")]
     {
         let library = std::fs::read(crate::out_dir().join("libmishim.so"));
@@ -60,7 +62,8 @@ fn renamings() -> Vec<String> {
 }
 
 fn configure(_variant: &str) {
-    assertions::check(&["arena/bitmap.h", "mimalloc-profile.h"], assertions::owned(layout::FACTS));
+    assertions::check(&[], assertions::owned(layout::FACTS));
+    adapter::compile(&renamings());
     let flags = ["-z,defs", "-z,now", "-z,nodelete", "-z,initfirst", "-soname,libmishim.so"];
     for flag in flags {
         println!("cargo:rustc-link-arg=-Wl,{flag}");

@@ -78,6 +78,7 @@ choice! {
         HugeAlready = "huge-already",
         Limited = "limited",
         OwnPaging = "own-paging",
+        NoThread = "no-thread",
     }
 }
 
@@ -110,6 +111,7 @@ impl Outcome {
             Self::HugeAlready => "the kernel gives huge pages to all memory",
             Self::Limited => "the program's address space is limited, or its memory is locked",
             Self::OwnPaging => "the program handles its own page faults",
+            Self::NoThread => "background-thread is off",
         }
     }
 }

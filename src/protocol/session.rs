@@ -155,6 +155,14 @@ choice! {
     }
 }
 
+/// The background thread's name, as the kernel shows it.
+pub const THREAD_NAME: &core::ffi::CStr = c"mishim-memory";
+
+/// What `--stats` says of the background thread.
+pub fn thread_summary(has_run: bool) -> &'static str {
+    if has_run { "the background thread ran" } else { "no background thread ran" }
+}
+
 /// One program in one process. A fork and an exec each begin a new record.
 #[repr(C, align(64))]
 pub struct Process {
@@ -176,6 +184,8 @@ pub struct Process {
     pub zone_model: AtomicU8,
     /// Whether it ended through `exit`, which runs its destructors.
     pub exited: AtomicU8,
+    /// Whether the background thread has run in it.
+    pub ran_thread: AtomicU8,
     /// Usable bytes, without what the threads have pending. A forked child starts with its parent's.
     pub live_bytes: AtomicI64,
     pub peak_live_bytes: AtomicI64,

@@ -12,6 +12,7 @@ choice! {
     Key {
         HugePages = "huge-pages",
         StartAfter = "start-after",
+        BackgroundThread = "background-thread",
         Stats = "stats",
         RepointLibc = "repoint-libc",
         Heap = "heap",
@@ -33,6 +34,8 @@ choice! {
         Hugetlb1G = "hugetlb-1g",
     }
 }
+
+choice! { BackgroundThread { Auto = "auto", On = "on", Off = "off" } }
 
 choice! { Heap { Mimalloc = "mimalloc", System = "system" } }
 
@@ -87,6 +90,13 @@ impl Key {
                 value_name: "SIZE",
                 default: "1MiB",
                 help: "Bytes a process allocates in total before mimalloc starts; 0 starts it at once",
+                ..PLAIN
+            },
+            Self::BackgroundThread => Declaration {
+                variable: "MISHIM_BACKGROUND_THREAD",
+                words: BackgroundThread::NAMES,
+                default: "auto",
+                help: "Whether a thread may give memory back; auto needs a boost or a program with threads",
                 ..PLAIN
             },
             Self::Stats => Declaration {
@@ -156,6 +166,7 @@ impl Key {
 pub struct Settings<'a> {
     pub huge_pages: HugePages,
     pub start_after: u64,
+    pub background_thread: BackgroundThread,
     pub stats: bool,
     pub repoint_libc: bool,
     pub heap: Heap,
@@ -172,6 +183,7 @@ impl<'a> Settings<'a> {
     pub const DEFAULT: Self = Self {
         huge_pages: HugePages::Auto,
         start_after: 1 << 20,
+        background_thread: BackgroundThread::Auto,
         stats: false,
         repoint_libc: true,
         heap: Heap::Mimalloc,
@@ -192,6 +204,7 @@ impl<'a> Settings<'a> {
         match key {
             Key::HugePages => self.huge_pages = HugePages::parse(text)?,
             Key::StartAfter => self.start_after = parse_size(text)?,
+            Key::BackgroundThread => self.background_thread = BackgroundThread::parse(text)?,
             Key::Stats => self.stats = parse_switch(text)?,
             Key::RepointLibc => self.repoint_libc = parse_switch(text)?,
             Key::Heap => self.heap = Heap::parse(text)?,
@@ -215,6 +228,7 @@ impl<'a> Settings<'a> {
             (Key::HugePages, self.huge_pages != usual.huge_pages),
             // mimalloc always starts at once there.
             (Key::StartAfter, ![0, usual.start_after].contains(&self.start_after)),
+            (Key::BackgroundThread, self.background_thread == BackgroundThread::On),
             (Key::RepointLibc, self.repoint_libc != usual.repoint_libc),
             (Key::Boost, self.boosts != usual.boosts),
             (Key::ZoneModel, self.zone_model != usual.zone_model),

@@ -19,10 +19,10 @@ mod memory;
 #[cfg(target_os = "linux")]
 mod heap;
 
-mod profiler;
-
 #[cfg(target_os = "linux")]
-mod patch;
+mod boost;
+
+mod profiler;
 
 mod zone;
 

@@ -5,13 +5,15 @@
 int main(void) {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     warm_up();
-    char *first = new_block(200, 1);
     void *chain = new_chain(200, MIB);
-    // The heap's second arena begins 256 MiB after its first, which is 64 MiB long.
-    for (int i = 0; i < 100; i++) MUST(malloc(MIB));
+    char *buffers[120];
+    for (size_t i = 0; i < COUNT(buffers); i++) MUST((buffers[i] = malloc(MIB)));
+    for (size_t i = 5; i < 115; i++) free(buffers[i]);
+    // The shim unmaps what is free before such a call, whether that then succeeds or not.
+    mlockall(MCL_CURRENT | MCL_ONFAULT), munlockall();
     char *block = filled(malloc(40 * MIB), MIB, 7);
-    char *gap = mmap((void *)(((uintptr_t)first & -(256 * MIB)) + 128 * MIB), 100 * MIB, PROT_NONE, flags, -1, 0);
-    MUST(gap != MAP_FAILED && (!window_end || (size_t)(gap - first) < 256 * MIB));
+    char *gap = mmap((void *)((uintptr_t)buffers[10] & -MIB), 100 * MIB, PROT_NONE, flags, -1, 0);
+    MUST(gap != MAP_FAILED && (!window_end || (gap > buffers[4] && gap < buffers[115])));
     for (size_t size = 32 * MIB * MIB; size >= 16 * MIB; size /= 2)
         while (mmap(NULL, size, PROT_NONE, flags, -1, 0) != MAP_FAILED) {}
     MUST(munmap(gap, 100 * MIB) == 0);

@@ -2,6 +2,7 @@
 #include "case.h"
 
 int main(void) {
+    mallopt(M_TRIM_THRESHOLD, -1); // Nothing goes back unasked.
     static void *blocks[32768];
     warm_up();
     long before = resident_mib();

@@ -2,6 +2,7 @@
 #include "footprint.h"
 
 int main(void) {
+    makes_light_calls = 1;
     release(shuffled(fill(240 * MIB, 1200)), 20);
     expect("first drop", resident_after_khugepaged, 130);
     struct blocks again = fill(228 * MIB, 1200);

@@ -2,6 +2,7 @@
 #include "footprint.h"
 
 static void job(size_t size) {
+    keep_until_trimmed();
     release(fill(192 * MIB, size), 512 * KIB / size + 4);
     malloc_trim(0);
 }

@@ -3,7 +3,6 @@
 //
 //   CASE_ON_GLIBC  what the case reported on glibc. Each figure may then be at most 1.25 times
 //                  glibc's plus 64 MiB: the promise.
-//   CASE_GRACE     seconds for which memory may stay above a limit, for --boost.
 //   CASE_WINDOW    the bounds of mimalloc's addresses, in which a new block must lie at the end.
 //   CASE_HOLD      for the memory benchmark: print `held` and sleep, in place of the first figure.
 #pragma once
@@ -18,6 +17,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,13 +39,26 @@ static inline long figure_mib(const char *path, const char *key) {
 static inline long status_mib(const char *key) { return figure_mib("/proc/self/status", key); }
 static inline long resident_mib(void) { return status_mib("VmRSS:"); }
 
+static inline long faults(void) {
+    struct rusage used;
+    getrusage(RUSAGE_SELF, &used);
+    return used.ru_minflt;
+}
+
 // Workloads
 
+static __thread uint64_t random_state = 88172645463325252ull;
+
 static inline uint64_t next_random(void) {
-    static __thread uint64_t state = 88172645463325252ull;
-    state ^= state << 13;
-    state ^= state >> 7;
-    return state ^= state << 17;
+    random_state ^= random_state << 13;
+    random_state ^= random_state >> 7;
+    return random_state ^= random_state << 17;
+}
+
+// From 16 bytes to twice 2^top, with each power of two equally likely.
+static inline size_t mixed_size(int top) {
+    size_t low = 16ul << next_random() % (top - 3);
+    return low + next_random() % low;
 }
 
 static inline void *use(size_t size, size_t touched) {
@@ -52,6 +66,8 @@ static inline void *use(size_t size, size_t touched) {
     if (!block) abort();
     return memset(block, 1, touched);
 }
+
+static inline void *filled(size_t size) { return use(size, size); }
 
 // A table of pointers that is no part of the heap.
 static inline void **new_table(size_t count) {
@@ -173,14 +189,30 @@ static inline void report(const char *label, long mib, long most) {
     failures += mib > most;
 }
 
-// Holds a figure to `most` and to the promise. While it waits, it makes no allocator call.
+static inline int has_threads(void) {
+    struct stat tasks;
+    return !stat("/proc/self/task", &tasks) && tasks.st_nlink > 3;
+}
+
+// Set this where memory goes back from between survivors, which without a thread takes later calls.
+static int makes_light_calls;
+
+// Holds a figure to `most` and to the promise. If a thread or a light call can still lower it, it has
+// three seconds, and on a busy machine for as long as it goes on falling.
 static inline void expect(const char *label, long (*measure)(void), long most) {
     if (promised(label) < most) most = promised(label);
-    long mib = measure();
-    for (long left = 10 * number_in("CASE_GRACE"); left > 0 && mib > most; left--)
-        usleep(100000), mib = measure();
+    long mib = measure(), before = mib;
+    int may_wait = getenv("CASE_ON_GLIBC") && (has_threads() || makes_light_calls);
+    for (int left = 30; may_wait && mib > most && (left > 0 || mib < before); left--) {
+        for (int i = 0; i < 20; i++, usleep(5000))
+            if (makes_light_calls) free(use(100, 1));
+        before = mib, mib = measure();
+    }
     report(label, mib, most);
 }
+
+// Nothing goes back unasked from now on, so what does go back is malloc_trim's work.
+static inline void keep_until_trimmed(void) { mallopt(M_TRIM_THRESHOLD, -1); }
 
 static inline void expect_promise(const char *label) { expect(label, resident_after_khugepaged, LONG_MAX); }
 
@@ -217,6 +249,12 @@ static inline int verdict(long mib, long most) {
     return finish();
 }
 
+static inline int faults_at_most(long count, long most) {
+    dprintf(2, "%ld faults, %s %ld\n", count, count > most ? "OVER" : "at most", most);
+    failures += count > most;
+    return finish();
+}
+
 static inline int resident_at_most(long most) {
     expect("resident", resident_mib, most);
     expect_promise("after khugepaged");
@@ -229,12 +267,11 @@ static inline int peak_at_most(long most) {
     return finish();
 }
 
-// The promise holds at every moment, unless memory may be kept for a while.
 static inline void expect_promise_now_and_at_peak(const char *label) {
     char peak[64];
     snprintf(peak, sizeof peak, "%s, peak", label);
     expect_promise(label);
-    if (!number_in("CASE_GRACE")) report(peak, status_mib("VmHWM:"), promised(peak));
+    report(peak, status_mib("VmHWM:"), promised(peak));
 }
 
 // Ends a case that has no limit but the promise.

@@ -216,12 +216,18 @@ static long percent_absent_beside_blocks(void) {
     return 100 * absent / all;
 }
 
+// With no background thread, the gaps between blocks go back during later calls.
+static void wait_a_little(void) {
+    for (int i = 0; i < 20; i++, usleep(5000))
+        if (workers == 1) free(new_block(100, 1));
+}
+
 static void drop_and_expect_a_fall(int round) {
     long full = resident_pages(), absent_before = percent_absent_beside_blocks();
     run(drop_second, NULL);
     long left = 0, absent = 0;
-    // With --boost, the helper thread may take five seconds.
-    for (int waits = 0; waits < 70; waits++, usleep(100000)) {
+    // Three seconds, and more for a busy machine.
+    for (int waits = 0; waits < 70; waits++, wait_a_little()) {
         left = 100 * resident_pages() / full, absent = percent_absent_beside_blocks();
         if (!window_end || (left <= 70 && absent >= absent_before + 25)) return;
     }

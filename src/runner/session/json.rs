@@ -30,6 +30,7 @@ fn process(process: &ProcessStats) -> Value {
         "command": process.command,
         "heap": process.heap_name(),
         "system_heap_reason": (process.heap != HeapState::Mimalloc).then(|| process.heap.name()),
+        "background_thread_ran": process.ran_thread,
         "zone_model": process.zone_model.map(ZoneModel::name),
         "peak_resident_bytes": process.peak_resident_bytes,
         "private_bytes": process.residency.map(|residency| residency.anonymous_bytes),

@@ -62,6 +62,8 @@ pub struct ProcessStats {
     pub command: String,
     pub heap: HeapState,
     pub used_mimalloc: bool,
+    /// Whether the background thread has run in it.
+    pub ran_thread: bool,
     /// Whether another `malloc` comes before the shim's.
     pub shadowed: bool,
     /// Whether it ended through `exit`.
@@ -114,6 +116,7 @@ impl ProcessStats {
             command: String::from_utf8_lossy(&command).into_owned(),
             heap: HeapState::from_code(record.heap.load(Relaxed)).unwrap_or(HeapState::BelowStart),
             used_mimalloc: record.used_mimalloc.load(Relaxed) != 0,
+            ran_thread: record.ran_thread.load(Relaxed) != 0,
             shadowed: record.shadowed.load(Relaxed) != 0,
             exited: record.exited.load(Relaxed) != 0,
             zone_model: ZoneModel::from_code(record.zone_model.load(Relaxed))

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{Counters, ProcessStats, Snapshot};
 use crate::protocol::boost::{Boost, Outcome};
-use crate::protocol::session::{HeapState, SIZE_CLASSES, class_limit};
+use crate::protocol::session::{HeapState, SIZE_CLASSES, class_limit, thread_summary};
 use crate::protocol::settings::{Settings, ZONE_MODEL_LABEL, ZoneModel};
 use crate::runner::base::output::{clipped, printable, wrapping};
 use crate::runner::base::units::{Bytes, Count};
@@ -44,6 +44,12 @@ pub fn render(
         rows.push((
             "returned bytes",
             format!("{} given back to the kernel", Bytes(total.returned_bytes)),
+        ));
+        let ran =
+            tallied(processes, |process| process.ran_thread.then(|| thread_summary(true).into()));
+        rows.push((
+            "thread",
+            ran.into_iter().next().unwrap_or_else(|| thread_summary(false).into()),
         ));
     }
     let peak = processes

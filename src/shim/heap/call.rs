@@ -1,61 +1,58 @@
-//! What surrounds each of mimalloc's slow paths.
+//! What surrounds each call that misses the fast path.
 
-use super::gate::Gate;
 use super::{draining, start};
+use crate::shim::memory::deferred::Deferred;
+use crate::shim::memory::manager::{self, CallKind};
 use crate::shim::memory::threads::{self, Call};
-use crate::shim::memory::{deferred, manager};
 use crate::shim::mimalloc;
 
+/// Small blocks whose threads could not have their heaps when they freed them.
+pub static DEFERRED: Deferred = Deferred::new();
+
 /// Runs `work` with the calling thread's heap, and then any step of the page manager that is due.
-/// `work` also returns whether the thread's count of freed bytes is due to be flushed.
 /// It is not run if the heap cannot be had; see [`Call::enter`].
 #[inline(always)]
-pub fn with_thread_heap<T>(work: impl FnOnce() -> (T, bool)) -> Option<T> {
+pub fn with_thread_heap<T>(kind: CallKind, work: impl FnOnce() -> T) -> Option<T> {
     let call = Call::enter()?;
-    let (result, must_flush) = work();
-    call.finish();
-    if must_flush | manager::is_due() {
-        catch_up();
+    let result = work();
+    if !DEFERRED.is_empty() {
+        free_deferred(&call);
     }
+    call.finish();
+    catch_up_if_due(kind);
     Some(result)
 }
 
 #[cold]
 #[inline(never)]
-pub extern "C" fn catch_up() {
-    threads::flush();
-    let is_due = manager::is_due() || deferred::are_waiting();
-    let Some(mimalloc) = mimalloc::started().filter(|_| is_due) else { return };
-    if start::has_fallen_back() {
-        draining::unmap_free_memory(mimalloc);
-    }
-    // A fork that holds the manager's lock may be waiting for one that this thread holds.
-    let take_steps = || manager::catch_up::<Gate>(mimalloc, || !start::is_held_off());
-    take_steps();
-    if free_deferred() {
-        take_steps();
+fn free_deferred(_: &Call) {
+    // SAFETY: each was live and given up, and this is inside a call.
+    DEFERRED.take().for_each(|block| unsafe { mimalloc::free(block) });
+}
+
+#[inline(always)]
+pub fn catch_up_if_due(kind: CallKind) {
+    if manager::is_due() {
+        catch_up(kind);
     }
 }
 
-/// Returns whether there was anything to free.
-fn free_deferred() -> bool {
-    let Some(call) = deferred::are_waiting().then(Call::enter).flatten() else { return false };
-    // SAFETY: each was live and given up, and this is inside a call.
-    deferred::take().for_each(|block| unsafe { mimalloc::free(block) });
-    call.finish();
-    true
+#[inline(never)]
+fn catch_up(kind: CallKind) {
+    if start::has_fallen_back() && manager::has_news() {
+        draining::unmap_free_memory();
+    }
+    manager::catch_up(kind);
 }
 
 /// Does `malloc_trim`'s work, and returns whether any memory went back.
 pub fn trim() -> bool {
-    let is_trimmed = mimalloc::started().is_some_and(manager::trim);
-    catch_up();
-    is_trimmed
+    start::has_run() && manager::trim()
 }
 
 pub fn end_thread() {
     if let Some(mimalloc) = mimalloc::started() {
         threads::end_thread(|| mimalloc.end_thread());
-        catch_up();
+        catch_up_if_due(CallKind::Free);
     }
 }

@@ -1,13 +1,11 @@
-//! Zeroing and copying large blocks without touching memory that the program has left untouched.
+//! Copying large blocks without touching memory that the program has left untouched.
 
-use crate::shim::memory;
+use crate::shim::memory::accounts::WISHES;
+use crate::shim::memory::ledger::{PAGE_BYTES, RANGE_BYTES};
 use crate::shim::os::sys;
 
-/// From this size glibc gives a new block a mapping, which `calloc` and `realloc` do not touch.
-pub const LARGE_BYTES: usize = 128 << 10;
-const PAGE: usize = 4096;
-/// Each piece of this size is either written or given back.
-const PIECE: usize = 2 << 20;
+/// From this size glibc gives a new block a mapping, which `realloc` does not touch.
+const LARGE_BYTES: usize = 128 << 10;
 
 /// # Safety
 /// The bytes are readable, and `start` is aligned to a word.
@@ -17,74 +15,36 @@ unsafe fn is_zero(start: *const u8, length: usize) -> bool {
     (0..length / 8).all(|word| unsafe { start.cast::<u64>().add(word).read_volatile() } == 0)
 }
 
-/// Zeroes a reused block. Where it is mostly zero already, it was probably never touched, and
-/// discarding keeps it so.
+/// Whether a large block seems to have many pages that were never written.
 ///
 /// # Safety
-/// The caller has the block to itself, and it is mimalloc's.
-pub unsafe fn zero(block: *mut u8, size: usize) {
-    let (mut at, end) = (block as usize, block as usize + size);
-    while at < end {
-        let piece = at..(at + 1).next_multiple_of(PIECE).min(end);
-        let pages =
-            piece.start.next_multiple_of(sys::page_size())..piece.end & !(sys::page_size() - 1);
-        let sample = |index: usize| {
-            (pages.start + (pages.end - pages.start) / 16 * (2 * index + 1)) & !(PAGE - 1)
-        };
-        // SAFETY: all of these lie in the block.
-        unsafe {
-            let is_sparse = pages.end >= pages.start + LARGE_BYTES / 2
-                && !memory::is_on_huge_pages(at)
-                && (0..8).filter(|&index| is_zero(sample(index) as *const u8, PAGE)).count() >= 2;
-            let discarded = if is_sparse && memory::discard(pages.clone()).is_ok() {
-                pages
-            } else {
-                piece.end..piece.end
-            };
-            for part in [piece.start..discarded.start, discarded.end..piece.end] {
-                (part.start as *mut u8).write_bytes(0, part.end - part.start);
-            }
-        }
-        at = piece.end;
-    }
+/// It is live, and at least that long.
+pub unsafe fn is_sparse(block: *const u8, length: usize) -> bool {
+    let sample = |eighth: usize| (length / 8 * eighth) & !(PAGE_BYTES - 1);
+    // SAFETY: each sample lies in the block, which is aligned to 16 bytes.
+    length >= LARGE_BYTES
+        && [1, 3, 5, 7].iter().any(|&at| unsafe { is_zero(block.add(sample(at)), PAGE_BYTES) })
 }
 
-/// Copies a block, but not the pages of it that are zero on both sides.
+/// Copies what is not zero, and gives each piece of the source back to the kernel as it goes.
 ///
 /// # Safety
-/// Both blocks are live, distinct and at least that long.
-pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
-    let (mut copied, mut at) = (0, to.align_offset(PAGE).min(length));
-    // SAFETY: every offset is within `length`, and blocks are aligned to 16 bytes.
-    unsafe {
-        while length >= LARGE_BYTES && at + PAGE <= length {
-            if is_zero(from.add(at), PAGE)
-                && !memory::is_on_huge_pages(to.add(at) as usize)
-                && is_zero(to.add(at), PAGE)
-            {
-                to.add(copied).copy_from_nonoverlapping(from.add(copied), at - copied);
-                copied = at + PAGE;
-            }
-            at += PAGE;
-        }
-        to.add(copied).copy_from_nonoverlapping(from.add(copied), length - copied);
-    }
-}
-
-/// Like [`copy`], but gives each piece of the source back to the kernel once it has been copied.
-///
-/// # Safety
-/// As for [`copy`], and nothing needs the source's contents afterwards.
-pub unsafe fn copy_and_discard(from: *mut u8, to: *mut u8, length: usize) {
-    let mut at = 0;
+/// Both blocks are live, distinct and at least that long. `to` is all zeros, and nothing needs the
+/// source's contents afterwards.
+pub unsafe fn move_onto_zeros(from: *mut u8, to: *mut u8, length: usize) {
+    let (mut at, mut discarded) = (0, from.align_offset(sys::page_size()));
     while at < length {
-        let end = ((from.addr() + at + 1).next_multiple_of(PIECE) - from.addr()).min(length);
-        let first_page = (from.addr() + at).next_multiple_of(sys::page_size());
-        let pages = (from.addr() + end).saturating_sub(first_page) & !(sys::page_size() - 1);
-        // SAFETY: the piece lies in both blocks, and the pages lie in the piece.
+        let end = ((to.addr() + at + 1).next_multiple_of(PAGE_BYTES) - to.addr()).min(length);
+        // SAFETY: every offset is within `length`, and blocks are aligned to 16 bytes.
         unsafe {
-            copy(from.add(at), to.add(at), end - at);
-            let _ = sys::discard(first_page, pages);
+            if end - at < PAGE_BYTES || !is_zero(from.add(at), PAGE_BYTES) {
+                to.add(at).copy_from_nonoverlapping(from.add(at), end - at);
+            }
+            let done = end.saturating_sub(discarded) & !(sys::page_size() - 1);
+            if (done >= RANGE_BYTES || end == length && done > 0) && WISHES.allow_haste() {
+                let _ = sys::discard(from.addr() + discarded, done);
+                discarded += done;
+            }
         }
         at = end;
     }

@@ -27,7 +27,7 @@ pub unsafe fn checked_free(block: *mut u8, page: Page) {
     // SAFETY: passed on to the caller.
     unsafe {
         if page.shows_as_free(block)
-            || is_repeated && ThreadHeap::current().is_some_and(|it| it.has_batched(block, page))
+            || is_repeated && ThreadHeap::current().is_some_and(|it| it.has_batched(block))
         {
             abort(block);
         }
@@ -37,7 +37,7 @@ pub unsafe fn checked_free(block: *mut u8, page: Page) {
 
 #[cold]
 #[inline(never)]
-fn abort(block: *mut u8) -> ! {
+pub fn abort(block: *mut u8) -> ! {
     text::warn(format_args!("free(): double free detected at {block:p}"));
     // SAFETY: it has no preconditions.
     unsafe { libc::abort() }

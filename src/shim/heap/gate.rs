@@ -1,19 +1,16 @@
 //! The one comparison in front of each fast path. A closed gate sends every call the long way,
-//! which is how counting, tracking and the zone model cost nothing while they are off.
+//! which is how counting and the zone model cost nothing while they are off.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
-use crate::shim::memory::manager;
 use crate::shim::memory::window;
 pub use crate::shim::memory::window::FastPath;
 use crate::shim::mimalloc::layout::SMALL_BYTES;
 use crate::shim::session;
 
-/// Whether the fast paths may be used, which the page manager decides.
+/// Whether mimalloc has started.
 static IS_OPEN: AtomicBool = AtomicBool::new(false);
-/// One more than the largest size that a tracked call serves.
-static TRACKED_SIZE_LIMIT: AtomicUsize = AtomicUsize::new(0);
 static FALLEN_BACK: AtomicBool = AtomicBool::new(false);
 static FREE_ROUTE: AtomicU8 = AtomicU8::new(FreeRoute::Heap as u8);
 
@@ -33,11 +30,6 @@ fn size_limits() -> &'static [AtomicUsize; 2] {
 #[inline(always)]
 pub fn admits_size(path: FastPath, size: usize) -> bool {
     size < size_limits()[path as usize].load(Relaxed)
-}
-
-#[inline(always)]
-pub fn admits_tracked_size(size: usize) -> bool {
-    size < TRACKED_SIZE_LIMIT.load(Relaxed)
 }
 
 #[inline(always)]
@@ -61,22 +53,18 @@ pub fn start_counting() {
     divert_frees(FreeRoute::Counters);
 }
 
-/// Starts or stops counting while the program runs, unless the page manager is busy.
-/// Call this while the start of mimalloc is held off.
-pub fn try_set_counting(counting: bool) -> bool {
-    manager::between_steps(|| {
-        session::set_counting(counting);
-        if !routes_frees_to(FreeRoute::ZoneModel) {
-            let route = if counting { FreeRoute::Counters } else { FreeRoute::Heap };
-            FREE_ROUTE.store(route as u8, SeqCst);
-        }
-        set_open(IS_OPEN.load(SeqCst));
-    })
+/// Starts or stops counting while the program runs. Call this while the start of mimalloc is held off.
+pub fn set_counting(counting: bool) {
+    session::set_counting(counting);
+    if !routes_frees_to(FreeRoute::ZoneModel) {
+        let route = if counting { FreeRoute::Counters } else { FreeRoute::Heap };
+        FREE_ROUTE.store(route as u8, SeqCst);
+    }
+    set_open(IS_OPEN.load(SeqCst));
 }
 
-/// Call this once, before any other thread can use mimalloc.
+/// Call this once, as mimalloc starts.
 pub fn open() {
-    TRACKED_SIZE_LIMIT.store(SMALL_BYTES + 1, SeqCst);
     set_open(true);
 }
 
@@ -97,19 +85,5 @@ fn set_open(open: bool) {
 /// For good.
 pub fn close_to_allocations() {
     FALLEN_BACK.store(true, SeqCst);
-    size_limits().iter().chain([&TRACKED_SIZE_LIMIT]).for_each(|limit| limit.store(0, SeqCst));
-}
-
-pub struct Gate;
-
-// SAFETY: every use of a thread's heap outside a `Call` is behind `admits_size` or `admits_block`,
-// apart from the zone model's.
-unsafe impl manager::Gate for Gate {
-    fn can_track() -> bool {
-        !routes_frees_to(FreeRoute::ZoneModel)
-    }
-
-    fn set_tracking(is_tracking: bool) {
-        set_open(!is_tracking);
-    }
+    size_limits().iter().for_each(|limit| limit.store(0, SeqCst));
 }

@@ -1,23 +1,19 @@
-//! Calls after which mimalloc's spare address space would cost the program, so that it is unmapped.
+//! Calls after which the heap's spare address space would cost the program, so that it is unmapped.
 
 use core::ffi::{c_int, c_long, c_void};
 
 use super::{draining, start};
-use crate::protocol::boost::Outcome;
 use crate::protocol::session::HeapState;
-use crate::shim::memory::{self, kept_block, runtime_heaps, window};
-use crate::shim::mimalloc;
+use crate::shim::memory::{kept_block, observer, pools, window};
 use crate::shim::os::{futex, sandbox, sys, vfork};
 
-/// The kernel charges for, and fills, all that is mapped, and an arena is mostly spare room.
+/// The kernel charges for, and fills, all that is mapped, spare room included.
 #[inline(always)]
 pub fn around_mlockall(flags: c_int, call: impl FnOnce() -> c_long) -> c_long {
-    runtime_heaps::stop(Outcome::Limited);
+    observer::tell(|it| (it.before_limit)());
     kept_block::release();
-    if flags & libc::MCL_CURRENT != 0
-        && let Some(mimalloc) = mimalloc::started()
-    {
-        memory::unmap_free_slices(mimalloc);
+    if flags & libc::MCL_CURRENT != 0 {
+        pools::unmap_free_pages();
     }
     let result = call();
     if result == 0 && flags & libc::MCL_FUTURE != 0 {
@@ -26,7 +22,7 @@ pub fn around_mlockall(flags: c_int, call: impl FnOnce() -> c_long) -> c_long {
     result
 }
 
-/// mimalloc keeps the addresses of freed memory, which may be more than a new limit allows.
+/// The heap keeps the addresses of freed memory, which may be more than a new limit allows.
 #[inline(always)]
 pub fn around_limit(
     process: c_int,
@@ -46,28 +42,23 @@ pub fn around_limit(
     let is_own = process == 0
         || sandbox::unless_filtered(sys::process_id).is_none_or(|id| id == process as u32);
     if is_own {
-        runtime_heaps::stop(Outcome::Limited);
+        observer::tell(|it| (it.before_limit)());
         kept_block::release();
     }
-    let started = mimalloc::started();
     // Read first, since the call may put the old limit in the same place.
-    let asked = (started.is_some() && is_own && futex::can_read_all(new.addr(), 8)).then(limit);
+    let asked = (start::has_run() && is_own && futex::can_read_all(new.addr(), 8)).then(limit);
     // Beforehand too, or other threads would find no room until it was done.
-    if let Some((mimalloc, asked)) = started.zip(asked)
-        && !window::fits_under(asked)
-    {
-        memory::unmap_free_slices(mimalloc);
+    if asked.is_some_and(|asked| !window::fits_under(asked)) {
+        pools::unmap_free_pages();
     }
     let result = call();
     if result == 0 && is_own {
         window::note_limit(asked.unwrap_or_else(limit));
     }
-    if let Some(mimalloc) = mimalloc::started()
-        && !window::limits_allow(0)
-    {
+    if start::has_run() && !window::limits_allow(0) {
         draining::fill_gaps_first();
         start::fall_back(HeapState::AddressSpaceLimited);
-        memory::unmap_free_slices(mimalloc);
+        pools::unmap_free_pages();
     }
     result
 }

@@ -1,4 +1,5 @@
-//! The heap that a program sees: mimalloc and the system allocator behind one set of operations.
+//! The heap that a program sees: mimalloc, the arenas and the system allocator behind one set of
+//! operations.
 
 mod call;
 mod contents;
@@ -9,14 +10,14 @@ pub mod limits;
 mod realloc;
 mod request;
 mod routing;
+pub mod small;
+mod spans;
 pub mod start;
 mod system;
 pub mod usage;
 
-pub use call::{end_thread, trim};
+pub use call::{end_thread, trim, with_thread_heap};
 pub use realloc::reallocate;
 pub use request::Request;
-pub use routing::{
-    allocate, allocate_tracked, free, free_admitted, refill, take_tracked, usable_size,
-};
+pub use routing::{allocate, allocate_plain, free, refill, usable_size};
 pub use system::out_of_memory;

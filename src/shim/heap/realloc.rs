@@ -1,155 +1,121 @@
-//! `realloc`, within either heap and between the two.
+//! `realloc`, within each heap and between them.
 
 use core::ptr::null_mut;
 
-use super::call::with_thread_heap;
 use super::gate::{self, FastPath};
-use super::request::Request;
-use super::routing::{
-    allocate_plain, ask_mimalloc, free, free_admitted, from_mimalloc, from_system, take_tracked,
-};
+use super::request::{MOST_SMALL_BYTES, Request};
+use super::routing::{allocate_plain, ask_own_heap, free, from_own_heap, from_system};
 use super::system::{self, OWN_MAPPING_BYTES};
-use super::{contents, draining, start};
+use super::{contents, draining, small, spans, start};
 use crate::shim::loader::next_allocator;
 use crate::shim::memory::mapped_blocks::Origin;
-use crate::shim::memory::{manager, window};
-use crate::shim::mimalloc::layout::SHARED_BLOCK_BYTES;
-use crate::shim::mimalloc::page::{Page, take_block};
-use crate::shim::mimalloc::{self, singleton};
+use crate::shim::memory::window::{self, SLICES};
+use crate::shim::memory::{arenas, manager};
+use crate::shim::mimalloc::page::Page;
 
 /// # Safety
 /// `block` is live, and is not used again unless this returns null. `size` is not zero.
 #[inline(always)]
 pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
-    // SAFETY: the window holds only mimalloc's blocks; the copy fits both blocks.
+    // SAFETY: a block's region tells whose it is. The copy fits both blocks.
     unsafe {
-        if !window::contains(block) {
-            return reallocate_foreign(block, size);
+        if !gate::admits_block(FastPath::Plain, block) {
+            match window::region_of(block) {
+                Some(SLICES) => {}
+                Some(arena) => return reallocate_span(block, arena, size),
+                None => return reallocate_foreign(block, size),
+            }
         }
         let page = Page::of(block);
-        let old_size = mimalloc::usable_size(block, page);
+        let old_size = page.block_size();
         // No smaller size class would do, or hardly.
         if size <= old_size && old_size - size <= old_size / 5 + 15 {
             return block;
         }
-        if size > SHARED_BLOCK_BYTES {
-            return reallocate_large(block, old_size, size);
+        let at_hand = gate::admits_size(FastPath::Plain, size).then(|| small::take_admitted(size));
+        let moved = at_hand.flatten().map_or_else(|| allocate_plain(size), |(moved, _)| moved);
+        if moved.is_null() {
+            return unmoved(block, old_size, size);
         }
-        let is_admitted = gate::admits_size(FastPath::Plain, size);
-        let at_hand = if is_admitted { take_block(size) } else { take_tracked(size) };
-        let moved = at_hand.map_or_else(|| allocate_plain(size), |(moved, _)| moved);
-        move_block(block, old_size, moved, size, |from, to, length| {
-            to.copy_from_nonoverlapping(from, length)
-        })
+        moved.copy_from_nonoverlapping(block, old_size.min(size));
+        small::free(block, page);
+        moved
     }
 }
 
-/// Finishes a reallocation by copying. Like glibc's, one that shrinks cannot fail.
-#[inline(always)]
-unsafe fn move_block(
-    block: *mut u8,
-    old_size: usize,
-    moved: *mut u8,
-    size: usize,
-    copy: impl FnOnce(*mut u8, *mut u8, usize),
-) -> *mut u8 {
-    if moved.is_null() {
-        return if size <= old_size { block } else { moved };
-    }
-    // SAFETY: both blocks are live and at least that long, and the old one is mimalloc's.
-    unsafe {
-        copy(block, moved, old_size.min(size));
-        if gate::admits_block(FastPath::Plain, block) {
-            free_admitted(block, Page::of(block))
-        } else {
-            free(block)
-        }
-    }
-    moved
+/// Like glibc's, a reallocation that shrinks cannot fail.
+fn unmoved(block: *mut u8, old_size: usize, size: usize) -> *mut u8 {
+    if size <= old_size { block } else { null_mut() }
 }
 
 #[inline(never)]
-unsafe fn reallocate_large(block: *mut u8, old_size: usize, size: usize) -> *mut u8 {
-    // SAFETY: as for `reallocate`, with a block of mimalloc's.
+unsafe fn reallocate_span(block: *mut u8, arena: usize, size: usize) -> *mut u8 {
+    // SAFETY: as for `reallocate`.
     unsafe {
-        let page = Page::of(block);
-        let mimalloc = start::mimalloc_for(size).filter(|_| size < OWN_MAPPING_BYTES);
-        let resize_in_place = |mimalloc| match size > old_size {
-            true => singleton::grow(mimalloc, page, size),
-            false => {
-                singleton::shrink(mimalloc, page, size).map(manager::note_slices_freed).is_some()
-            }
-        };
-        if page.shared_bytes().is_none()
-            && mimalloc.and_then(|it| with_thread_heap(|| (resize_in_place(it), false)))
-                == Some(true)
+        let old_size = arenas::usable_size(arena, block);
+        let stays_a_span = (MOST_SMALL_BYTES + 1..OWN_MAPPING_BYTES).contains(&size);
+        if size <= old_size && old_size - size <= old_size / 8
+            || stays_a_span && start::serves(size) && spans::resize(block, arena, size)
         {
             return block;
         }
-        let mut moved = mimalloc.map_or(null_mut(), |it| ask_mimalloc(it, size, Request::Plain));
-        if moved.is_null() {
-            moved = from_system(
-                size,
-                Request::Plain,
-                Origin::Resized { contents: block, length: old_size },
-            );
-        }
-        move_block(block, old_size, moved, size, |from, to, length| {
-            contents::copy(from, to, length)
+        // Growing by an eighth at least keeps the copying linear.
+        let room = if size > old_size { size.max(old_size + old_size / 8) } else { size };
+        let origin = Origin::Resized { contents: block, length: old_size };
+        move_block(block, old_size, size, |request| match from_own_heap(room, request) {
+            moved if moved.is_null() => from_system(size, request, origin),
+            moved => moved,
         })
+        .unwrap_or_else(|| unmoved(block, old_size, size))
+    }
+}
+
+/// Finishes a reallocation by copying, unless `allocate` gives null. A sparse block stays sparse.
+///
+/// # Safety
+/// `block` is live, with `old_size` bytes, and is not used again if this succeeds. `allocate`
+/// gives a new block of at least `size`.
+unsafe fn move_block(
+    block: *mut u8,
+    old_size: usize,
+    size: usize,
+    allocate: impl FnOnce(Request) -> *mut u8,
+) -> Option<*mut u8> {
+    let length = old_size.min(size);
+    // SAFETY: the copy fits both blocks.
+    unsafe {
+        let is_sparse = contents::is_sparse(block, length);
+        let moved = allocate(if is_sparse { Request::Zeroed } else { Request::Plain });
+        (!moved.is_null()).then_some(())?;
+        match is_sparse {
+            true => contents::move_onto_zeros(block, moved, length),
+            false => moved.copy_from_nonoverlapping(block, length),
+        }
+        free(block);
+        Some(moved)
     }
 }
 
 #[inline(never)]
 unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
-    // SAFETY: as for `reallocate`, with a block of the system allocator's. The copy fits both blocks.
+    // SAFETY: as for `reallocate`, with a block of the system allocator's.
     unsafe {
-        if let Some(mimalloc) = draining::mimalloc() {
-            let move_to_mimalloc = || match next_allocator::is_interposed() {
-                true => null_mut(),
-                false => adopt(
-                    block,
-                    system::usable_size(block),
-                    ask_mimalloc(mimalloc, size, Request::Plain),
-                    size,
-                ),
-            };
-            return draining::allocate(
-                mimalloc,
-                size,
-                || system::reallocate(block, size),
-                move_to_mimalloc,
-            );
-        }
         // Only glibc is sure to tell a block's size, so another allocator keeps its blocks.
-        if start::mimalloc_for(size).is_none() || next_allocator::is_interposed() {
+        let old_size = || (!next_allocator::is_interposed()).then(|| system::usable_size(block));
+        let adopt =
+            |old_size| move_block(block, old_size, size, |request| ask_own_heap(size, request));
+        if draining::has_begun() {
+            let from_own_heap = || old_size().and_then(adopt).unwrap_or(null_mut());
+            return draining::allocate(size, || system::reallocate(block, size), from_own_heap);
+        }
+        let Some(old_size) = start::serves(size).then(old_size).flatten() else {
             return system::reallocate(block, size);
-        }
-        let old_size = system::usable_size(block);
-        // A buffer from before the start would otherwise grow on small pages for ever.
-        let moved = if (old_size + 1..OWN_MAPPING_BYTES).contains(&size) {
-            from_mimalloc(size, Request::Plain)
-        } else {
-            null_mut()
         };
-        if !moved.is_null() {
-            return adopt(block, old_size, moved, size);
+        if size >= OWN_MAPPING_BYTES {
+            manager::before_other_growth(size.saturating_sub(old_size));
         }
-        system::reallocate(block, size)
+        // A buffer from before the start would otherwise grow on small pages for ever.
+        let moved = (old_size + 1..OWN_MAPPING_BYTES).contains(&size).then(|| adopt(old_size));
+        moved.flatten().unwrap_or_else(|| system::reallocate(block, size))
     }
-}
-
-/// Moves a block of glibc's into `moved`, unless that is null.
-///
-/// # Safety
-/// Both blocks are live, with room for `old_size` and `size` bytes.
-unsafe fn adopt(block: *mut u8, old_size: usize, moved: *mut u8, size: usize) -> *mut u8 {
-    if !moved.is_null() {
-        // SAFETY: the copy fits both blocks.
-        unsafe {
-            contents::copy(block, moved, old_size.min(size));
-            system::free(block);
-        }
-    }
-    moved
 }

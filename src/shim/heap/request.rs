@@ -1,5 +1,10 @@
 //! The kinds of allocation that a program can ask for.
 
+/// The longest block that mimalloc serves. glibc's header touches every kernel page of blocks up to
+/// this size, so mimalloc's lists and huge pages cost nothing more. Of longer ones, a program may
+/// touch only a part.
+pub const MOST_SMALL_BYTES: usize = 4096;
+
 #[derive(Clone, Copy)]
 pub enum Request {
     Plain,
@@ -8,4 +13,14 @@ pub enum Request {
     Memalign(usize),
     AlignedAlloc(usize),
     PosixMemalign(usize),
+}
+
+impl Request {
+    #[inline(always)]
+    pub fn alignment(self) -> Option<usize> {
+        match self {
+            Self::Plain | Self::Zeroed => None,
+            Self::Memalign(it) | Self::AlignedAlloc(it) | Self::PosixMemalign(it) => Some(it),
+        }
+    }
 }

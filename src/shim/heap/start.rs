@@ -1,15 +1,14 @@
 //! The late start: the system allocator serves a process until it has allocated enough for mimalloc
 //! to pay off, and again after a fallback.
 
-use core::ffi::c_int;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use super::{gate, usage};
 use crate::protocol::session::HeapState;
-use crate::shim::memory::{self, kept_block, manager, window};
+use crate::shim::memory::{self, kept_block, slices, window};
 use crate::shim::mimalloc::layout::SMALL_BYTES;
-use crate::shim::mimalloc::{self, Started};
+use crate::shim::mimalloc::{self, Started, options};
 use crate::shim::os::{futex, sys};
 use crate::shim::session::record;
 
@@ -18,10 +17,17 @@ const SYSTEM: u8 = 0;
 const WAITING: u8 = 1;
 const RUNNING: u8 = 2;
 
+const NOT_BUSY: u8 = 0;
+const STARTING: u8 = 1;
+const HELD_OFF: u8 = 2;
+
 static PHASE: AtomicU8 = AtomicU8::new(SYSTEM);
 static BYTES_TO_GO: AtomicU64 = AtomicU64::new(0);
-/// Held while mimalloc starts and across a fork, so that no child gets half of a start.
-static BUSY: AtomicBool = AtomicBool::new(false);
+/// Held during a step of the start and across a fork, so that no child gets half of a start.
+static BUSY: AtomicU8 = AtomicU8::new(NOT_BUSY);
+static HAS_RUN: AtomicBool = AtomicBool::new(false);
+/// The size of glibc's heap when the shim took over.
+static SYSTEM_HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 static PAUSES_LEFT: AtomicU64 = AtomicU64::new(4096);
 
 pub fn after(bytes: u64) {
@@ -29,14 +35,23 @@ pub fn after(bytes: u64) {
     PHASE.store(WAITING, Release);
 }
 
-/// mimalloc, if it should serve a request of this size. No thread waits here for another.
+/// Whether the shim's own heap should serve a request of this size.
 #[inline(always)]
-pub fn mimalloc_for(size: usize) -> Option<Started> {
+pub fn serves(size: usize) -> bool {
     match PHASE.load(Acquire) {
-        RUNNING if !is_held_off() => mimalloc::started(),
+        RUNNING => !is_held_off(),
         WAITING => count_down(size),
-        _ => None,
+        _ => false,
     }
+}
+
+/// mimalloc starts with the first small block, which a program of large buffers may never ask for.
+#[inline(always)]
+pub fn mimalloc() -> Option<Started> {
+    mimalloc::started().or_else(|| {
+        alone(RUNNING, start_mimalloc);
+        mimalloc::started()
+    })
 }
 
 /// Counts a small request that leaves mimalloc unstarted, as nearly all of a brief program's do.
@@ -62,6 +77,10 @@ pub fn is_running() -> bool {
     PHASE.load(Relaxed) == RUNNING
 }
 
+pub fn has_run() -> bool {
+    HAS_RUN.load(Acquire)
+}
+
 pub fn has_fallen_back() -> bool {
     PHASE.load(Relaxed) == SYSTEM
 }
@@ -69,69 +88,66 @@ pub fn has_fallen_back() -> bool {
 /// During a fork, a thread that waited for mimalloc's locks might hold one that the fork needs.
 #[inline(always)]
 pub fn is_held_off() -> bool {
-    BUSY.load(Relaxed)
+    BUSY.load(Relaxed) == HELD_OFF
 }
 
 #[inline(never)]
-fn count_down(size: usize) -> Option<Started> {
+fn count_down(size: usize) -> bool {
     let to_go = left_after(size);
     BYTES_TO_GO.store(to_go, Relaxed);
-    if to_go > 0 {
-        return None;
+    if to_go == 0 {
+        alone(WAITING, start);
     }
-    if BUSY.swap(true, Acquire) {
+    PHASE.load(Acquire) == RUNNING
+}
+
+/// Takes a step of the start, if no other thread is at it and the phase is still this one.
+#[cold]
+#[inline(never)]
+fn alone(phase: u8, step: fn()) {
+    while let Err(holder) = BUSY.compare_exchange(NOT_BUSY, STARTING, Acquire, Relaxed) {
         // Busy threads could keep the one that is starting off the processor, and meanwhile build
         // their whole heap where the page manager cannot reach.
-        if PAUSES_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
-            futex::pause();
+        let may_wait =
+            || PAUSES_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
+        if holder == HELD_OFF || !may_wait() {
+            return;
         }
-        return None;
-    }
-    if PHASE.load(Acquire) == WAITING {
-        start();
-    }
-    BUSY.store(false, Release);
-    mimalloc::started().filter(|_| is_running())
-}
-
-#[cold]
-fn start() {
-    if !window::limits_allow(window::FIRST_ARENA_BYTES) {
-        return fall_back(HeapState::AddressSpaceLimited);
+        futex::sleep_at_most(&AtomicU32::new(0), 0, 250_000);
     }
     let errno = sys::errno().get();
-    let system_heap_bytes = usage::initialize_glibc();
-    window::place();
-    memory::prepare(system_heap_bytes);
-    if let Some(mimalloc) = mimalloc::start(memory::make_small) {
-        manager::start(mimalloc);
-        gate::open();
-        if PHASE.compare_exchange(WAITING, RUNNING, AcqRel, Acquire).is_ok() {
-            record::heap(HeapState::Mimalloc);
-        }
-    } else {
-        fall_back(HeapState::MemoryRefused);
+    if PHASE.load(Acquire) == phase && mimalloc::started().is_none() {
+        step();
     }
     sys::errno().set(errno);
+    BUSY.store(NOT_BUSY, Release);
 }
 
-/// Maps memory for mimalloc. If it can have no more, the system allocator takes over.
-pub fn map_for_mimalloc(length: usize, protection: c_int, flags: c_int) -> sys::Result<usize> {
-    if has_fallen_back() {
-        return Err(libc::ENOMEM);
+fn start() {
+    if !window::limits_allow(window::LEAST_BYTES) {
+        return fall_back(HeapState::AddressSpaceLimited);
     }
-    memory::map(length, protection, flags).map_err(|reason| {
-        // mimalloc answers the refusal of a big arena by asking for a small one.
-        if length <= 2 * window::FIRST_ARENA_BYTES {
-            fall_back(reason);
-        }
-        libc::ENOMEM
-    })
+    SYSTEM_HEAP_BYTES.store(usage::initialize_glibc(), Relaxed);
+    memory::prepare();
+    HAS_RUN.store(true, Release);
+    if PHASE.compare_exchange(WAITING, RUNNING, AcqRel, Acquire).is_ok() {
+        record::heap(HeapState::Mimalloc);
+    }
 }
 
-/// Leaves new blocks to the system allocator from now on. mimalloc's blocks stay valid.
+fn start_mimalloc() {
+    slices::prepare(SYSTEM_HEAP_BYTES.load(Relaxed));
+    options::MAX_VABITS.set(window::address_bits().into());
+    match mimalloc::start(|records| _ = memory::transparent::make_small(records)) {
+        Some(_) => gate::open(),
+        None => fall_back(HeapState::MemoryRefused),
+    }
+}
+
+/// Leaves new blocks to the system allocator from now on. The shim's own stay valid.
 pub fn fall_back(reason: HeapState) {
     if PHASE.swap(SYSTEM, AcqRel) != SYSTEM {
+        window::refuse(reason);
         gate::close_to_allocations();
         kept_block::release();
         record::heap(reason);
@@ -146,9 +162,9 @@ pub fn hold_off() {
 }
 
 pub fn try_hold_off() -> bool {
-    !BUSY.swap(true, Acquire)
+    BUSY.compare_exchange(NOT_BUSY, HELD_OFF, Acquire, Relaxed).is_ok()
 }
 
 pub fn allow() {
-    BUSY.store(false, Release);
+    BUSY.store(NOT_BUSY, Release);
 }

@@ -61,11 +61,7 @@ extern "C" fn allocate_instead(size: usize) -> *mut u8 {
 /// Any other starts at a cache line.
 #[cold]
 fn allocate_large(size: usize, request: Request) -> Option<*mut u8> {
-    let alignment = match request {
-        Request::Plain => 16,
-        Request::Zeroed => return None,
-        Request::Memalign(it) | Request::AlignedAlloc(it) | Request::PosixMemalign(it) => it,
-    };
+    let alignment = request.alignment().or(matches!(request, Request::Plain).then_some(16))?;
     let can_align = alignment.is_power_of_two() && (8..=ALIGNMENT).contains(&alignment);
     (can_align && start::is_running() && !next::is_interposed() && window::is_unlimited())
         .then_some(())?;
@@ -164,11 +160,11 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
 /// `block` is a live block of glibc's, and shorter than `size`.
 #[cold]
 unsafe fn grow_by_copying(block: *mut u8, size: usize) -> *mut u8 {
-    let grown = allocate_anywhere(size, Request::Plain);
+    let grown = allocate_anywhere(size, Request::Zeroed);
     if let Some(free) = next::FREE.next().filter(|_| !grown.is_null()) {
         // SAFETY: the copy fits both blocks.
         unsafe {
-            contents::copy_and_discard(block, grown, usable_size(block));
+            contents::move_onto_zeros(block, grown, usable_size(block));
             free(block);
         }
     }

@@ -1,11 +1,10 @@
-//! What `mallinfo2` reports: the figures of the system allocator, plus mimalloc's.
+//! What `mallinfo2` reports: the figures of the system allocator, plus the shim's own.
 
 use core::ffi::c_int;
 
 use crate::shim::loader::function::functions;
 use crate::shim::loader::next_allocator;
-use crate::shim::memory::kept_block;
-use crate::shim::mimalloc::{self, arenas};
+use crate::shim::memory::{kept_block, pools, slices};
 
 /// `mallinfo` with `int` fields, and `mallinfo2` with `size_t` ones.
 #[derive(Clone, Copy, Default)]
@@ -74,11 +73,11 @@ impl Usage<usize> {
         }
     }
 
-    pub fn of_mimalloc() -> Self {
-        let Some(mimalloc) = mimalloc::started() else { return Self::default() };
-        let (arenas, in_use) = (arenas::statistics(mimalloc), arenas::bytes_in_use(mimalloc));
-        let held = arenas.taken.max(in_use) + arenas.idle;
-        Self { held, in_use, free: held - in_use, releasable: arenas.idle, ..Self::default() }
+    pub fn of_own_heap() -> Self {
+        let [held, in_spans, idle] = pools::usage();
+        let in_use = in_spans + slices::live_bytes();
+        let held = held.max(in_use + idle);
+        Self { held, in_use, free: held - in_use, releasable: idle, ..Self::default() }
     }
 
     pub fn plus(self, own: Self) -> Self {

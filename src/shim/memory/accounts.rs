@@ -1,94 +1,142 @@
-//! The page manager's running totals, and whether they call for it to act. Threads change them
+//! The sums over all ledgers, and what the user and the program have asked for. Threads read them
 //! without a lock, so each is an estimate.
 
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicIsize};
 
-use super::policy::STEP_BYTES;
-use super::policy::huge_pages::Budget;
+use super::ledger::Totals;
+use super::ledger::budget::Budget;
+use super::ledger::spans::Thresholds;
 
-/// Bytes, with a cache line to themselves.
-#[repr(align(64))]
-pub struct Total(AtomicIsize);
+const THREAD_RECORD_BYTES: usize = 11 << 10;
+
+pub struct Total(AtomicUsize);
 
 impl Total {
-    const fn new(bytes: usize) -> Self {
-        Self(AtomicIsize::new(bytes as isize))
-    }
-
+    /// Changes may arrive out of order, so it can be negative for a moment.
+    #[inline(always)]
     pub fn get(&self) -> usize {
-        self.0.load(Relaxed).max(0) as usize
+        (self.0.load(Relaxed) as isize).max(0) as usize
     }
 
     pub fn set(&self, bytes: usize) {
-        self.0.store(bytes as isize, Relaxed);
+        self.0.store(bytes, Relaxed);
     }
 
-    pub fn take(&self) -> usize {
-        self.0.swap(0, Relaxed).max(0) as usize
+    /// `bytes` may be a difference, which wraps around.
+    #[inline(always)]
+    pub fn add(&self, bytes: usize) {
+        if bytes != 0 {
+            self.0.fetch_add(bytes, Relaxed);
+        }
     }
 
-    /// Returns the new total.
-    pub fn change(&self, bytes: isize) -> usize {
-        self.0.fetch_add(bytes, Relaxed).wrapping_add(bytes).max(0) as usize
+    pub fn subtract(&self, bytes: usize) {
+        self.add(bytes.wrapping_neg());
     }
 
-    /// Stops at zero, where [`Self::change`] would go into debt.
-    pub fn reduce(&self, bytes: usize) {
-        let less = |total: isize| (total > 0).then(|| (total - bytes as isize).max(0));
-        let _ = self.0.fetch_update(Relaxed, Relaxed, less);
-    }
-
-    /// Adds, and calls for the manager once the total passes `limit`.
-    pub fn raise(&self, bytes: usize, limit: usize) {
-        if self.change(bytes as isize) > limit && !is_due() {
-            DUE.store(true, Relaxed);
+    pub fn raise_to(&self, bytes: usize) {
+        if bytes > self.get() {
+            self.0.fetch_max(bytes, Relaxed);
         }
     }
 }
 
-/// In mimalloc's pages.
-pub static IN_PAGES: Total = Total::new(0);
-/// In pages that threads own.
-pub static THREAD_HELD: Total = Total::new(0);
-/// In free slices that are still resident.
-pub static IDLE: Total = Total::new(0);
-/// What [`IDLE`] may reach before the manager looks again.
-pub static IDLE_LIMIT: Total = Total::new(STEP_BYTES);
-/// Advised for huge pages, and not known to have been touched.
-pub static UNPROVEN: Total = Total::new(0);
-/// Advised for huge pages, and found touched.
-pub static PROVEN: Total = Total::new(0);
-/// Touched in the system allocator's heap when mimalloc started.
-pub static BEFORE_START: Total = Total::new(0);
+#[repr(C, align(64))]
+pub struct Accounts {
+    // See `Totals`. Memory outside the ledgers may count as backed, or as risk.
+    pub used: Total,
+    pub idle: Total,
+    pub backed: Total,
+    pub kept: Total,
+    pub risk: Total,
+    pub spare: Total,
+    /// Will go back if it stays unused, and is known to be resident.
+    pub returnable: Total,
+    /// All that has ever been taken from untouched memory.
+    pub fresh: Total,
+    /// See `Budget`. The sweep measures both.
+    pub between_blocks: Total,
+    pub in_holes: Total,
+    /// The count of threads that have called mimalloc, and not ended.
+    pub threads: Total,
+    /// In pages that threads own.
+    pub held: Total,
+    /// Since the latest round began: freed in other threads' pages, and refilled in holes.
+    pub freed_remotely: Total,
+    pub refilled: Total,
+    pub unbegun: Total,
+    pub unswept: Total,
+    pub in_slices: Total,
+    pub kept_in_slices: Total,
+    pub idle_in_slices: Total,
+    /// The count of threads that are making room, without which growth would pass the promise.
+    pub making_room: Total,
+}
 
-// Since the manager's latest step:
+// SAFETY: zeros are valid atomics.
+pub static ACCOUNTS: Accounts = unsafe { core::mem::zeroed() };
 
-/// Freed in shared pages, less what was allocated there.
-pub static NET_FREED: Total = Total::new(0);
-/// Taken from memory that was not resident.
-pub static GROWN: Total = Total::new(0);
-/// Added to [`THREAD_HELD`].
-pub static THREAD_GROWN: Total = Total::new(0);
-
-pub fn budget() -> Budget {
-    Budget {
-        proven: PROVEN.get(),
-        unproven: UNPROVEN.get(),
-        thread_held: THREAD_HELD.get(),
-        in_pages: IN_PAGES.get(),
-        idle: IDLE.get(),
-        before_start: BEFORE_START.get(),
+impl Accounts {
+    pub fn add(&self, difference: Totals) {
+        self.used.add(difference.used);
+        self.idle.add(difference.idle);
+        self.backed.add(difference.backed);
+        self.kept.add(difference.kept);
+        self.risk.add(difference.risk);
+        self.spare.add(difference.spare);
     }
 }
 
-static DUE: AtomicBool = AtomicBool::new(false);
-
 #[inline(always)]
-pub fn is_due() -> bool {
-    DUE.load(Relaxed)
+pub fn budget() -> Budget {
+    let Accounts { used, idle, backed, kept, risk, spare, between_blocks, in_holes, .. } =
+        &ACCOUNTS;
+    let [used, idle, backed, kept, risk, spare] =
+        [used, idle, backed, kept, risk, spare].map(Total::get);
+    Budget {
+        totals: Totals { used, idle, backed, kept, risk, spare },
+        between_blocks: between_blocks.get(),
+        in_holes: in_holes.get(),
+        in_slices: ACCOUNTS.in_slices.get(),
+        unbegun: ACCOUNTS.unbegun.get(),
+        unswept: ACCOUNTS.unswept.get(),
+        kept_in_slices: ACCOUNTS.kept_in_slices.get(),
+        records: ACCOUNTS.threads.get() * THREAD_RECORD_BYTES,
+    }
 }
 
-pub fn set_due(due: bool) {
-    DUE.store(due, Relaxed);
+/// It seldom changes, and so has a cache line to itself.
+#[repr(align(64))]
+pub struct Wishes {
+    /// Free bytes that stay, whatever happens.
+    pub least_kept: Total,
+    /// The user's own delay before memory goes back, plus one millisecond.
+    pub delay: Total,
+    /// The largest block that glibc would have unmapped, and the program's `M_MMAP_THRESHOLD`.
+    pub largest_mapped: Total,
+    pub mapping_threshold: Total,
+}
+
+// SAFETY: zeros are valid atomics.
+pub static WISHES: Wishes = unsafe { core::mem::zeroed() };
+
+pub const EVERYTHING: usize = usize::MAX / 4;
+
+impl Wishes {
+    /// Whether memory may go back before it has lain unused.
+    #[inline(always)]
+    pub fn allow_haste(&self) -> bool {
+        self.delay.get() <= 1 && self.least_kept.get() < EVERYTHING
+    }
+
+    #[inline(always)]
+    pub fn thresholds(&self) -> Thresholds {
+        let usual = Thresholds::after_freeing_mapped(self.largest_mapped.get());
+        let mapping = Some(self.mapping_threshold.get()).filter(|&it| it != 0);
+        Thresholds {
+            mapping: mapping.unwrap_or(usual.mapping),
+            trim: usual.trim.max(self.least_kept.get()),
+        }
+    }
 }

@@ -1,53 +1,107 @@
-//! Measuring how much of its blocks a program really touches.
+//! Finding out whether the program has touched a page, without disturbing it.
 //!
-//! On a huge page the kernel cannot tell, but untouched memory is still zero. The kernel does the
-//! reading, because the program may have protected a block. Memory that was filled with zeros passes
-//! for untouched, which costs only speed.
+//! The kernel does the reading, because the program may have protected the page. Untouched memory is
+//! still zero, but zeros may be data. So where `malloc` is free to, it leaves markers to overwrite.
 
 use core::ops::Range;
 
-use super::policy::huge_pages::Density;
-use super::ranges::{RANGE_BYTES, RANGE_SLICES};
-use crate::shim::mimalloc::Started;
-use crate::shim::mimalloc::arenas::BitmapWord;
-use crate::shim::mimalloc::layout::{MEDIUM_PAGE_BYTES, SLICE_BYTES};
-use crate::shim::os::futex;
+use super::ledger::{Density, PAGE_BYTES, Probe, RANGE_BYTES, RANGE_WORDS};
+use crate::shim::os::{futex, sandbox, sys};
 
-const KERNEL_PAGE: usize = 4096;
+const MARKER: u32 = 0x9d3c_71e5;
+const MARKED_WORDS: usize = 2;
 
-/// A few words in one kernel page of the `length` bytes at `start`, which is aligned to such a page.
-fn sampled_words(start: usize, length: usize) -> [usize; 6] {
-    // Scattered, so that a program's regular pattern cannot hide from it.
-    let hash = (start / KERNEL_PAGE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-    let page = start + ((hash * (length / KERNEL_PAGE)) >> 24) * KERNEL_PAGE;
+/// Scattered, so that a program's regular pattern cannot hide from it.
+fn hash(address: usize) -> usize {
+    (address / PAGE_BYTES).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40
+}
+
+fn sampled_words(page: usize) -> [usize; 6] {
     // Small integers are zero in the upper half of a word, and round floats in the lower.
     [0x400, 0x92c, 0xe58, 0x274, 0x6b0, 0xbc8]
-        .map(|offset| page + (offset + hash % 32 * 8) % KERNEL_PAGE)
+        .map(|offset| page + (offset + hash(page) % 32 * 8) % PAGE_BYTES)
 }
 
-fn sample_is_touched(start: usize, length: usize) -> bool {
-    sampled_words(start, length).into_iter().any(futex::is_nonzero)
+/// # Safety
+/// The page is the caller's, and its contents do not matter.
+pub unsafe fn mark(page: usize) {
+    for word in sampled_words(page).into_iter().take(MARKED_WORDS) {
+        // SAFETY: the word is aligned, and lies in the page.
+        unsafe { (word as *mut u32).write_volatile(MARKER) };
+    }
 }
 
-/// The start and length of `count` equal parts, in whole kernel pages.
-fn parts(span: Range<usize>, count: usize) -> impl Iterator<Item = (usize, usize)> {
-    let start = span.start.next_multiple_of(KERNEL_PAGE);
-    let length = (span.end.saturating_sub(start) / count.max(1)) & !(KERNEL_PAGE - 1);
-    (0..count).filter(move |_| length > 0).map(move |index| (start + index * length, length))
+pub fn is_written(Probe { page, is_marked }: Probe) -> bool {
+    let (count, before) = if is_marked { (MARKED_WORDS, MARKER) } else { (usize::MAX, 0) };
+    sampled_words(page).into_iter().take(count).any(|word| futex::differs(word, before))
 }
 
-/// One block, from `count` samples.
-pub fn of_span(span: Range<usize>, count: usize) -> Density {
-    let mut density = Density::default();
-    parts(span, count)
-        .for_each(|(start, length)| density.add(length, sample_is_touched(start, length)));
-    density
+/// A bit for each 4 KiB, unless a filter may forbid asking.
+#[inline(never)]
+pub fn resident_in_range(start: usize) -> Option<[u64; RANGE_WORDS]> {
+    let mut pages = [0; RANGE_BYTES / PAGE_BYTES];
+    let parts = sys::page_size() / PAGE_BYTES;
+    let asked = pages.get_mut(..RANGE_BYTES / sys::page_size())?;
+    sandbox::unless_any_filter(|| sys::resident_pages(start, asked))?.ok()?;
+    if parts > 1 {
+        (0..pages.len()).rev().for_each(|part| pages[part] = pages[part / parts]);
+    }
+    let mut words = [0; RANGE_WORDS];
+    for (index, eight) in pages.as_chunks::<8>().0.iter().enumerate() {
+        // The product gathers the lowest bit of each byte in its highest byte.
+        let bits = (u64::from_le_bytes(*eight) & 0x0101_0101_0101_0101)
+            .wrapping_mul(0x0102_0408_1020_4080);
+        words[index / 8] |= bits >> 56 << (index % 8 * 8);
+    }
+    Some(words)
 }
 
-/// Whether the program has written to the start of a block that has a page to itself.
-pub fn is_begun(page_start: usize) -> bool {
-    // mimalloc may shift the block by a few cache lines.
-    (page_start..page_start + 1024).step_by(64).any(futex::is_nonzero)
+pub fn is_resident(address: usize) -> Option<bool> {
+    let mut state = [0];
+    sandbox::unless_any_filter(|| {
+        sys::resident_pages(address & !(sys::page_size() - 1), &mut state)
+    })?
+    .ok()?;
+    Some(state[0] & 1 != 0)
+}
+
+/// Bytes that were sampled, and how many of them had been touched.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sample {
+    pub touched: usize,
+    pub sampled: usize,
+}
+
+impl Sample {
+    pub fn is_dense(self) -> bool {
+        Density::of(self.touched, self.sampled).is_dense()
+    }
+}
+
+/// One page from each of `count` equal parts of `span`, and the length of a part.
+pub fn sampled_pages(
+    span: Range<usize>,
+    count: usize,
+) -> (impl DoubleEndedIterator<Item = usize>, usize) {
+    let start = span.start.next_multiple_of(PAGE_BYTES);
+    let pages = span.end.saturating_sub(start) / count.max(1) / PAGE_BYTES;
+    let parts =
+        (0..count).filter(move |_| pages > 0).map(move |part| start + part * pages * PAGE_BYTES);
+    (parts.map(move |part| part + ((hash(part) * pages) >> 24) * PAGE_BYTES), pages * PAGE_BYTES)
+}
+
+/// Memory that no ledger knows of. What was filled with zeros passes for untouched.
+pub fn of_span(span: Range<usize>, count: usize) -> Sample {
+    let (pages, length) = sampled_pages(span, count);
+    pages.fold(Sample::default(), |sum, page| {
+        // Reading an absent page would map one, or wake the program's own fault handler.
+        let is_touched =
+            is_resident(page) != Some(false) && is_written(Probe { page, is_marked: false });
+        Sample {
+            touched: sum.touched + usize::from(is_touched) * length,
+            sampled: sum.sampled + length,
+        }
+    })
 }
 
 /// Makes used memory look untouched to [`of_span`].
@@ -55,7 +109,7 @@ pub fn is_begun(page_start: usize) -> bool {
 /// # Safety
 /// The memory is the caller's, and its contents do not matter.
 pub unsafe fn erase_samples(span: Range<usize>, count: usize) {
-    for word in parts(span, count).flat_map(|(start, length)| sampled_words(start, length)) {
+    for word in sampled_pages(span, count).0.flat_map(sampled_words) {
         // SAFETY: the word is aligned and lies in the span. Reading first leaves an untouched page so.
         unsafe {
             if (word as *const u32).read_volatile() != 0 {
@@ -63,43 +117,4 @@ pub unsafe fn erase_samples(span: Range<usize>, count: usize) {
             }
         }
     }
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct RangeDensity {
-    pub all: Density,
-    /// The part that is in blocks with a page each.
-    pub large: Density,
-}
-
-/// The blocks that have been handed out in one range, apart from the new page at `skipped`.
-pub fn of_range(mimalloc: Started, start: usize, skipped: &Range<usize>) -> RangeDensity {
-    let mut density = RangeDensity::default();
-    let Some(word) = BitmapWord::at(mimalloc, start) else { return density };
-    let first = (start & !(RANGE_BYTES - 1)).wrapping_sub(word.address()) / SLICE_BYTES % 64;
-    for slice in (first..first + RANGE_SLICES).filter(|slice| word.taken() >> (slice % 64) & 1 != 0)
-    {
-        let address = word.address() + slice * SLICE_BYTES;
-        if skipped.contains(&address) {
-            continue;
-        }
-        let medium =
-            || word.page(slice & !7).filter(|page| page.shared_bytes() == Some(MEDIUM_PAGE_BYTES));
-        let shared = word.page(slice).filter(|page| page.shared_bytes().is_some()).or_else(medium);
-        // What lies past the blocks of a page that is still being filled comes under the threads' budget.
-        let length = shared.map_or(SLICE_BYTES, |page| {
-            let end = page.start()
-                + page.blocks_touched().saturating_mul(page.block_size()).min(MEDIUM_PAGE_BYTES);
-            end.saturating_sub(address).min(SLICE_BYTES)
-        });
-        // Listing such blocks writes to every kernel page, as glibc's headers do.
-        let is_touched = shared.is_some_and(|page| page.block_size() <= KERNEL_PAGE)
-            || length == 0
-            || sample_is_touched(address, length);
-        density.all.add(length, is_touched);
-        if shared.is_none() {
-            density.large.add(length, is_touched);
-        }
-    }
-    density
 }

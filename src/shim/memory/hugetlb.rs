@@ -5,10 +5,10 @@
 
 use core::ffi::c_int;
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::window::{self, FIRST_ARENA_BYTES};
+use super::window::LEAST_BYTES;
 use crate::protocol::residency::{kib_field, leading_number};
 use crate::protocol::session::Obstacle;
 use crate::protocol::settings::HugePages;
@@ -19,10 +19,12 @@ use crate::shim::session::record;
 /// Zero unless a pool is in use.
 static PAGE_BYTES: AtomicUsize = AtomicUsize::new(0);
 static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
-static DRY: AtomicBool = AtomicBool::new(false);
 
 #[inline(never)]
 pub fn choose_pool(mode: HugePages) {
+    if !matches!(mode, HugePages::Hugetlb | HugePages::Hugetlb1G) {
+        return;
+    }
     let default_size = || {
         let mut buffer = [0; 2048];
         kib_field(sys::read_file(c"/proc/meminfo", &mut buffer).ok()?, b"Hugepagesize:")
@@ -36,7 +38,6 @@ pub fn choose_pool(mode: HugePages) {
         Some(size) => PAGE_BYTES.store(size as usize, Relaxed),
         None => record::obstacle(Obstacle::PoolMissing),
     }
-    DRY.store(allowance() == 0, Relaxed);
 }
 
 /// The bytes that this process may still take, in whole pages.
@@ -71,42 +72,30 @@ fn allowance() -> usize {
     allowance
 }
 
-/// The size of the pool's pages, unless the latest arena had to do without them.
-pub fn page_bytes_on_offer() -> Option<usize> {
-    Some(PAGE_BYTES.load(Relaxed)).filter(|&page| page != 0 && !DRY.load(Relaxed))
+pub fn is_in_use() -> bool {
+    PAGE_BYTES.load(Relaxed) != 0
 }
 
 pub fn has_room_for(size: usize) -> bool {
-    PAGE_BYTES.load(Relaxed) != 0 && size.saturating_add(FIRST_ARENA_BYTES) <= allowance()
+    is_in_use() && size.saturating_add(LEAST_BYTES) <= allowance()
 }
 
-/// Maps an arena that begins with as many of the pool's pages as it may have, and returns those.
-pub fn map(length: usize, flags: c_int) -> Option<Range<usize>> {
+/// Maps as many of the pool's pages as it may from the start of `bytes`, and returns their end.
+/// The last may reach beyond `bytes`, but not beyond `limit`.
+pub fn map(bytes: Range<usize>, limit: usize) -> usize {
     let page = PAGE_BYTES.load(Relaxed);
-    let wanted = length.checked_div(page)? * page;
+    if page == 0 || !bytes.start.is_multiple_of(page) {
+        return bytes.start;
+    }
+    let wanted =
+        bytes.end.next_multiple_of(page).min(limit / page * page).saturating_sub(bytes.start);
     let taken = allowance().min(wanted);
-    if taken < wanted && taken > 0 {
+    let flags =
+        sys::ANONYMOUS | libc::MAP_HUGETLB | ((page.ilog2() as c_int) << libc::MAP_HUGE_SHIFT);
+    let is_mapped = taken > 0 && sys::map_at(bytes.start, taken, sys::READ_WRITE, flags).is_ok();
+    if taken > 0 && (taken < wanted || !is_mapped) {
         record::obstacle(Obstacle::PoolLow);
     }
-    DRY.store(taken == 0, Relaxed);
-    if taken == 0 {
-        return None;
-    }
-    let pool_flags =
-        sys::ANONYMOUS | libc::MAP_HUGETLB | ((page.ilog2() as c_int) << libc::MAP_HUGE_SHIFT);
-    let map_both = |address| {
-        sys::map_at(address, taken, sys::READ_WRITE, pool_flags)?;
-        let rest = if taken < length {
-            sys::map_at(address + taken, length - taken, sys::READ_WRITE, flags)
-        } else {
-            Ok(())
-        };
-        // SAFETY: nobody has seen the first part.
-        rest.inspect_err(|_| _ = unsafe { sys::unmap(address, taken) })
-    };
-    let address = window::fill(length, page, map_both)
-        .inspect_err(|_| record::obstacle(Obstacle::PoolLow))
-        .ok()?;
-    HELD_BYTES.fetch_add(taken, Relaxed);
-    Some(address..address + taken)
+    HELD_BYTES.fetch_add(if is_mapped { taken } else { 0 }, Relaxed);
+    bytes.start + if is_mapped { taken } else { 0 }
 }

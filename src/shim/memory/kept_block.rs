@@ -1,20 +1,23 @@
 //! One freed block of 32 MiB or more, kept for a program that keeps allocating and filling such blocks.
 //!
-//! To glibc it is still in use. What stays resident of it counts as unproven.
+//! To glibc it is still in use. What stays resident of it counts as risk.
 
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::accounts::{self, UNPROVEN};
-use super::ranges::RANGE_BYTES;
-use super::{mapping, transparent, window};
+use super::accounts::{self, ACCOUNTS};
+use super::ledger::RANGE_BYTES;
+use super::{transparent, window};
 use crate::shim::loader::next_allocator;
 use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
 
 /// Of a longer block too little could stay for that to help.
 pub const MOST_BYTES: usize = 128 << 20;
+
+/// Set in the word below once a round has seen the block.
+const SEEN: usize = 1 << 16;
 
 /// A [`Kept`], or zero.
 static KEPT: AtomicUsize = AtomicUsize::new(0);
@@ -55,7 +58,7 @@ pub unsafe fn offer(block: usize, usable: usize, own_mapping: Range<usize>) -> b
     let is_wanted = block.is_multiple_of(RANGE_BYTES)
         && length <= MOST_BYTES
         && KEPT.load(Relaxed) == 0
-        && mapping::is_committed_eagerly()
+        && !commits_strictly()
         && window::limits_allow(0)
         && window::is_unlimited();
     // Unmapping would undo whatever the program has done to the block: protected it, locked it or
@@ -68,7 +71,7 @@ pub unsafe fn offer(block: usize, usable: usize, own_mapping: Range<usize>) -> b
     if !is_wanted || sandbox::unless_filtered(is_as_new) != Some(true) {
         return false;
     }
-    let resident = length.min(accounts::budget().room_to_keep() & !(RANGE_BYTES - 1));
+    let resident = length.min(accounts::budget().allowance_in_loop() & !(RANGE_BYTES - 1));
     // SAFETY: the block has been given up, and glibc keeps nothing after it.
     let is_trimmed =
         unsafe { sys::discard(block + resident, own_mapping.end - block - resident) }.is_ok();
@@ -76,18 +79,24 @@ pub unsafe fn offer(block: usize, usable: usize, own_mapping: Range<usize>) -> b
     if !is_trimmed || !transparent::make_huge(block..block + resident) {
         return false;
     }
-    UNPROVEN.change(resident as isize);
+    ACCOUNTS.risk.add(resident);
     let is_kept = KEPT.compare_exchange(0, kept.pack(), AcqRel, Relaxed).is_ok();
     if !is_kept {
-        UNPROVEN.change(-(resident as isize));
+        ACCOUNTS.risk.subtract(resident);
     }
     is_kept
+}
+
+/// Under strict overcommit, a kept block would count against every other process.
+fn commits_strictly() -> bool {
+    let read = || sys::read_file(c"/proc/sys/vm/overcommit_memory", &mut [0; 2]) == Ok(b"2\n");
+    sandbox::unless_filtered(read).unwrap_or(true)
 }
 
 fn remove() -> Option<Kept> {
     (KEPT.load(Relaxed) != 0).then_some(())?;
     let kept = Some(Kept::unpack(KEPT.swap(0, Acquire))).filter(|kept| kept.block != 0)?;
-    UNPROVEN.change(-(kept.resident as isize));
+    ACCOUNTS.risk.subtract(kept.resident);
     Some(kept)
 }
 
@@ -104,6 +113,26 @@ pub fn take(size: usize) -> Option<Kept> {
 /// Gives it back to the kernel, and returns how much of it was resident.
 pub fn release() -> usize {
     remove().inspect(|kept| kept.free()).map_or(0, |kept| kept.resident)
+}
+
+/// Call this once in a period. It may be the background thread, which cannot call glibc, so the
+/// block stays kept with nothing resident.
+pub fn release_if_unused() {
+    let seen = |word| (Kept::unpack(word).resident != 0).then_some(word | SEEN);
+    if KEPT.fetch_update(AcqRel, Acquire, seen).is_ok_and(|before| before & SEEN != 0) {
+        discard();
+    }
+}
+
+/// Like [`release`], for any thread.
+pub fn discard() -> Option<()> {
+    let kept = remove()?;
+    transparent::make_small(kept.block..kept.block + kept.resident);
+    // SAFETY: the program has given the block up, and only one thread takes it from here.
+    let _ = unsafe { sys::discard(kept.block, kept.resident) };
+    let emptied = Kept { resident: 0, ..kept }.pack();
+    // If another has been kept meanwhile, this one's addresses are lost.
+    KEPT.compare_exchange(0, emptied, AcqRel, Relaxed).ok().map(drop)
 }
 
 /// A second `free` then fails as it does on glibc, instead of leaving an unmapped block here.

@@ -1,85 +1,97 @@
-//! The page manager's lock.
+//! The page manager's locks.
 //!
 //! A garbage collector or a profiler may stop any thread in a signal handler, and go on allocating.
-//! So the holder blocks signals where it can, and nobody waits long for one that cannot.
+//! So only a fork waits for one without a time limit, and every other caller has another way.
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use crate::shim::loader::glibc;
-use crate::shim::os::{futex, sandbox, sys};
+use crate::shim::os::futex;
 
-const MOST_PAUSES: usize = 1000;
+const FREE: u32 = 0;
+const HELD: u32 = 1;
+const AWAITED: u32 = 2;
+
+const SPINS: usize = 100;
+const PATIENCE_NANOSECONDS: i64 = 50_000_000;
 
 pub struct Lock<T> {
-    is_held: AtomicBool,
+    state: AtomicU32,
     /// A thread has given up on the present holder, so the next need not wait.
     is_stalled: AtomicBool,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: `is_held` guards the value.
+// SAFETY: `state` guards the value.
 unsafe impl<T: Send> Sync for Lock<T> {}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wait {
+    Never,
+    /// Unless the holder seems to have been stopped.
+    Briefly,
+}
 
 impl<T> Lock<T> {
     pub const fn new(value: T) -> Self {
         Self {
-            is_held: AtomicBool::new(false),
+            state: AtomicU32::new(FREE),
             is_stalled: AtomicBool::new(false),
             value: UnsafeCell::new(value),
         }
     }
 
-    /// Signals stay open in a process with one thread, and under the program's own seccomp filter.
-    pub fn try_with<R>(
-        &self,
-        mut should_wait: impl FnMut() -> bool,
-        mut work: impl FnMut(&mut T) -> R,
-    ) -> Option<R> {
-        let mut attempt = || {
-            (!self.is_held.swap(true, Acquire)).then_some(())?;
-            // SAFETY: this thread has just taken the lock.
-            unsafe {
-                let result = work(&mut *self.value.get());
-                self.unlock();
-                Some(result)
-            }
-        };
-        for _ in 0..MOST_PAUSES {
-            if !self.is_held.load(Relaxed) {
-                let blocked = || sandbox::unless_filtered(|| without_signals(&mut attempt));
-                let result = (!glibc::is_single_threaded()).then(blocked).flatten();
-                if let Some(result) = result.unwrap_or_else(&mut attempt) {
-                    return Some(result);
-                }
-            }
-            (should_wait() && !self.is_stalled.load(Relaxed)).then(futex::pause)?;
+    #[inline(always)]
+    pub fn with<R>(&self, wait: Wait, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        (self.try_lock() || wait == Wait::Briefly && self.wait()).then_some(())?;
+        // SAFETY: this thread has just taken the lock.
+        unsafe {
+            let result = work(&mut *self.value.get());
+            self.unlock();
+            Some(result)
         }
-        self.is_stalled.store(true, Relaxed);
-        None
     }
 
-    pub fn lock(&self) {
-        while self.is_held.swap(true, Acquire) {
-            futex::pause();
+    #[inline(always)]
+    fn try_lock(&self) -> bool {
+        self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait(&self) -> bool {
+        for _ in 0..SPINS {
+            if self.state.load(Relaxed) == FREE && self.try_lock() {
+                return true;
+            }
+            core::hint::spin_loop();
+        }
+        let mut timeouts = 0;
+        while self.state.swap(AWAITED, Acquire) != FREE {
+            // One timeout may only mean that the thread which was woken has not run yet.
+            if timeouts == 2 || self.is_stalled.load(Relaxed) {
+                self.is_stalled.store(true, Relaxed);
+                return false;
+            }
+            timeouts += u8::from(!futex::sleep_at_most(&self.state, AWAITED, PATIENCE_NANOSECONDS));
+        }
+        true
+    }
+
+    pub fn lock_for_fork(&self) {
+        while self.state.swap(AWAITED, Acquire) != FREE {
+            futex::sleep_while(&self.state, AWAITED);
         }
     }
 
     /// # Safety
     /// This thread holds the lock, and has finished with the value.
+    #[inline(always)]
     pub unsafe fn unlock(&self) {
-        self.is_stalled.store(false, Relaxed);
-        self.is_held.store(false, Release);
+        if self.state.swap(FREE, Release) == AWAITED {
+            self.is_stalled.store(false, Relaxed);
+            futex::wake_one(&self.state);
+        }
     }
-}
-
-fn without_signals<R>(work: impl FnOnce() -> R) -> R {
-    // The kernel would kill the process for one of these while it was blocked.
-    const FAULTS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, libc::SIGTRAP];
-    let others = FAULTS.iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1)));
-    let earlier = sys::change_signal_mask(libc::SIG_BLOCK, others);
-    let result = work();
-    sys::change_signal_mask(libc::SIG_SETMASK, earlier);
-    result
 }

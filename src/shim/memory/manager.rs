@@ -1,297 +1,402 @@
-//! The steps in which the page manager gives memory back. It has no thread or timer, so the call
-//! that moves a total far enough takes the step.
+//! When memory goes back, and on whose time.
+//!
+//! Free memory waits until it has lain unused for a period, and then the background thread returns
+//! it. Two things cannot wait. Growth must not pass the promise while other memory lies idle. And
+//! with no thread, the program may never call again: so spare memory beyond a reserve goes at once,
+//! and later calls do the rest in small steps.
 
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-pub use super::accounts::is_due;
-use super::accounts::{
-    self, GROWN, IDLE, IDLE_LIMIT, IN_PAGES, NET_FREED, THREAD_GROWN, THREAD_HELD,
-};
-use super::holes::HoleMap;
-use super::lock::Lock;
-use super::policy::holes::Quota;
-use super::policy::purge::{Context, Idle, PurgePolicy};
-use super::policy::threads::ThreadBudget;
-use super::policy::{self, MIB, STEP_BYTES};
-use super::ranges::{self, LOCKED};
-use super::sweep::{Punching, Sweep};
-use super::threads::{self, Supervisor};
-use super::{advice, growth, kept_block, purge, reuse};
+use super::accounts::{self, ACCOUNTS, EVERYTHING, Total, WISHES};
+use super::ledger::budget::{Excess, Reserve};
+use super::ledger::{Effort, MIB};
+use super::lock::{Lock, Wait};
+use super::notes::SliceRange;
+use super::round::{Round, WORTHWHILE_BYTES};
+use super::window::SLICES;
+use super::{background, kept_block, mapped_blocks, observer, pools, slices, sweep, threads};
 use crate::shim::loader::glibc;
-use crate::shim::mimalloc::arenas::WORD_BYTES;
-use crate::shim::mimalloc::events::{self, Listener};
-use crate::shim::mimalloc::page::Page;
-use crate::shim::mimalloc::{self, Started, options};
-use crate::shim::os::sandbox;
+use crate::shim::os::{sys, thread};
 use crate::shim::session::{self, record};
 
-/// A sweep passes this many bytes of the heap for each that was freed or grown.
-const SWEEP_RATIO: usize = 64;
-// These bound the pause.
-const MOST_SWEPT_WORDS: usize = 256;
-const MOST_SPLIT_WORDS: usize = 32;
-const MOST_TAKEN_PAGES: usize = 512;
-/// With this much waiting for the manager, threads wait for their turn instead of freeing more.
-const MOST_BACKLOG: usize = 4 * MIB;
-/// A call takes up to three steps, or this many while there is such a backlog.
-const MOST_STEPS: usize = 64;
+const PERIOD_MILLISECONDS: usize = 500;
+/// What one call does at most, and how soon another may do more.
+const STEP_MICROSECONDS: usize = 600;
+const MILLISECONDS_BETWEEN_STEPS: usize = 4;
+/// With this much spare, the thread looks this often whether the process is growing by other roads.
+const WATCHED_SPARE_BYTES: usize = 16 * MIB;
+const WATCH_MILLISECONDS: usize = 10;
+/// A busy thread looks at the clock only once in this many calls.
+const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
 
-/// Closes the fast paths while calls are tracked, and opens them afterwards.
-///
-/// # Safety
-/// After `set_tracking(true)`, a call touches its thread's heap only inside a [`threads::Call`].
-pub unsafe trait Gate {
-    /// Whether all calls can be tracked.
-    fn can_track() -> bool;
-    fn set_tracking(is_tracking: bool);
+#[repr(C, align(64))]
+struct Schedule {
+    /// There is work for later, and no thread to do it.
+    is_left_to_calls: AtomicBool,
+    /// So much is idle that even the few empty pages which mimalloc keeps may pin a lot.
+    is_falling: AtomicBool,
+    /// The latest round has left something for the next.
+    is_unfinished: AtomicBool,
+    is_watching: AtomicBool,
+    has_forked: AtomicBool,
+    has_exited: AtomicBool,
+    next_round_at: Total,
+    next_step_at: Total,
+    /// The most that the process has been promised.
+    peak: Total,
+    /// At the thread's latest look: the process's peak, its faults, and our own growth.
+    seen: [Total; 3],
+    reserve: Lock<Reserve>,
 }
 
-struct Manager {
-    supervisor: Supervisor,
-    thread_budget: ThreadBudget,
-    sweep: Sweep,
-    purge: PurgePolicy,
-    /// Growth since the free slices were last counted.
-    grown_since_count: usize,
-    steps_short_of_room: usize,
+// SAFETY: zeros are valid atomics, a free lock and a new reserve.
+static SCHEDULE: Schedule = unsafe { core::mem::zeroed() };
+// SAFETY: this is the only one, and no function here is called from inside mimalloc.
+static ROUND: Lock<Round> = Lock::new(unsafe { Round::new() });
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CallKind {
+    Allocation,
+    Free,
 }
 
-static MANAGER: Lock<Manager> = Lock::new(Manager {
-    // SAFETY: this is the only supervisor, and the functions below are called outside calls.
-    supervisor: unsafe { Supervisor::new() },
-    thread_budget: ThreadBudget::NEW,
-    sweep: Sweep::NEW,
-    purge: PurgePolicy::NEW,
-    grown_since_count: 0,
-    steps_short_of_room: 0,
-});
-/// The program's own `M_TRIM_THRESHOLD`.
-static ASKED: AtomicUsize = AtomicUsize::new(0);
-/// This is a forked child, which has not taken a step yet.
-static HAS_FORKED: AtomicBool = AtomicBool::new(false);
-
-/// Call this once, as soon as mimalloc has started.
-pub fn start(mimalloc: Started) {
-    if sandbox::may_be_inherited() {
-        threads::use_fences();
-    }
-    events::listen::<Manager>(mimalloc);
+/// Whether [`catch_up`] is due. Ask this after any call that missed the fast path.
+#[inline(always)]
+pub fn is_due() -> bool {
+    let local = &thread::state().memory;
+    local.has_news.get()
+        || SCHEDULE.is_left_to_calls.load(Relaxed) && {
+            let calls = local.calls_to_poll.get();
+            local.calls_to_poll.set(calls.saturating_sub(1));
+            calls == 0
+        }
 }
 
-impl Listener for Manager {
-    fn acquired(page: Page, bytes: usize) {
-        let Some(mimalloc) = mimalloc::started() else { return };
-        IN_PAGES.change(bytes as isize);
-        let fresh = growth::note_acquired(mimalloc, page, page.start()..page.start() + bytes);
-        IDLE.reduce(bytes - fresh);
-        if fresh > 0 {
-            GROWN.raise(fresh, STEP_BYTES);
-        }
-    }
+pub fn has_news() -> bool {
+    thread::state().memory.has_news.get()
+}
 
-    fn released(page: Page, bytes: usize) {
-        let Some(mimalloc) = mimalloc::started() else { return };
-        match HoleMap::of(page) {
-            Some(map) => map.clear(),
-            None => {
-                growth::note_released(mimalloc, page.start()..page.start() + bytes);
-                reuse::note_released(page.start());
-            }
-        }
-        note_slices_freed(bytes);
+/// Counts a small block that was freed past the fast path, and returns whether that is news.
+#[inline(always)]
+pub fn note_freed(bytes: usize) -> bool {
+    let local = &thread::state().memory;
+    local.freed.set(local.freed.get() + bytes);
+    let is_news = local.freed.get() >= MIB;
+    if is_news {
+        ACCOUNTS.freed_remotely.add(local.freed.take());
+        local.has_news.set(true);
+    }
+    is_news
+}
+
+#[inline(always)]
+pub fn is_falling() -> bool {
+    SCHEDULE.is_falling.load(Relaxed)
+}
+
+/// Call this outside mimalloc.
+#[inline(never)]
+pub fn catch_up(kind: CallKind) {
+    let local = &thread::state().memory;
+    let has_news = local.has_news.take();
+    if SCHEDULE.has_exited.load(Relaxed) {
+        return;
+    }
+    let now = glibc::coarse_milliseconds();
+    let is_quiet = note_pace(now, has_news && kind == CallKind::Free);
+    let growing = (local.fresh.get() > 0).then(|| usize::from(local.growing_pool.get()));
+    if let Some(pool) = growing {
+        make_room(local.fresh.take(), pool, now);
+    } else if has_news && kind == CallKind::Allocation {
+        forestall_growth();
+    }
+    let has_thread =
+        (is_worth_a_thread() || background::is_running()) && background::ensure(take_turn, now);
+    if has_thread
+        && ACCOUNTS.spare.get() > WATCHED_SPARE_BYTES
+        && !SCHEDULE.is_watching.swap(true, Relaxed)
+    {
+        background::wake();
+    }
+    if !has_thread && has_news {
+        release_at_once(growing, now);
+    }
+    let is_left_to_calls = !has_thread && is_pending();
+    set(&SCHEDULE.is_left_to_calls, is_left_to_calls);
+    set(
+        &SCHEDULE.is_falling,
+        is_left_to_calls && ACCOUNTS.idle.get() + ACCOUNTS.held.get() > 32 * MIB,
+    );
+    // The fast path never comes here, and a quiet program may take no other.
+    threads::set_watched(is_left_to_calls && is_quiet);
+    if is_left_to_calls && now >= SCHEDULE.next_step_at.get() {
+        SCHEDULE.next_step_at.set(now + take_step(now).max(MILLISECONDS_BETWEEN_STEPS));
+    }
+    publish_free_bytes();
+}
+
+/// Stores only a change, since every thread reads these.
+fn set(flag: &AtomicBool, value: bool) {
+    if flag.load(Relaxed) != value {
+        flag.store(value, Relaxed);
     }
 }
 
-pub fn note_slices_freed(bytes: usize) {
-    IN_PAGES.change(-(bytes as isize));
-    IDLE.raise(bytes, IDLE_LIMIT.get());
+/// Decides when the calling thread looks at the clock again, and returns whether its calls are few.
+/// After much has been freed they may be about to become so.
+fn note_pace(now: usize, has_freed_much: bool) -> bool {
+    let local = &thread::state().memory;
+    let elapsed = (now as u32).wrapping_sub(local.polled_at.replace(now as u32)) as usize;
+    let calls = match has_freed_much || elapsed > MILLISECONDS_BETWEEN_STEPS {
+        true => 0,
+        false => (2 * local.calls_between_polls.get()).clamp(1, MOST_CALLS_BETWEEN_POLLS),
+    };
+    local.calls_between_polls.set(calls);
+    local.calls_to_poll.set(calls);
+    calls < MOST_CALLS_BETWEEN_POLLS
 }
 
-/// Takes the steps that are due. Call this outside a [`threads::Call`].
-pub fn catch_up<G: Gate>(mimalloc: Started, may_wait: impl Fn() -> bool) {
-    let backlog =
-        || NET_FREED.get() + THREAD_GROWN.get() + IDLE.get().saturating_sub(IDLE_LIMIT.get());
-    // A thread that finds the manager busy leaves the step to the one that is in it.
-    let goes_on = |&steps: &usize| is_due() && (steps < 3 || backlog() > MOST_BACKLOG);
-    for _ in (0..MOST_STEPS).take_while(goes_on) {
-        if MANAGER
-            .try_with(
-                || backlog() > MOST_BACKLOG && may_wait(),
-                |manager| manager.step::<G>(mimalloc),
-            )
-            .is_none()
-        {
-            break;
-        }
+/// Whether there may be enough to return later. Threads free most blocks without a word, so any
+/// pages that they own might hold some.
+fn is_worth_a_thread() -> bool {
+    let sources = [&ACCOUNTS.returnable, &ACCOUNTS.held, &ACCOUNTS.freed_remotely];
+    let least = WORTHWHILE_BYTES + WISHES.least_kept.get();
+    sources.iter().any(|bytes| bytes.get() > least)
+        || SCHEDULE.is_unfinished.load(Relaxed)
+        || kept_block::resident() > least
+}
+
+/// A sparse arena's spare memory is not worth a thread, but it does age.
+fn is_pending() -> bool {
+    is_worth_a_thread() || ACCOUNTS.spare.get() > 2 * WORTHWHILE_BYTES + WISHES.least_kept.get()
+}
+
+fn period() -> usize {
+    PERIOD_MILLISECONDS.max(WISHES.delay.get())
+}
+
+/// Returns as much idle memory as `fresh` bytes of growth would otherwise add beyond the promise.
+fn make_room(fresh: usize, growing: usize, now: usize) {
+    SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_fresh(fresh, now));
+    sweep::measure_for_growth(fresh);
+    SCHEDULE.peak.raise_to(accounts::budget().promised());
+    if kept_block::resident() > 0 && accounts::budget().exceeds_slack_in_loop() {
+        kept_block::discard();
+    }
+    if excess().in_threads == 0 || !WISHES.allow_haste() {
+        return;
+    }
+    // Blocks with mappings of their own are measured only now and then.
+    mapped_blocks::review();
+    // The program is about to spend far longer than this on the faults.
+    let effort = &mut Effort(STEP_MICROSECONDS.max(Effort::of_small_pages(fresh)));
+    let (start, most) = (excess().in_threads, 2 * fresh + MIB);
+    let share =
+        |bytes: usize| bytes.min(most.saturating_sub(start.saturating_sub(excess().in_threads)));
+    pools::release_empty_ranges(share(excess().cheap), Wait::Never, effort);
+    let is_urgent = excess().dear > WORTHWHILE_BYTES;
+    let wait = if is_urgent { Wait::Briefly } else { Wait::Never };
+    ACCOUNTS.making_room.add(is_urgent.into());
+    if growing == SLICES && share(usize::MAX) > 0 || excess().dear > 0 {
+        reclaim(wait, effort);
+    }
+    pools::release_other_spare(share(excess().dear), Some(growing), Wait::Never, effort);
+    pools::release_kept(share(excess().dear), Some(growing), effort);
+    if share(excess().dear) > 0 {
+        ROUND.with(wait, |round| round.make_holes_for_growth(share(excess().dear), effort));
+    }
+    ACCOUNTS.making_room.subtract(is_urgent.into());
+}
+
+/// Hundreds of threads would each take a page for every size. Once there is no room for that, those
+/// that are not running pass theirs on before the free slices run out.
+fn forestall_growth() {
+    if ACCOUNTS.making_room.get() > 0 {
+        // The thread that is at it may be off the processor, while all the others grow the heap.
+        ROUND.with(Wait::Briefly, |_| ());
+    } else if slices::are_shared()
+        && ACCOUNTS.idle_in_slices.get() < 2 * MIB
+        && excess().in_threads > 0
+    {
+        reclaim(Wait::Never, &mut Effort(STEP_MICROSECONDS));
     }
 }
 
-impl Manager {
-    fn step<G: Gate>(&mut self, mimalloc: Started) {
-        accounts::set_due(false);
-        let (freed, grown, thread_grown) = (NET_FREED.take(), GROWN.take(), THREAD_GROWN.take());
-        let threads_hold_more = self.limit_threads::<G>(mimalloc, freed + thread_grown);
-        let holes_remain = self.sweep_pages(mimalloc, freed, grown);
-        // While this thread was off the processor, others may have left more than one step's work.
-        if (threads_hold_more || holes_remain) && freed + thread_grown > 2 * STEP_BYTES {
-            let carried = (freed + thread_grown).min(MOST_STEPS * STEP_BYTES) - STEP_BYTES;
-            NET_FREED.raise(carried, STEP_BYTES);
-        }
-        if HAS_FORKED.swap(false, Relaxed) {
-            self.purge = PurgePolicy::FORKED;
-        }
-        self.purge.note_growth(grown, glibc::coarse_milliseconds);
-        self.grown_since_count += grown + thread_grown;
-        // Growth leaves the free ends of huge pages out of the estimate, and can use up the slack.
-        let is_stale = self.grown_since_count > 8 * MIB + IN_PAGES.get() / 64;
-        if is_stale || IDLE.get() > IDLE_LIMIT.get() {
-            self.purge_slices(mimalloc);
-        }
-        advice::limit_splits();
-        record::free_resident(IDLE.get() + self.sweep.occupancy.free + kept_block::resident());
+fn reclaim(wait: Wait, effort: &mut Effort) {
+    if ACCOUNTS.held.get() > WORTHWHILE_BYTES
+        && ROUND.with(wait, |round| round.reclaim(effort)) == Some(true)
+    {
+        slices::note_sharing();
     }
+}
 
-    /// Returns whether there is more to take at once.
-    fn limit_threads<G: Gate>(&mut self, mimalloc: Started, moved: usize) -> bool {
-        if THREAD_HELD.get() > accounts::budget().room_for_threads() * 3 / 4 {
-            kept_block::release();
-            self.steps_short_of_room += 1;
-            if self.steps_short_of_room % 16 == 1 && accounts::budget().at_risk() > 4 * MIB {
-                sandbox::unless_filtered(|| growth::measure_again(mimalloc, &(0..0)));
-            }
-        }
-        let room = accounts::budget().room_for_threads();
-        let is_tracking = self.supervisor.is_tracking();
-        if policy::threads::should_track(is_tracking, threads::count(), THREAD_HELD.get(), room)
-            != is_tracking
-            && G::can_track()
-        {
-            G::set_tracking(!is_tracking);
-            // SAFETY: the gate's contract.
-            unsafe { self.supervisor.set_tracking(!is_tracking) };
-        }
-        let excess =
-            self.thread_budget.excess(THREAD_HELD.get(), self.sweep.occupancy.dense_live, room);
-        if excess.bytes > 0 && moved > 0 {
-            let taken_from = self.supervisor.take_excess(excess, MOST_TAKEN_PAGES);
-            self.thread_budget.note(taken_from, threads::take_comebacks());
-            return taken_from > 0 && excess.urgent > 0;
-        }
-        false
+fn excess() -> Excess {
+    accounts::budget().excess(SCHEDULE.peak.get() + WISHES.least_kept.get())
+}
+
+/// What the promise needs, if no call ever follows.
+fn release_at_once(growing: Option<usize>, now: usize) {
+    if !WISHES.allow_haste() {
+        return;
     }
-
-    /// Returns whether there is more to do.
-    fn sweep_pages(&mut self, mimalloc: Started, freed: usize, grown: usize) -> bool {
-        let words =
-            ((freed + grown).saturating_mul(SWEEP_RATIO) / WORD_BYTES).min(MOST_SWEPT_WORDS);
-        let quota = self.sweep.occupancy.quota(freed, grown, asked());
-        if quota.pages == 0 {
-            self.sweep.advance(mimalloc, words / 4, None);
-            return self.sweep.occupancy.quota(freed, grown, asked()).pages > 0;
-        }
-        let paused = self.supervisor.pause_large_owners();
-        let mut punching = Punching { quota, paused: &paused, is_thorough: false };
-        self.sweep.advance(mimalloc, words, Some(&mut punching));
-        punching.quota.pages == 0
+    // Blocks that were freed into a sleeping thread's pages.
+    if ACCOUNTS.freed_remotely.get() > 0 && ACCOUNTS.held.get() > 4 * WORTHWHILE_BYTES {
+        ROUND.with(Wait::Never, |round| round.reclaim(&mut Effort(STEP_MICROSECONDS)));
     }
-
-    fn purge_slices(&mut self, mimalloc: Started) {
-        self.grown_since_count = 0;
-        let context = Context {
-            dense_live: self.sweep.occupancy.dense_live,
-            slack_in_use: accounts::budget().at_risk() + THREAD_HELD.get(),
-            asked: if options::purging_is_users() { usize::MAX } else { asked() },
-        };
-        // Slices that other threads free meanwhile count twice, until the next time.
-        IDLE.set(0);
-        let mut idle = purge::measure(mimalloc, self.purge.is_in_deep_fall());
-        let excess = self.purge.take_excess(idle, context);
-        if excess.total() > 0 {
-            // How the heap began says nothing about it after a fall.
-            accounts::BEFORE_START.set(0);
-            purge::purge(mimalloc, idle, excess, self.purge.is_in_deep_fall(), MOST_SPLIT_WORDS);
-            idle = purge::measure(mimalloc, false);
-        }
-        IDLE.change(idle.total() as isize);
-        let soonest = idle.total() + STEP_BYTES + IN_PAGES.get() / 4096;
-        IDLE_LIMIT.set(self.purge.limit(idle, context).max(soonest).min(isize::MAX as usize));
+    let budget = accounts::budget();
+    let reserve = SCHEDULE.reserve.with(Wait::Briefly, |reserve| *reserve).unwrap_or_default();
+    let kept_spare = if WISHES.delay.get() == 0 { reserve.bytes(budget) } else { 0 };
+    let spare = budget.totals.spare.saturating_sub(kept_spare.max(WISHES.least_kept.get()));
+    let stranded = reserve.unearned(budget.stranded()).saturating_sub(WISHES.least_kept.get());
+    if spare + stranded > 0 {
+        let released = pools::release_spare(spare, growing, Wait::Briefly)
+            + pools::release_kept(stranded, growing, &mut Effort(STEP_MICROSECONDS));
+        SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_returned(released, now));
     }
+    if kept_block::resident() > 0 && accounts::budget().exceeds_slack_in_loop() {
+        kept_block::discard();
+    }
+}
 
-    fn trim(&mut self, mimalloc: Started) -> usize {
-        self.supervisor.take_all();
-        ranges::all()
-            .filter(|(_, state)| state.flags() & LOCKED != 0)
-            .for_each(|(_, state)| _ = state.clear(LOCKED));
-        let (paused, quota) =
-            (self.supervisor.pause_large_owners(), Quota { pages: usize::MAX, bytes: usize::MAX });
-        let holes = self.sweep.advance(
-            mimalloc,
-            usize::MAX,
-            Some(&mut Punching { quota, paused: &paused, is_thorough: true }),
+/// Call this before the process takes much memory that no ledger hands out.
+pub fn before_other_growth(bytes: usize) {
+    let wanted =
+        ACCOUNTS.spare.get().saturating_sub(WORTHWHILE_BYTES + WISHES.least_kept.get()).min(bytes);
+    if wanted > 0 && WISHES.allow_haste() {
+        pools::release_spare(wanted, None, Wait::Never);
+    }
+}
+
+/// Does some of the round that is due, and returns the milliseconds until there is more to do.
+fn take_step(now: usize) -> usize {
+    let step = |round: &mut Round| {
+        round.is_inherited |= SCHEDULE.has_forked.swap(false, Relaxed);
+        if !round.is_under_way() && now >= SCHEDULE.next_round_at.get() {
+            SCHEDULE.next_round_at.set(now + period());
+            round.begin();
+        }
+        let spare = ACCOUNTS.spare.get();
+        round.advance(period(), &mut Effort(STEP_MICROSECONDS));
+        let aged = spare.saturating_sub(ACCOUNTS.spare.get());
+        SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_aged(aged, accounts::budget()));
+        SCHEDULE
+            .is_unfinished
+            .store(round.is_under_way() || round.waiting > WORTHWHILE_BYTES, Relaxed);
+        if round.is_under_way() { 0 } else { SCHEDULE.next_round_at.get().saturating_sub(now) }
+    };
+    ROUND.with(Wait::Never, step).unwrap_or(1)
+}
+
+/// The background thread's [work](background::Work).
+fn take_turn(is_last: bool) -> Option<i64> {
+    let now = glibc::coarse_milliseconds();
+    let others = observer::tell(|it| (it.take_turn)(is_last)).flatten();
+    if is_last {
+        SCHEDULE.is_watching.store(false, Relaxed);
+        release_at_once(None, now);
+        SCHEDULE.is_left_to_calls.store(is_pending(), Relaxed);
+        return None;
+    }
+    let is_needed = || is_pending() && !SCHEDULE.has_exited.load(Relaxed);
+    let pause =
+        is_needed().then(|| take_step(now).min(watch_other_growth())).filter(|_| is_needed());
+    publish_free_bytes();
+    pause.map(|milliseconds| milliseconds as i64 * 1_000_000).into_iter().chain(others).min()
+}
+
+/// Spare memory must not raise the peak of a program that goes on to fill mappings of its own.
+/// Returns the milliseconds until the next look.
+fn watch_other_growth() -> usize {
+    let is_watching = ACCOUNTS.spare.get() > WATCHED_SPARE_BYTES;
+    SCHEDULE.is_watching.store(is_watching, Relaxed);
+    let (peak, faulted) = sys::peak_and_faulted_bytes();
+    let mut figures = SCHEDULE.seen.iter().zip([peak, faulted, ACCOUNTS.fresh.get()]);
+    let [peak, faulted, own] = core::array::from_fn(|_| {
+        figures.next().map_or(0, |(seen, now)| {
+            let before = seen.get();
+            seen.set(now);
+            if before == 0 { 0 } else { now.saturating_sub(before) }
+        })
+    });
+    if is_watching {
+        before_other_growth(
+            Some(peak.max(faulted).saturating_sub(own)).filter(|&it| it >= MIB).unwrap_or(0) * 2,
         );
-        drop(paused);
-        let all = Idle { whole: usize::MAX, partial: usize::MAX };
-        let slices = purge::purge(mimalloc, all, all, true, usize::MAX);
-        IDLE.set(0);
-        record::free_resident(self.sweep.occupancy.free);
-        holes + slices + kept_block::release()
+    }
+    if is_watching { WATCH_MILLISECONDS } else { usize::MAX }
+}
+
+/// Has the background thread take a turn soon, and returns whether it will.
+pub fn wake_thread() -> bool {
+    let has_thread = background::ensure(take_turn, glibc::coarse_milliseconds());
+    if has_thread {
+        background::wake();
+    }
+    has_thread
+}
+
+fn publish_free_bytes() {
+    if session::view().is_some() {
+        let budget = accounts::budget();
+        record::free_resident(budget.free_resident() + kept_block::resident());
     }
 }
 
-/// What stays resident at the user's or the program's wish.
-fn asked() -> usize {
-    let is_delayed = options::purging_is_users() && options::PURGE_DELAY.get() != 0;
-    if is_delayed { usize::MAX } else { ASKED.load(Relaxed) }
+/// Follows the user's `purge_delay`, in milliseconds.
+pub fn delay_by(milliseconds: usize) {
+    match milliseconds {
+        ..EVERYTHING => WISHES.delay.set(milliseconds + 1),
+        _ => WISHES.least_kept.set(EVERYTHING),
+    }
 }
 
 /// Follows `mallopt(M_TRIM_THRESHOLD)`, with which a negative value means "never".
 pub fn keep_at_least(bytes: libc::c_int) {
-    ASKED.store(bytes as usize, Relaxed);
-    IDLE_LIMIT.set(0);
+    WISHES.least_kept.set((bytes as usize).min(EVERYTHING));
 }
 
-/// Gives back all that can be, and returns whether there was any. Call this outside a [`threads::Call`].
-pub fn trim(mimalloc: Started) -> bool {
-    MANAGER.try_with(|| true, |manager| manager.trim(mimalloc) > 0).unwrap_or(false)
+/// Gives back all that can be, and returns whether there was any. Call this outside mimalloc.
+pub fn trim() -> bool {
+    let is_trimmed = ROUND.with(Wait::Briefly, Round::trim).unwrap_or(false);
+    publish_free_bytes();
+    is_trimmed
 }
 
-/// Brings the figures in the process's record up to date, as it exits.
-pub fn report(mimalloc: Started) {
-    if session::view().is_some() {
-        MANAGER.try_with(
-            || false,
-            |manager| {
-                manager.sweep.advance(mimalloc, usize::MAX, None);
-                record::free_resident(
-                    purge::measure(mimalloc, true).total()
-                        + manager.sweep.occupancy.free
-                        + kept_block::resident(),
-                );
-            },
-        );
+/// Nothing is worth doing from now on, except to bring the process's record up to date.
+pub fn at_exit() {
+    SCHEDULE.has_exited.store(true, Relaxed);
+    if session::is_counting() {
+        pools::usage();
+        ROUND.with(Wait::Briefly, |_| {
+            SliceRange::all().for_each(|it| _ = sweep::measure(it, &mut Effort(0)))
+        });
+        publish_free_bytes();
     }
-}
-
-/// Runs `work` while no step can begin. Returns false at once if one is under way.
-pub fn between_steps(mut work: impl FnMut()) -> bool {
-    MANAGER.try_with(|| false, |_| work()).is_some()
 }
 
 /// Waits for a step that is under way, so that no child gets half of one.
 pub fn lock_for_fork() {
-    MANAGER.lock();
+    ROUND.lock_for_fork();
+    SCHEDULE.reserve.lock_for_fork();
 }
 
 /// # Safety
 /// This thread called [`lock_for_fork`].
 pub unsafe fn unlock_after_fork() {
     // SAFETY: passed on to the caller.
-    unsafe { MANAGER.unlock() }
+    unsafe {
+        SCHEDULE.reserve.unlock();
+        ROUND.unlock();
+    }
 }
 
 /// A child does not inherit the reserve that its parent has earned.
 pub fn after_fork_in_child() {
-    HAS_FORKED.store(true, Relaxed);
-    IDLE_LIMIT.set(STEP_BYTES);
+    SCHEDULE.has_forked.store(true, Relaxed);
+    ACCOUNTS.making_room.set(0);
+    SCHEDULE.reserve.with(Wait::Never, |reserve| *reserve = Reserve::FORKED);
+    background::after_fork_in_child();
+    threads::after_fork_in_child();
+    slices::after_fork_in_child();
 }

@@ -7,13 +7,12 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::accounts::{PROVEN, UNPROVEN, budget};
+use super::accounts::{ACCOUNTS, budget};
+use super::density::{self, Sample};
 use super::kept_block::{self, Kept};
-use super::mode::mode;
-use super::policy::huge_pages::{Density, Verdict};
-use super::ranges::RANGE_BYTES;
-use super::runtime_heaps::{self, Change};
-use super::{density, transparent};
+use super::ledger::RANGE_BYTES;
+use super::observer;
+use super::transparent::{self, mode};
 use crate::protocol::settings::HugePages;
 use crate::shim::loader::glibc;
 use crate::shim::os::{sandbox, sys};
@@ -46,7 +45,7 @@ struct Entry {
     /// Its length when its advice was chosen, and how much was advised.
     length: AtomicUsize,
     advised: AtomicUsize,
-    /// Its parts of the accounts of the same names.
+    /// Its parts of the accounts' backed bytes, and of their risk.
     proven: AtomicUsize,
     unproven: AtomicUsize,
     /// What an earlier block left in it, which the samples can no longer tell from its own contents.
@@ -67,8 +66,8 @@ static FREED_IN_A_ROW: AtomicUsize = AtomicUsize::new(0);
 
 impl Entry {
     fn set_proof(&self, proven: usize, unproven: usize) {
-        PROVEN.change(proven as isize - self.proven.swap(proven, Relaxed) as isize);
-        UNPROVEN.change(unproven as isize - self.unproven.swap(unproven, Relaxed) as isize);
+        ACCOUNTS.backed.add(proven.wrapping_sub(self.proven.swap(proven, Relaxed)));
+        ACCOUNTS.risk.add(unproven.wrapping_sub(self.unproven.swap(unproven, Relaxed)));
     }
 
     fn vacate(&self) {
@@ -77,15 +76,15 @@ impl Entry {
     }
 
     #[inline(never)]
-    fn measure(&self) -> Density {
+    fn measure(&self) -> Sample {
         let block = self.block.load(Relaxed);
         if block == 0 || !transparent::can_advise() {
-            return Density::default();
+            return Sample::default();
         }
         self.is_measured.store(true, Relaxed);
         let mut found = density::of_span(block..self.end.load(Relaxed), SAMPLES);
         found.touched = found.touched.saturating_sub(self.stale.load(Relaxed));
-        LATEST_WAS_DENSE.store(found.verdict() == Verdict::Dense, Relaxed);
+        LATEST_WAS_DENSE.store(found.is_dense(), Relaxed);
         let advised = self.advised.load(Relaxed);
         let past_end = advised.saturating_sub(found.sampled);
         // Touched memory leaves the same room under the promise on pages of either size.
@@ -107,15 +106,15 @@ impl Entry {
     }
 }
 
-/// Measures the blocks that have not been yet, and returns what it found in the last of them.
-pub fn measure_new() -> Density {
+/// Measures the blocks that have not been yet.
+fn measure_new() {
     let is_new =
         |entry: &&Entry| entry.block.load(Relaxed) != 0 && !entry.is_measured.load(Relaxed);
-    ENTRIES.iter().filter(is_new).map(Entry::measure).last().unwrap_or_default()
+    ENTRIES.iter().filter(is_new).for_each(|entry| _ = entry.measure());
 }
 
-/// Some blocks were measured before the program had filled them.
-pub fn measure_again() {
+/// Some blocks were measured before the program had filled them, or not at all.
+pub fn review() {
     let most_unproven = ENTRIES.iter().max_by_key(|entry| entry.unproven.load(Relaxed));
     most_unproven.filter(|entry| entry.unproven.load(Relaxed) > RANGE_BYTES).map(Entry::measure);
 }
@@ -174,7 +173,7 @@ fn advise_within_budget(
     measure_new();
     let is_in_loop = FREED_IN_A_ROW.swap(0, Relaxed) != 0;
     let (is_dense, found) = match origin {
-        Origin::New => (LATEST_WAS_DENSE.load(Relaxed), Density::default()),
+        Origin::New => (LATEST_WAS_DENSE.load(Relaxed), Sample::default()),
         Origin::Resized { contents, length: old } => {
             let mut found = sandbox::unless_filtered(|| {
                 density::of_span(contents.addr()..contents.addr() + old.min(length), SAMPLES)
@@ -182,7 +181,7 @@ fn advise_within_budget(
             .unwrap_or_default();
             found.touched =
                 found.touched.saturating_sub(earlier.map_or(0, |it| it.stale.load(Relaxed)));
-            (found.verdict() == Verdict::Dense, found)
+            (found.is_dense(), found)
         }
     };
     let entry = earlier.or_else(|| may_have_entry(block.start).then(|| new_entry(block.start))?);
@@ -211,8 +210,8 @@ fn advise_within_budget(
     }
     if let Some(entry) = entry {
         let unadvised = if advised == 0 { mapping.start } else { huge.end }..mapping.end;
-        let is_watched =
-            matches!(origin, Origin::New) && runtime_heaps::watch(unadvised, block.start);
+        let is_watched = matches!(origin, Origin::New)
+            && observer::tell(|it| (it.mapped_block)(unadvised, block.start)) == Some(true);
         entry.fill(&block, mapping.end, advised.max(resident), found.touched);
         entry.is_uniform.store(!is_watched && (advised == 0 || huge == mapping), Relaxed);
         entry.is_in_loop.store(is_in_loop, Relaxed);
@@ -269,7 +268,7 @@ fn entry_of(block: usize) -> Option<&'static Entry> {
 /// The block is live, and is not used again.
 #[inline(always)]
 pub unsafe fn forget(block: *mut u8, usable_size: impl FnOnce(*mut u8) -> usize) -> bool {
-    runtime_heaps::before_block(Change::Unmap, block.addr());
+    observer::tell(|it| (it.before_mapped_block_changes)(block.addr(), false));
     if block.addr().is_multiple_of(ALIGNMENT) {
         kept_block::release_if_freed_again(block.addr());
     }
@@ -279,7 +278,7 @@ pub unsafe fn forget(block: *mut u8, usable_size: impl FnOnce(*mut u8) -> usize)
 
 #[inline(never)]
 unsafe fn retire(entry: &Entry, block: *mut u8, usable: usize) -> bool {
-    let is_dense = entry.measure().verdict() == Verdict::Dense;
+    let is_dense = entry.measure().is_dense();
     let is_in_loop = entry.is_in_loop.load(Relaxed);
     entry.vacate();
     let freed = if is_dense { FREED_IN_A_ROW.fetch_add(usable, Relaxed) + usable } else { 0 };
@@ -306,7 +305,7 @@ pub unsafe fn resize(
     usable_size: impl FnOnce(*mut u8) -> usize,
     realloc: impl FnOnce(bool) -> *mut u8,
 ) -> (*mut u8, bool) {
-    runtime_heaps::before_block(Change::Remap, block.addr());
+    observer::tell(|it| (it.before_mapped_block_changes)(block.addr(), true));
     let Some(entry) = entry_of(block.addr()) else { return (realloc(true), false) };
     if entry.is_reused.swap(false, Relaxed) {
         // Only the samples of its present length were erased.

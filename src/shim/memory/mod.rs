@@ -1,45 +1,43 @@
 //! The page manager: where the heap's memory lies, which pages back it, and when it goes back to
 //! the kernel. docs/internals/page-manager.md explains the whole.
 
-// What is known, and the decisions as plain values.
-mod accounts;
-mod mode;
-mod policy;
-mod ranges;
+// The decisions, as plain values.
+pub mod ledger;
+
+// The kernel behind them.
+pub mod density;
+mod hugetlb;
+mod kernel;
 pub mod strays;
+pub mod transparent;
 pub mod window;
 
-// The kernel's side.
-mod advice;
-mod density;
-mod hugetlb;
-mod mapping;
-mod transparent;
-
-// Growing.
-pub mod fault_ahead;
-mod growth;
+// The process's ledgers, and the blocks that they hand out.
+pub mod accounts;
+pub mod arenas;
+pub mod deferred;
 pub mod kept_block;
+mod lock;
 pub mod mapped_blocks;
-pub mod reuse;
-pub mod runtime_heaps;
+mod notes;
+pub mod observer;
+pub mod pools;
+pub mod slices;
 pub mod system_heap;
 
-// Giving back.
-pub mod deferred;
+// The steps that give memory back, and who takes them.
+pub mod background;
 mod holes;
-mod lock;
-mod purge;
+pub mod manager;
+mod round;
 mod sweep;
 pub mod threads;
-mod unmap;
 
-pub mod manager;
-
-pub use advice::before_filter;
 pub use holes::relist;
 pub use hugetlb::has_room_for as pool_serves;
-pub use mapping::{discard, is_on_huge_pages, map, prepare, unmap};
-pub use mode::choose;
-pub use transparent::{make_small, note_process_switch};
-pub use unmap::unmap_free_slices;
+
+/// Call this once, before any block is handed out.
+pub fn prepare() {
+    window::place();
+    hugetlb::choose_pool(transparent::mode());
+}

@@ -1,137 +1,161 @@
-//! Going round mimalloc's pages, a few at each step, to measure how full they are and to make holes.
+//! Going through mimalloc's pages, a range at a time, to measure how full they are and to make holes.
 
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::growth;
-use super::holes::{self, HoleMap};
-use super::policy::holes::{Occupancy, Quota, SearchPolicy};
-use super::ranges::{self, HUGE, LOCKED, POOL, RANGE_BYTES, RANGE_SLICES, SPLIT};
-use super::threads::Paused;
-use crate::shim::mimalloc::arenas::{self, BitmapWord};
+use super::accounts::ACCOUNTS;
+use super::ledger::{Effort, RANGE_BYTES};
+use super::lock::Wait;
+use super::notes::{self, SliceRange};
+use super::window::{self, SLICES};
+use super::{holes, pools};
+use crate::shim::mimalloc::free_lists::ExclusivePage;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::page::Page;
-use crate::shim::mimalloc::{Started, size_class};
 use crate::shim::session::record;
 
-pub struct Sweep {
-    /// The next word of the arenas' bitmaps.
-    cursor: usize,
-    /// The sum of what was last seen in each range.
-    pub occupancy: Occupancy,
-    policy: SearchPolicy,
+/// A range's count of calm periods, until the process changes what it inherited there. Holes would
+/// free nothing that the parent still has, and making them would copy pages.
+const INHERITED: u8 = u8::MAX;
+
+/// Bytes in the pages of one range.
+#[derive(Clone, Copy, Default)]
+pub struct Occupancy {
+    pub live: usize,
+    between_blocks: usize,
+    in_holes: usize,
+    unbegun: usize,
 }
 
-/// What a sweep may do to the pages that it passes.
-pub struct Punching<'a> {
-    pub quota: Quota,
-    /// Threads whose pages it may change. It can always claim those that no thread owns.
-    pub paused: &'a Paused,
-    /// Search every page that has changed, however little it promises.
-    pub is_thorough: bool,
+impl Occupancy {
+    /// Resident, as far as is known.
+    pub fn free(self) -> usize {
+        self.between_blocks.saturating_sub(self.unbegun)
+    }
 }
 
-impl Sweep {
-    pub const NEW: Self = Self {
-        cursor: 0,
-        occupancy: Occupancy { live: 0, dense_live: 0, free: 0 },
-        policy: SearchPolicy::NEW,
-    };
+/// Which pages get holes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Search {
+    /// Those with so few live blocks that some kernel pages are likely to have none.
+    Likely,
+    /// Those that are half empty. Survivors often lie together.
+    Possible,
+    /// All that have changed, however little they give.
+    Thorough,
+}
 
-    /// Passes at most `words` that are in use, and at most one lap. It stops early if the quota
-    /// runs out. Returns the bytes discarded.
-    pub fn advance(
-        &mut self,
-        mimalloc: Started,
-        mut words: usize,
-        mut punching: Option<&mut Punching>,
-    ) -> usize {
-        let (first, mut discarded) = (self.cursor, 0);
-        let onward = (first..).zip(arenas::bitmap_words(mimalloc, first));
-        for (index, word) in onward.chain((0..first).zip(arenas::bitmap_words(mimalloc, 0))) {
-            let is_spent = punching
-                .as_ref()
-                .is_some_and(|it| it.quota.pages == 0 || it.quota.bytes <= discarded);
-            if words == 0 || is_spent {
-                break;
-            }
-            self.cursor = index + 1;
-            words -= usize::from(word.taken() != 0);
-            for half in [0, RANGE_SLICES] {
-                discarded += self.visit_range(word, half, punching.as_deref_mut()).unwrap_or(0);
-            }
+impl Search {
+    /// Each search waits for a quarter of the blocks to go, so a page has few of them as it empties.
+    fn wants(self, page: Page) -> bool {
+        let (live, count) = (page.blocks_in_use(), page.blocks_touched());
+        let earlier = usize::from(notes::of_page(page).live_when_searched.load(Relaxed));
+        let has_thinned = earlier < live || 4 * live <= 3 * earlier;
+        let is_loose = 2 * live * page.block_size() <= SLICE_BYTES;
+        match self {
+            _ if live >= count => false,
+            Self::Thorough => live != earlier,
+            Self::Possible => is_loose && has_thinned,
+            Self::Likely => is_loose && has_thinned && live <= 48,
         }
+    }
+}
+
+/// Brings the accounts up to date with a range.
+pub fn measure(range: SliceRange, effort: &mut Effort) -> Occupancy {
+    let mut found = Occupancy::default();
+    for page in range.pages() {
+        let size = page.block_size();
+        // Nobody knows how many other threads have freed, until the page leaves its owner.
+        let blocks = if page.has_uncollected_frees() { 0 } else { page.blocks_in_use() };
+        let live = blocks.saturating_mul(size).min(SLICE_BYTES);
+        let in_holes = holes::of_page(page).bytes().min(SLICE_BYTES - live);
+        found.live += live;
+        found.in_holes += in_holes;
+        found.between_blocks += SLICE_BYTES - live - in_holes;
+    }
+    let absent =
+        |pool: &mut pools::Pool, kernel: &mut _| pool.spans.ledger.absent(range.start(), kernel);
+    let absent = pools::with(SLICES, Wait::Briefly, absent).flatten();
+    found.unbegun = absent.unwrap_or(0).saturating_sub(found.in_holes);
+    let note = range.note();
+    let parts = [
+        (&ACCOUNTS.between_blocks, &note.between_blocks, found.between_blocks >> 10),
+        (&ACCOUNTS.in_holes, &note.in_holes, found.in_holes >> 10),
+        (&ACCOUNTS.unbegun, &note.unbegun, found.unbegun >> 10),
+        (&ACCOUNTS.unswept, &note.unswept, 0),
+    ];
+    for (total, part, kib) in parts.into_iter().filter(|it| it.1.load(Relaxed) as usize != it.2) {
+        total.add(kib.wrapping_sub(part.swap(kib as u16, Relaxed) as usize) << 10);
+    }
+    effort.spend(1 + absent.map_or(0, |_| Effort::CALL));
+    found
+}
+
+/// Keeps the accounts close enough to judge `fresh` bytes of growth by. Any thread may do so at any time.
+pub fn measure_for_growth(fresh: usize) {
+    const BYTES_FOR_EACH: usize = 16;
+    static CURSOR: AtomicUsize = AtomicUsize::new(0);
+    let ranges = window::extent(SLICES).len() / RANGE_BYTES;
+    // A smaller heap cannot use up the slack.
+    let count = if ranges > 8 { (fresh * BYTES_FOR_EACH / RANGE_BYTES).min(32) } else { 0 };
+    let first = CURSOR.fetch_add(count, Relaxed);
+    for range in
+        (first..first + count).filter_map(|it| SliceRange::numbered(it.checked_rem(ranges)?))
+    {
+        measure(range, &mut Effort(0));
+    }
+}
+
+/// Makes holes in a range. Returns the bytes discarded, and whether it has finished.
+pub fn punch(range: SliceRange, search: Search, effort: &mut Effort) -> (usize, bool) {
+    let least = if search == Search::Thorough { 0 } else { SLICE_BYTES / 8 };
+    let (mut discarded, mut is_finished) = (0, true);
+    for page in range.pages().filter(|&page| search.wants(page)) {
+        if effort.is_spent() {
+            is_finished = false;
+            break;
+        }
+        let punched = ExclusivePage::claim_listed(page)
+            .and_then(|mut it| holes::punch(&mut it, least, effort));
+        discarded += punched.unwrap_or(0);
+    }
+    if discarded > 0 {
         record::returned(discarded);
-        discarded
+        measure(range, effort);
     }
+    (discarded, is_finished)
+}
 
-    fn visit_range(
-        &mut self,
-        word: BitmapWord,
-        first: usize,
-        mut punching: Option<&mut Punching>,
-    ) -> Option<usize> {
-        let start = word.address() + first * SLICE_BYTES;
-        let state = ranges::at(start)?;
-        let (mut found, mut discarded) = (Occupancy::default(), 0);
-        let slices =
-            if (word.taken() >> first) as u32 == 0 { 0..0 } else { first..first + RANGE_SLICES };
-        for (slice, page) in slices.filter_map(|slice| Some((slice, word.page(slice)?))) {
-            let Some(page_bytes) = page.shared_bytes() else { continue };
-            if let Some(punching) =
-                punching.as_mut().filter(|_| state.flags() & (POOL | LOCKED) == 0)
-            {
-                discarded += self.search(word, slice, page, punching).unwrap_or(0);
-            }
-            let (size, count) = (page.block_size(), page.blocks_in_use());
-            let live = count.saturating_mul(size).min(page_bytes);
-            let holes = HoleMap::of(page)
-                .filter(|_| state.flags() & SPLIT != 0)
-                .map_or(0, |map| map.holes().bytes());
-            found.live += live;
-            found.dense_live += live.min(count * 4096);
-            found.free += page
-                .blocks_touched()
-                .saturating_mul(size)
-                .min(page_bytes)
-                .saturating_sub(live + holes);
-        }
-        let Occupancy { live, dense_live, free } = &mut self.occupancy;
-        let parts = [(live, found.live), (dense_live, found.dense_live), (free, found.free)];
-        for ((total, bytes), seen) in parts.into_iter().zip(&state.occupancy) {
-            let (before, now) = (usize::from(seen.load(Relaxed)), bytes >> 10);
-            if before != now {
-                seen.store(now as u16, Relaxed);
-                *total = *total + (now << 10) - (before << 10);
-            }
-        }
-        if state.flags() & (SPLIT | HUGE) == SPLIT && 8 * found.dense_live >= 7 * RANGE_BYTES {
-            growth::note_refilled(start, state);
-        }
-        Some(discarded)
+/// Call this for each range once in a period. Returns for how many it has stood still, if it is
+/// empty enough to be worth holes.
+pub fn age(range: SliceRange, is_inherited: bool, effort: &mut Effort) -> Option<u8> {
+    let (found, note) = (measure(range, effort), range.note());
+    let (before, calm) =
+        (usize::from(note.live.load(Relaxed)) << 10, note.calm_periods.load(Relaxed));
+    let has_changed = found.live.abs_diff(before) > RANGE_BYTES / 32;
+    let calm = match calm {
+        _ if is_inherited => INHERITED,
+        _ if has_changed => 0,
+        INHERITED => INHERITED,
+        _ => (calm + 1).min(INHERITED - 1),
+    };
+    if found.live + before > 0 {
+        note.calm_periods.store(calm, Relaxed);
     }
+    if has_changed {
+        note.live.store((found.live >> 10) as u16, Relaxed);
+        if found.live >= RANGE_BYTES / 8 * 7 && found.in_holes == 0 && !is_inherited {
+            pools::tend(SLICES, Wait::Never, |spans, kernel| {
+                spans.ledger.mend(range.start(), kernel)
+            });
+        }
+    }
+    let is_empty_enough = found.free() >= found.live.max(RANGE_BYTES / 16);
+    (is_empty_enough && calm != INHERITED).then_some(calm)
+}
 
-    fn search(
-        &mut self,
-        word: BitmapWord,
-        slice: usize,
-        page: Page,
-        punching: &mut Punching,
-    ) -> Option<usize> {
-        let (class, live, count) =
-            (size_class(page.block_size()), page.blocks_in_use(), page.blocks_touched());
-        (live > 0 && live < count).then_some(())?;
-        // A page that has filled up since then starts afresh.
-        let earlier =
-            Some(HoleMap::of(page)?.live_when_searched()).filter(|&it| it >= live).unwrap_or(0);
-        let is_worth_it = match punching.is_thorough {
-            true => live != earlier,
-            false => self.policy.is_promising(class, live, earlier, count),
-        };
-        is_worth_it.then_some(())?;
-        let mut exclusive = punching.paused.spare_page(page).or_else(|| word.claim_page(slice))?;
-        punching.quota.pages = punching.quota.pages.saturating_sub(1);
-        let search = holes::punch(&mut exclusive)?;
-        self.policy.note_search(class, live, search.geometry, search.hole_bytes);
-        Some(search.discarded)
-    }
+/// The free bytes in a range's pages that have yet to be searched.
+pub fn unsearched(range: SliceRange) -> usize {
+    range.pages().filter(|&page| Search::Possible.wants(page)).count() * SLICE_BYTES / 2
 }

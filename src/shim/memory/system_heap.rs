@@ -5,9 +5,8 @@ use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::mode::mode;
-use super::ranges::RANGE_BYTES;
-use super::transparent;
+use super::ledger::RANGE_BYTES;
+use super::transparent::{self, mode};
 use crate::protocol::settings::HugePages;
 use crate::shim::loader::glibc;
 use crate::shim::os::sandbox;

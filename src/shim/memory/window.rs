@@ -1,48 +1,88 @@
-//! The address window that holds all of mimalloc's blocks, so that one comparison tells them from
-//! foreign ones. It is not reserved, because that would count against address-space limits.
+//! The address window that holds all of the shim's blocks, so that an address alone tells whose a
+//! block is. It is not reserved, because that would count against address-space limits.
+//!
+//! Its lower half is the arenas' regions, and its upper half is one region for slices. Each is
+//! mapped from its start, without a break, as far as it has been needed.
 
-use core::ffi::c_int;
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 
 use super::strays;
+use crate::protocol::session::HeapState;
 use crate::protocol::window::{ALIGNMENT, SHARE_OF_LIMIT, bounds};
-use crate::shim::mimalloc::layout::{AREA_BYTES, CHUNK_BYTES};
+use crate::shim::mimalloc::layout::AREA_BYTES;
 use crate::shim::os::{sandbox, sys};
 
 const _: () = assert!(ALIGNMENT == AREA_BYTES);
 
-/// The least that mimalloc reserves.
-pub const FIRST_ARENA_BYTES: usize = 2 * CHUNK_BYTES;
-pub const MAX_BYTES: usize = 2 << 40;
+/// Regions are numbered, and the arenas come first.
+pub const ARENAS: usize = 32;
+pub const SLICES: usize = ARENAS;
+
+/// With room for less than this under a limit, the heap is not worth starting.
+pub const LEAST_BYTES: usize = 64 << 20;
+const MOST_BYTES: usize = 2 << 40;
 /// The largest hugetlb page, so that the base suits any of them.
 const BASE_ALIGNMENT: usize = 1 << 30;
+/// Outside any address space, so that a thread which reads a base too early only misses.
+const NOWHERE: usize = 1 << 62;
+const NOT_REFUSED: u8 = HeapState::Mimalloc as u8;
 
-/// Starts outside any address space, so that a thread which reads it too early only misses.
-static BASE: AtomicUsize = AtomicUsize::new(1 << 62);
-static CAPACITY: AtomicUsize = AtomicUsize::new(0);
-/// How far from the base mappings have reached.
-static EXTENT: AtomicUsize = AtomicUsize::new(0);
-/// The extent as each fast path of `free` sees it: zero while that is closed.
-static FAST_EXTENTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-/// The extent too, but zero once there has been a stray.
-static PURE_EXTENT: AtomicUsize = AtomicUsize::new(1);
-/// Where the next mapping is tried. It wraps around, to reuse what was unmapped.
-static CURSOR: AtomicUsize = AtomicUsize::new(0);
-static MAPPED: AtomicUsize = AtomicUsize::new(0);
-/// The most that may be mapped, by the latest limits known.
-static SHARE: AtomicUsize = AtomicUsize::new(usize::MAX);
+#[repr(C, align(64))]
+struct Window {
+    slices_base: AtomicUsize,
+    /// The slices' extent as each fast path of `free` sees it: zero while that is closed.
+    fast_extents: [AtomicUsize; 2],
+    base: AtomicUsize,
+    /// The logarithm of the length of an arena's region.
+    shift: AtomicU32,
+    /// Why nothing more is mapped, as a [`HeapState`].
+    refusal: AtomicU8,
+    /// How far each region is mapped. Whoever holds a block has synchronised with its mapping.
+    extents: [AtomicUsize; ARENAS + 1],
+    mapped: AtomicUsize,
+    /// The most that may be mapped, by the latest limits known.
+    share: AtomicUsize,
+}
 
+static WINDOW: Window = Window {
+    slices_base: AtomicUsize::new(NOWHERE),
+    fast_extents: [const { AtomicUsize::new(0) }; _],
+    base: AtomicUsize::new(NOWHERE),
+    shift: AtomicU32::new(0),
+    refusal: AtomicU8::new(NOT_REFUSED),
+    extents: [const { AtomicUsize::new(0) }; _],
+    mapped: AtomicUsize::new(0),
+    share: AtomicUsize::new(usize::MAX),
+};
+
+/// The region of one of the shim's blocks.
 #[inline(always)]
-pub fn offset_of(address: usize) -> usize {
-    address.wrapping_sub(BASE.load(Relaxed))
+pub fn region_of(block: *mut u8) -> Option<usize> {
+    let (offset, shift) =
+        (block.addr().wrapping_sub(WINDOW.base.load(Relaxed)), WINDOW.shift.load(Relaxed));
+    let region = offset.wrapping_shr(shift).min(SLICES);
+    let is_mapped = offset - region.wrapping_shl(shift) < WINDOW.extents[region].load(Relaxed);
+    (is_mapped && !(strays::have_existed() && strays::includes(block))).then_some(region)
 }
 
 #[inline(always)]
 pub fn contains(block: *mut u8) -> bool {
-    let offset = offset_of(block as usize);
-    offset < PURE_EXTENT.load(Relaxed) || offset < extent() && !strays::includes(block)
+    region_of(block).is_some()
+}
+
+#[inline(always)]
+pub fn addresses(region: usize) -> Range<usize> {
+    let length = 1usize.wrapping_shl(WINDOW.shift.load(Relaxed));
+    let start = WINDOW.base.load(Relaxed) + region * length;
+    start..start + if region == SLICES { ARENAS * length } else { length }
+}
+
+/// The part of a region that has been mapped.
+pub fn extent(region: usize) -> Range<usize> {
+    let start = addresses(region).start;
+    start..start + WINDOW.extents.get(region).map_or(0, |extent| extent.load(SeqCst))
 }
 
 /// Disowns a block of the system allocator's that lies in a gap. An address alone then no longer
@@ -50,13 +90,7 @@ pub fn contains(block: *mut u8) -> bool {
 #[cold]
 pub fn admit_stray(block: *mut u8) {
     strays::add(block);
-    FAST_EXTENTS.iter().chain([&PURE_EXTENT]).for_each(|extent| extent.store(0, SeqCst));
-}
-
-#[inline(always)]
-pub fn extent() -> usize {
-    // Whoever holds one of our blocks has synchronised with the thread that mapped it.
-    EXTENT.load(Relaxed)
+    WINDOW.fast_extents.iter().for_each(|extent| extent.store(0, SeqCst));
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +99,7 @@ pub enum FastPath {
     Counted,
 }
 
-/// Like [`contains`], but false while the path is closed.
+/// Whether the block is in a slice, and the path is open.
 #[inline(always)]
 pub fn admits(path: FastPath, block: *mut u8) -> bool {
     match path {
@@ -76,13 +110,13 @@ pub fn admits(path: FastPath, block: *mut u8) -> bool {
             unsafe {
                 core::arch::asm!(
                     "mov rax, {block}",
-                    "sub rax, qword ptr [rip + {base}]",
-                    "cmp rax, qword ptr [rip + {extents} + {offset}]",
+                    "sub rax, qword ptr [rip + {window} + {base}]",
+                    "cmp rax, qword ptr [rip + {window} + {extent}]",
                     "jae {outside}",
                     block = in(reg) block.addr(),
-                    base = sym BASE,
-                    extents = sym FAST_EXTENTS,
-                    offset = const FastPath::Plain as usize * size_of::<usize>(),
+                    window = sym WINDOW,
+                    base = const core::mem::offset_of!(Window, slices_base),
+                    extent = const core::mem::offset_of!(Window, fast_extents),
                     outside = label { return false },
                     out("rax") _,
                     options(readonly, nostack),
@@ -90,130 +124,85 @@ pub fn admits(path: FastPath, block: *mut u8) -> bool {
             }
             true
         }
-        _ => offset_of(block as usize) < FAST_EXTENTS[path as usize].load(Relaxed),
+        _ => {
+            let offset = block.addr().wrapping_sub(WINDOW.slices_base.load(Relaxed));
+            offset < WINDOW.fast_extents[path as usize].load(Relaxed)
+        }
     }
 }
 
 pub fn set_open(path: FastPath, open: bool) {
-    // One byte admits no block, and lets the extent follow the window from now on.
-    FAST_EXTENTS[path as usize].store(open.into(), SeqCst);
+    // One byte admits no block, and lets the extent follow the region from now on.
+    WINDOW.fast_extents[path as usize].store(open.into(), SeqCst);
     widen_open_paths();
 }
 
 fn widen_open_paths() {
-    for fast in FAST_EXTENTS.iter().chain([&PURE_EXTENT]) {
-        let widen =
-            |seen: usize| (seen != 0 && !strays::have_existed()).then(|| seen.max(extent()));
+    for fast in &WINDOW.fast_extents {
+        let widen = |seen: usize| {
+            (seen != 0 && !strays::have_existed()).then(|| seen.max(extent(SLICES).len()))
+        };
         let _ = fast.fetch_update(SeqCst, SeqCst, widen);
     }
-}
-
-pub fn span() -> Range<usize> {
-    BASE.load(Relaxed)..BASE.load(Relaxed) + extent()
-}
-
-pub fn mapped_bytes() -> usize {
-    MAPPED.load(Relaxed)
 }
 
 /// Picks the base. It is as random as the kernel made the stack and this library.
 pub fn place() {
     let stack = sys::auxiliary(libc::AT_RANDOM);
     let bounds = bounds(stack);
-    let seed = (stack ^ (&raw const BASE as usize).rotate_left(29))
+    let seed = (stack ^ (&raw const WINDOW as usize).rotate_left(29))
         .wrapping_mul(0x9e37_79b9_7f4a_7c15)
         >> 20;
-    let base = (bounds.start + seed % (bounds.len() / 2).max(1)).next_multiple_of(BASE_ALIGNMENT);
-    CAPACITY.store(bounds.end.saturating_sub(base).min(MAX_BYTES), Relaxed);
-    BASE.store(base, Relaxed);
+    let length = (bounds.len() / 2).clamp(1, MOST_BYTES);
+    let base = (bounds.start + seed % (bounds.len() / 2).max(1)) & !(BASE_ALIGNMENT - 1);
+    WINDOW.shift.store((length / (2 * ARENAS)).max(1).ilog2(), Relaxed);
+    WINDOW.base.store(base, Relaxed);
+    WINDOW.slices_base.store(addresses(SLICES).start, Relaxed);
 }
 
-/// Whether mimalloc may have `length` more bytes under the process's limits.
+/// Whether the heap may have `length` more bytes under the process's limits.
 pub fn limits_allow(length: usize) -> bool {
     sandbox::unless_filtered(|| {
         let limit = sys::limit(libc::RLIMIT_AS).min(sys::limit(libc::RLIMIT_DATA));
-        SHARE.store((limit / SHARE_OF_LIMIT) as usize, Relaxed);
+        WINDOW.share.store((limit / SHARE_OF_LIMIT) as usize, Relaxed);
     });
-    mapped_bytes().saturating_add(length) <= SHARE.load(Relaxed)
+    WINDOW.mapped.load(Relaxed).saturating_add(length) <= WINDOW.share.load(Relaxed)
 }
 
 pub fn is_unlimited() -> bool {
-    SHARE.load(Relaxed) == (u64::MAX / SHARE_OF_LIMIT) as usize
+    WINDOW.share.load(Relaxed) == (u64::MAX / SHARE_OF_LIMIT) as usize
 }
 
 pub fn fits_under(limit: u64) -> bool {
-    mapped_bytes() as u64 <= limit / SHARE_OF_LIMIT
+    WINDOW.mapped.load(Relaxed) as u64 <= limit / SHARE_OF_LIMIT
 }
 
 /// Follows a limit that the program has set, since under a seccomp filter it cannot be asked for.
 pub fn note_limit(limit: u64) {
-    SHARE.fetch_min((limit / SHARE_OF_LIMIT) as usize, Relaxed);
+    WINDOW.share.fetch_min((limit / SHARE_OF_LIMIT) as usize, Relaxed);
 }
 
 /// The number of address bits that any of mimalloc's blocks needs.
 pub fn address_bits() -> u32 {
-    usize::BITS - (BASE.load(Relaxed) + CAPACITY.load(Relaxed)).leading_zeros()
+    usize::BITS - addresses(SLICES).end.leading_zeros()
 }
 
-/// Finds room for `length` bytes, on which `map_at` is called until it meets no other mapping.
-pub fn fill(
-    length: usize,
-    alignment: usize,
-    map_at: impl Fn(usize) -> sys::Result<()>,
-) -> sys::Result<usize> {
-    let (capacity, alignment) = (CAPACITY.load(Relaxed), alignment.max(ALIGNMENT));
-    if length > capacity {
-        return Err(libc::ENOMEM);
-    }
-    for _ in 0..64 {
-        let mut offset = 0;
-        let (Ok(from) | Err(from)) = CURSOR.fetch_update(AcqRel, Acquire, |cursor| {
-            offset = Some(cursor.next_multiple_of(alignment))
-                .filter(|start| start + length <= capacity)
-                .unwrap_or(0);
-            Some(offset + length)
-        });
-        let address = BASE.load(Relaxed) + offset;
-        let grows = from >= extent() && offset >= from;
-        match if grows && !is_vacant(from..offset) { Err(libc::EEXIST) } else { map_at(address) } {
-            Ok(()) => {
-                MAPPED.fetch_add(length, Relaxed);
-                EXTENT.fetch_max(offset + length, AcqRel);
-                widen_open_paths();
-                return Ok(address);
-            }
-            // Growing over another mapping would let its blocks pass for mimalloc's.
-            Err(libc::EEXIST) if grows => {
-                CAPACITY.fetch_min(from, Relaxed);
-                break;
-            }
-            Err(libc::EEXIST) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Err(libc::ENOMEM)
+/// Maps nothing from now on.
+pub fn refuse(reason: HeapState) {
+    let _ = WINDOW.refusal.compare_exchange(NOT_REFUSED, reason as u8, SeqCst, SeqCst);
 }
 
-fn is_vacant(offsets: Range<usize>) -> bool {
-    let start = (BASE.load(Relaxed) + offsets.start).next_multiple_of(sys::page_size());
-    let length = (BASE.load(Relaxed) + offsets.end).saturating_sub(start);
-    let flags = sys::ANONYMOUS | libc::MAP_NORESERVE;
-    // Under a limit the probe would count, and the kernel's mappings cannot come this far.
-    length == 0
-        || SHARE.load(Relaxed) < MAX_BYTES
-        || sys::map_at(start, length, libc::PROT_NONE, flags)
-            // SAFETY: nobody has seen the mapping.
-            .inspect(|()| _ = unsafe { sys::unmap(start, length) })
-            .is_ok()
+pub fn refusal() -> Option<HeapState> {
+    HeapState::from_code(WINDOW.refusal.load(SeqCst)).filter(|&state| state != HeapState::Mimalloc)
 }
 
-/// # Safety
-/// mimalloc mapped the range and has finished with it.
-pub unsafe fn vacate(address: usize, length: usize) -> Result<(), c_int> {
-    // SAFETY: passed on to the caller.
-    unsafe { sys::unmap(address, length) }?;
-    if contains(address as *mut u8) {
-        MAPPED.fetch_sub(length, Relaxed);
-    }
-    Ok(())
+/// Call this once `bytes`, which follow what a region had, are mapped.
+pub fn note_extended(region: usize, bytes: Range<usize>) {
+    WINDOW.mapped.fetch_add(bytes.len(), Relaxed);
+    WINDOW.extents.get(region).inspect(|it| it.store(bytes.end - addresses(region).start, SeqCst));
+    widen_open_paths();
+}
+
+pub fn note_unmapped(length: usize) {
+    WINDOW.mapped.fetch_sub(length, Relaxed);
 }

@@ -6,18 +6,11 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use libmimalloc_sys as mi;
 
-use super::options;
-use super::page::Page;
-use super::starting_memory;
+pub use super::adapter::mishim_mi_size_class as size_class;
+use super::{adapter, options, starting_memory};
 
 unsafe extern "C" {
-    // After the public `mi_process_init` alone, mimalloc never gives memory back.
-    fn _mi_auto_process_init();
-
     fn mi_stats_print(unused: usize);
-
-    #[link_name = "_mi_bin"]
-    pub safe fn size_class(block_size: usize) -> usize;
 }
 
 static STARTED: AtomicBool = AtomicBool::new(false);
@@ -34,17 +27,38 @@ pub fn started() -> Option<Started> {
 /// Starts mimalloc, unless the kernel refuses it the memory for that. One thread calls this, once.
 /// `prepare` gets that memory before it is touched.
 pub fn start(prepare: impl FnOnce(Range<usize>)) -> Option<Started> {
+    options::leave_memory_to_shim();
     starting_memory::provide(|memory| {
         prepare(memory);
         // SAFETY: it may be called in any thread, and reaches the system only through our hooks.
-        unsafe { _mi_auto_process_init() }
+        unsafe { adapter::mishim_mi_start() }
     })?;
     STARTED.store(true, Release);
     started()
 }
 
+/// Makes an area fit to hold pages, and returns the length of the records at its start.
+///
+/// # Safety
+/// mimalloc is asking for a slice. The area's first 2 MiB are mapped and zero, it follows
+/// `length_before` bytes of earlier ones, and no other thread is opening one.
+pub unsafe fn open_area(area: usize, length_before: usize) -> Option<usize> {
+    // SAFETY: passed on to the caller.
+    Some(unsafe { adapter::mishim_mi_open_area(area, length_before) }).filter(|&bytes| bytes != 0)
+}
+
+/// Lets a thread whose local storage is all zeros call into mimalloc, though not to allocate or free.
+///
+/// # Safety
+/// The calling thread is such a one.
+pub unsafe fn begin_bare_thread() {
+    // SAFETY: passed on to the caller.
+    unsafe { adapter::mishim_mi_begin_bare_thread() }
+}
+
 impl Started {
-    /// Each of these returns null if there is no memory, and leaves `errno` alone.
+    /// Each of these returns null if there is no memory, and leaves `errno` alone. A block is aligned
+    /// to every power of two, up to 4 KiB, that divides its size.
     #[inline(always)]
     pub fn allocate(self, size: usize) -> *mut u8 {
         // SAFETY: it has started.
@@ -55,17 +69,6 @@ impl Started {
     pub fn allocate_zeroed(self, size: usize) -> *mut u8 {
         // SAFETY: it has started.
         unsafe { mi::mi_zalloc(size.max(16)) }.cast()
-    }
-
-    pub fn allocate_aligned(self, size: usize, alignment: usize) -> *mut u8 {
-        // SAFETY: it has started, and it refuses a bad alignment.
-        unsafe { mi::mi_malloc_aligned(size.max(16), alignment.max(16)) }.cast()
-    }
-
-    /// The usable size of a block for this request.
-    pub fn block_size_for(self, size: usize) -> usize {
-        // SAFETY: it has started.
-        unsafe { mi::mi_good_size(size) }
     }
 
     pub fn end_thread(self) {
@@ -88,16 +91,4 @@ impl Started {
 pub unsafe fn free(block: *mut u8) {
     // SAFETY: passed on to the caller.
     unsafe { mi::mi_free(block.cast()) }
-}
-
-/// # Safety
-/// `block` is a live block of mimalloc's, in `page`.
-#[inline(always)]
-pub unsafe fn usable_size(block: *mut u8, page: Page) -> usize {
-    if page.holds_whole_blocks() {
-        page.block_size()
-    } else {
-        // SAFETY: passed on to the caller.
-        unsafe { mi::mi_usable_size(block.cast()) }
-    }
 }

@@ -1,34 +1,25 @@
-//! Reading and rewriting the free lists of a page of shared blocks.
+//! Reading and rewriting the free lists of a page.
 //!
 //! A free block holds the link to the next one, so it must leave the lists before its memory is
 //! discarded. The page's `reserved` count is lowered to match. mimalloc then takes the page for a
 //! smaller one, and still frees it when its last block goes.
 
-use core::marker::PhantomData;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::AcqRel;
 
+use super::adapter;
 use super::layout::*;
 use super::page::Page;
 use super::thread_heap::ThreadHeap;
 
-unsafe extern "C" {
-    fn _mi_page_free_collect(page: Page, force: bool) -> bool;
-    fn _mi_abandoned_page_unown(page: Page, heap: usize) -> bool;
-    fn _mi_arenas_page_try_reabandon_to_mapped(page: Page) -> bool;
-    fn _mi_arenas_page_unabandon(page: Page, heap: usize);
-    fn _mi_arenas_page_free(page: Page, heap: usize) -> bool;
-}
-
 pub const MOST_BLOCKS: usize = SLICE_BYTES / 16;
 
-/// Where a page's blocks lie, counting from its first slice.
+/// Where a page's blocks lie, counting from the start of its slice.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     pub first: usize,
     pub block_size: usize,
     pub count: usize,
-    pub page_bytes: usize,
 }
 
 impl Geometry {
@@ -47,6 +38,17 @@ impl BlockSet {
         self.0.get(block / 64).is_some_and(|word| word >> (block % 64) & 1 != 0)
     }
 
+    /// The blocks below `count` that it lacks.
+    pub fn others(&self, count: usize) -> impl Iterator<Item = usize> {
+        let words = self.0.iter().enumerate().take(count.div_ceil(64));
+        let blocks = words.flat_map(|(word, bits)| {
+            let left =
+                core::iter::successors(Some(!bits), |left| Some(left & left.wrapping_sub(1)));
+            left.take_while(|&it| it != 0).map(move |it| 64 * word + it.trailing_zeros() as usize)
+        });
+        blocks.take_while(move |&block| block < count)
+    }
+
     /// Returns whether it was new.
     pub fn insert(&mut self, block: usize) -> bool {
         let is_new = !self.contains(block);
@@ -56,43 +58,30 @@ impl BlockSet {
 
 /// A page whose lists no other thread can touch. Others may still free its blocks, onto a list of
 /// their own.
-pub struct ExclusivePage<'a> {
+pub struct ExclusivePage {
     page: Page,
     /// It is abandoned, and ours only until this is dropped.
     is_claimed: bool,
-    right: PhantomData<&'a ThreadHeap>,
 }
 
-impl ExclusivePage<'_> {
-    /// # Safety
-    /// The page is alive.
-    pub(super) unsafe fn claim(page: Page) -> Option<Self> {
-        // SAFETY: the record is mapped. A page that a thread owns always has this bit.
-        let before =
-            unsafe { AtomicUsize::from_ptr(page.field(PAGE_REMOTE_FREE)) }.fetch_or(1, AcqRel);
-        (before & 1 == 0).then(|| Self { page, is_claimed: true, right: PhantomData })
-    }
-
-    /// A page of the heap's, unless its thread is taking blocks from that one.
-    ///
-    /// # Safety
-    /// No other thread uses the heap while the result exists.
-    pub unsafe fn spare_in(heap: ThreadHeap, page: Page) -> Option<Self> {
-        (heap.owns(page) && page.word(PAGE_PREVIOUS) != 0).then(|| Self {
-            page,
-            is_claimed: false,
-            right: PhantomData,
-        })
+impl ExclusivePage {
+    /// Takes the page if any thread may adopt it, and none is working on it.
+    pub fn claim_listed(page: Page) -> Option<Self> {
+        // SAFETY: the record is mapped, and the adapter allows for any state of it.
+        let claim = || unsafe { adapter::mishim_mi_claim_listed(page.0, page.start()) };
+        (page.is_adoptable() && claim()).then(|| Self { page, is_claimed: true })
     }
 
     /// # Safety
-    /// The caller has a live block in the page, and no other thread is using the caller's heap.
+    /// The caller has a live block in the page, and no other thread uses the caller's heap while
+    /// the result exists.
     pub unsafe fn holding_block(page: Page) -> Option<Self> {
         if ThreadHeap::current().is_some_and(|heap| heap.owns(page)) {
-            return Some(Self { page, is_claimed: false, right: PhantomData });
+            return Some(Self { page, is_claimed: false });
         }
-        // SAFETY: the block keeps it alive.
-        unsafe { Self::claim(page) }
+        // SAFETY: the block keeps the page alive. A page that a thread owns always has this bit.
+        let claims = unsafe { AtomicUsize::from_ptr(page.field(PAGE_REMOTE_FREE)) };
+        (claims.fetch_or(1, AcqRel) & 1 == 0).then(|| Self { page, is_claimed: true })
     }
 
     pub fn page(&self) -> Page {
@@ -106,12 +95,9 @@ impl ExclusivePage<'_> {
             first: page.word(PAGE_START).wrapping_sub(page.start()),
             block_size: page.block_size(),
             count: page.half_word(PAGE_RESERVED).max(page.blocks_touched()),
-            page_bytes: page.shared_bytes()?,
         };
-        let is_usual = page.is_in_arena()
-            && page.half_word(PAGE_COMMITTED) == 0
-            && (2..=MOST_BLOCKS).contains(&geometry.count);
-        (is_usual && geometry.offset_of(geometry.count) <= geometry.page_bytes).then_some(geometry)
+        let fits = geometry.offset_of(geometry.count) <= SLICE_BYTES;
+        (fits && (2..=MOST_BLOCKS).contains(&geometry.count)).then_some(geometry)
     }
 
     /// Adds the other free blocks to the unlisted ones in `free`. It fails unless they make up
@@ -119,7 +105,7 @@ impl ExclusivePage<'_> {
     pub fn find_free_blocks(&mut self, geometry: Geometry, free: &mut BlockSet) -> Option<()> {
         let (page, size) = (self.page, geometry.block_size as u32);
         // SAFETY: the page is ours.
-        unsafe { _mi_page_free_collect(page, false) };
+        unsafe { adapter::mishim_mi_collect(page.0) };
         for list in [PAGE_FREE, PAGE_LOCAL_FREE] {
             let mut block = page.word(list);
             while block != 0 {
@@ -190,19 +176,11 @@ impl ExclusivePage<'_> {
     }
 }
 
-impl Drop for ExclusivePage<'_> {
+impl Drop for ExclusivePage {
     fn drop(&mut self) {
-        if !self.is_claimed {
-            return;
-        }
-        // SAFETY: we have the claim, and each branch ends it as a `free` into the page would.
-        unsafe {
-            if self.page.blocks_in_use() == 0 {
-                _mi_arenas_page_unabandon(self.page, 0);
-                _mi_arenas_page_free(self.page, 0);
-            } else if !_mi_arenas_page_try_reabandon_to_mapped(self.page) {
-                _mi_abandoned_page_unown(self.page, 0);
-            }
+        if self.is_claimed {
+            // SAFETY: we have the claim.
+            unsafe { adapter::mishim_mi_unclaim(self.page.0) }
         }
     }
 }

@@ -10,7 +10,7 @@ impl Page {
     /// may ask: a block leaves the lists, and is counted, before it is handed out.
     #[inline(always)]
     pub fn shows_as_free(self, block: *mut u8) -> bool {
-        let block = self.start_of(block).addr();
+        let block = block.addr();
         self.blocks_in_use() == 0
             || self.word(PAGE_LOCAL_FREE) == block
             || self.word(PAGE_FREE) == block
@@ -24,13 +24,8 @@ impl Page {
     /// `block` is live and in this page. No other thread is using the calling thread's heap.
     #[inline(always)]
     pub unsafe fn keeping_in_view(self, block: *mut u8, free: impl FnOnce()) {
-        // Outside an arena, the record may go with the block.
-        let record_stays = self.is_in_arena();
         free();
-        if record_stays
-            && self.word(PAGE_FREE) == block.addr()
-            && self.word(PAGE_OWNER) == thread::pointer()
-        {
+        if self.word(PAGE_FREE) == block.addr() && self.word(PAGE_OWNER) == thread::pointer() {
             // SAFETY: this thread owns the page, and the block heads its list.
             unsafe {
                 let next = block.cast::<usize>().replace(self.word(PAGE_LOCAL_FREE));
@@ -47,13 +42,11 @@ impl ThreadHeap {
     /// # Safety
     /// No other thread is using the heap.
     #[inline(never)]
-    pub unsafe fn has_batched(self, block: *mut u8, page: Page) -> bool {
-        let block = page.start_of(block);
+    pub unsafe fn has_batched(self, block: *mut u8) -> bool {
         let head = |batch| THREAD_BATCHES + batch * BATCH_BYTES + BATCH_HEAD;
         // SAFETY: passed on to the caller.
         unsafe {
             self.read::<usize>(THREAD_BATCHED_BYTES) != 0
-                && page.block_size() <= SHARED_BLOCK_BYTES
                 && (0..BATCH_COUNT).any(|batch| self.read::<*mut u8>(head(batch)) == block)
         }
     }

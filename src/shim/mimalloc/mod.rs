@@ -5,11 +5,9 @@ pub mod fork;
 pub mod options;
 
 #[cfg(target_os = "linux")]
+mod adapter;
+#[cfg(target_os = "linux")]
 mod api;
-#[cfg(target_os = "linux")]
-pub mod arenas;
-#[cfg(target_os = "linux")]
-pub mod events;
 #[cfg(target_os = "linux")]
 pub mod free_lists;
 #[cfg(target_os = "linux")]
@@ -18,8 +16,6 @@ mod freed_blocks;
 pub mod layout;
 #[cfg(target_os = "linux")]
 pub mod page;
-#[cfg(target_os = "linux")]
-pub mod singleton;
 #[cfg(target_os = "linux")]
 pub mod starting_memory;
 #[cfg(target_os = "linux")]

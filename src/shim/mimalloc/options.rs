@@ -22,7 +22,7 @@ unsafe extern "C" {
 static ENVIRON: AtomicPtr<*const c_char> = AtomicPtr::new(NO_VARIABLES.as_ptr().cast());
 static NO_VARIABLES: AtomicPtr<c_char> = AtomicPtr::new(core::ptr::null_mut());
 
-static PURGING_IS_USERS: AtomicBool = AtomicBool::new(false);
+static HAS_PURGE_DELAY: AtomicBool = AtomicBool::new(false);
 
 /// One of mimalloc's options, by its number.
 #[derive(Clone, Copy)]
@@ -62,18 +62,29 @@ macro_rules! options {
 }
 
 options! {
-    ALLOW_LARGE_OS_PAGES ALLOW_THP ARENA_EAGER_COMMIT ARENA_PURGE_IMMEDIATE_SIZE ARENA_PURGE_MULT
-    ARENA_RESERVE MAX_VABITS OS_EXTEND PAGE_RECLAIM_ON_FREE
-    PURGE_DECOMMITS PURGE_DELAY REMAP_THRESHOLD RESERVE_HUGE_OS_PAGES SHOW_STATS VERBOSE
+    ALLOW_LARGE_OS_PAGES ALLOW_THP ARENA_PURGE_MULT DISALLOW_ARENA_ALLOC MAX_VABITS
+    PAGE_RECLAIM_ON_FREE PURGE_DELAY RESERVE_HUGE_OS_PAGES RESERVE_OS_MEMORY SHOW_STATS VERBOSE
 }
 
 pub fn ask_for_statistics() -> bool {
     SHOW_STATS.get() != 0 || VERBOSE.get() != 0
 }
 
-/// Whether the user chose when memory goes back to the kernel, through one of mimalloc's options.
-pub fn purging_is_users() -> bool {
-    PURGING_IS_USERS.load(Relaxed)
+/// The milliseconds after which the user wants free memory to go back, if any were chosen.
+/// `usize::MAX` is never.
+pub fn chosen_purge_delay() -> Option<usize> {
+    HAS_PURGE_DELAY.load(Relaxed).then(|| {
+        let [delay, factor] = [PURGE_DELAY, ARENA_PURGE_MULT].map(|it| usize::try_from(it.get()));
+        delay.and_then(|delay| Ok(delay.saturating_mul(factor?))).unwrap_or(usize::MAX)
+    })
+}
+
+/// Call this just before mimalloc starts, where its pages come from the shim.
+pub fn leave_memory_to_shim() {
+    DISALLOW_ARENA_ALLOC.set(0);
+    RESERVE_OS_MEMORY.set(0);
+    // A thread that inherits blocks adopts some of their pages, and then frees without atomics.
+    PAGE_RECLAIM_ON_FREE.prefer(1);
 }
 
 /// Applies `MIMALLOC_*` variables and then the `mimalloc` setting. Returns the huge-page mode,
@@ -96,14 +107,7 @@ pub fn read(environment: Environment, settings: &Settings) -> HugePages {
         let value = if option.is_held_in_kib() { kib } else { option.value };
         OptionId::named(option.name).inspect(|id| id.set(value));
     }
-    let defaults = [
-        (PURGE_DELAY, UNCHOSEN),
-        (ARENA_PURGE_MULT, 4),
-        (ARENA_PURGE_IMMEDIATE_SIZE, 32 << 10),
-        (PURGE_DECOMMITS, 1),
-    ];
-    PURGING_IS_USERS
-        .store(defaults.iter().any(|&(option, default)| option.get() != default), Relaxed);
+    HAS_PURGE_DELAY.store(PURGE_DELAY.get() != UNCHOSEN || ARENA_PURGE_MULT.get() != 4, Relaxed);
     if PURGE_DELAY.get() == UNCHOSEN {
         PURGE_DELAY.set(USUAL_DELAY);
     }

@@ -3,14 +3,14 @@
 //! Its own begin with a size check and a null check, which the shim's gate has made already, so
 //! taking a block from a free list here costs no more than in plain mimalloc.
 
-use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
+use core::sync::atomic::{AtomicU16, AtomicUsize};
 
+use super::adapter;
 use super::layout::*;
-use crate::shim::os::thread::{self, offset_of_local};
+use crate::shim::os::{thread, unlikely};
 
-/// mimalloc's record of one run of equal blocks. Records are never unmapped while their arena is.
+/// mimalloc's record of one run of equal blocks. Records are never unmapped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Page(pub(super) usize);
@@ -26,24 +26,31 @@ pub enum Put {
     AlreadyFree,
 }
 
-/// Takes a block of at least `size` bytes from the calling thread's free lists. They are empty
+/// Takes a block of at least `size` bytes from the free lists of a thread's heap. They are empty
 /// until mimalloc has served the thread.
 ///
 /// # Safety
-/// `size` is at most [`SMALL_BYTES`].
+/// `size` is at most [`SMALL_BYTES`]. `heap` is the calling thread's, and no other is using it.
 #[inline(always)]
-pub unsafe fn take_block(size: usize) -> Option<(*mut u8, Page)> {
-    // SAFETY: passed on to the caller. Only this thread touches the free lists of its pages.
+pub unsafe fn take_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
+    // SAFETY: passed on to the caller.
+    unsafe { Page::serving(heap, size).take_block() }
+}
+
+/// The same for a size that the table lacks, from the first page in the queue of its class.
+///
+/// # Safety
+/// As for [`take_block`], but `size` is more than [`SMALL_BYTES`] and at most eight times that.
+#[inline(always)]
+pub unsafe fn take_larger_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
+    // There are four classes for each doubling.
+    let words = ((size - 1) / 8) | 4;
+    let class = 4 * words.ilog2() as usize + (words >> (words.ilog2() - 2)) % 4 - 3;
+    // SAFETY: passed on to the caller. Each class has a queue, which begins with null or a page.
     unsafe {
-        let page = Page::serving(size);
-        let block = *page.field::<*mut u8>(PAGE_FREE);
-        if block.is_null() {
-            return None;
-        }
-        *page.field::<*mut u8>(PAGE_FREE) = *block.cast();
-        // One more block in use, and one more allocation.
-        *page.field::<usize>(PAGE_COUNTS) += 0x1_0001;
-        Some((block, page))
+        let page = Page(*((heap + THREAD_QUEUES + class * QUEUE_BYTES) as *const usize));
+        (page.0 != 0 && page.block_size() >= size).then_some(())?;
+        page.take_block().or_else(|| page.take_recycled_block())
     }
 }
 
@@ -51,61 +58,78 @@ pub unsafe fn take_block(size: usize) -> Option<(*mut u8, Page)> {
 /// is the commonest thing that mimalloc's slow path does.
 ///
 /// # Safety
-/// [`take_block`] has just found nothing for this size.
+/// As for [`take_block`], which has just found nothing for this size.
 #[inline(always)]
-pub unsafe fn take_recycled_block(size: usize) -> Option<(*mut u8, Page)> {
-    // SAFETY: as in `take_block`. The shared empty page has no freed blocks, so is never written.
-    unsafe {
-        let page = Page::serving(size);
-        let freed = *page.field::<*mut u8>(PAGE_LOCAL_FREE);
-        // Only mimalloc resets the count of allocations, which is then halfway to overflowing.
-        if freed.is_null() || *page.field::<usize>(PAGE_COUNTS) & 0x8000_0000 != 0 {
-            return None;
-        }
-        *page.field::<*mut u8>(PAGE_FREE) = freed;
-        *page.field::<*mut u8>(PAGE_LOCAL_FREE) = core::ptr::null_mut();
-        *page.field::<bool>(PAGE_FREE_IS_ZERO) = false;
-        *page.field::<u8>(PAGE_RETIRED) = 0;
-        take_block(size)
-    }
+pub unsafe fn take_recycled_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
+    // SAFETY: passed on to the caller.
+    unsafe { Page::serving(heap, size).take_recycled_block() }
 }
 
 impl Page {
-    /// The page from which the calling thread takes blocks of this size.
+    /// # Safety
+    /// The calling thread owns the page, or it is the shared empty one, which is never written.
+    #[inline(always)]
+    unsafe fn take_block(self) -> Option<(*mut u8, Self)> {
+        // SAFETY: only this thread touches the free lists of its pages.
+        unsafe {
+            let block = *self.field::<*mut u8>(PAGE_FREE);
+            if block.is_null() {
+                return None;
+            }
+            *self.field::<*mut u8>(PAGE_FREE) = *block.cast();
+            // One more block in use, and one more allocation.
+            *self.field::<usize>(PAGE_COUNTS) += 0x1_0001;
+            Some((block, self))
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::take_block`], which has just found nothing.
+    #[inline(always)]
+    unsafe fn take_recycled_block(self) -> Option<(*mut u8, Self)> {
+        // SAFETY: as in `take_block`.
+        unsafe {
+            let freed = *self.field::<*mut u8>(PAGE_LOCAL_FREE);
+            // Only mimalloc resets the count of allocations, which is then halfway to overflowing.
+            if freed.is_null() || *self.field::<usize>(PAGE_COUNTS) & 0x8000_0000 != 0 {
+                return None;
+            }
+            *self.field::<*mut u8>(PAGE_FREE) = freed;
+            *self.field::<*mut u8>(PAGE_LOCAL_FREE) = core::ptr::null_mut();
+            *self.field::<bool>(PAGE_FREE_IS_ZERO) = false;
+            *self.field::<u8>(PAGE_RETIRED) = 0;
+            self.take_block()
+        }
+    }
+
+    /// The page from which a thread takes blocks of this size.
     ///
     /// # Safety
-    /// `size` is at most [`SMALL_BYTES`].
+    /// As for [`take_block`].
     #[inline(always)]
-    unsafe fn serving(size: usize) -> Self {
+    unsafe fn serving(heap: usize, size: usize) -> Self {
         // Rounding to 16 bytes passes over mimalloc's 8-byte blocks, which are aligned to only 8.
         let entry = THREAD_PAGES + ((size + 15) & !15);
-        let thread_heap = offset_of_local!("__mi_theap_default");
-        // SAFETY: the variable always points to a thread heap, whose table has a page for each word
-        // count up to SMALL_BYTES.
-        unsafe { Self(*((thread::read_local(thread_heap) + entry) as *const usize)) }
+        // SAFETY: a heap's table has a page for each word count up to SMALL_BYTES.
+        unsafe { Self(*((heap + entry) as *const usize)) }
     }
 
     /// # Safety
     /// `block` is a live block of mimalloc's.
     #[inline(always)]
     pub unsafe fn of(block: *mut u8) -> Self {
-        // SAFETY: the block's slice has a record, which points to the first record of its page.
-        unsafe { Self(*Self::record_of(block as usize).field(PAGE_FIRST)) }
+        // Every page is one slice long.
+        Self::record_of(block as usize)
     }
 
     /// The page that begins in the slice at `address`, if one does. Another thread may be changing
     /// it, so its figures are good only for estimates.
     ///
     /// # Safety
-    /// `address` is in an arena, in a slice that mimalloc has handed out at some time.
+    /// `address` is in an area that has been opened.
     pub unsafe fn starting_at(address: usize) -> Option<Self> {
         let record = Self::record_of(address);
         (record.word(PAGE_FIRST) == record.0 && record.block_size() != 0).then_some(record)
-    }
-
-    /// Where the records of some slices of one area lie. Zeros there stand for "no page".
-    pub fn records_of(slices: Range<usize>) -> Range<usize> {
-        Self::record_of(slices.start).0..Self::record_of(slices.end - 1).0 + PAGE_RECORD_BYTES
     }
 
     #[inline(always)]
@@ -118,7 +142,7 @@ impl Page {
 
     #[inline(always)]
     pub(super) fn field<T>(self, offset: usize) -> *mut T {
-        (self.0 + offset) as *mut T
+        (self.0 as *mut u8).wrapping_add(offset).cast()
     }
 
     #[inline(always)]
@@ -135,6 +159,11 @@ impl Page {
     /// Includes blocks that other threads have freed and the owner has yet to collect.
     pub fn blocks_in_use(self) -> usize {
         self.word(PAGE_COUNTS) & 0xffff
+    }
+
+    /// Whether some of those are such blocks.
+    pub fn has_uncollected_frees(self) -> bool {
+        self.word(PAGE_REMOTE_FREE) & !1 != 0 && !self.is_abandoned()
     }
 
     #[inline(always)]
@@ -160,55 +189,26 @@ impl Page {
         (self.0 & !(AREA_BYTES - 1)) | (self.0 % AREA_BYTES / PAGE_RECORD_BYTES * SLICE_BYTES)
     }
 
-    /// The length of its slices, unless it holds a single block.
-    pub fn shared_bytes(self) -> Option<usize> {
-        match self.block_size() {
-            ..=SLICE_BLOCK_BYTES => Some(SLICE_BYTES),
-            size => (size <= SHARED_BLOCK_BYTES).then_some(MEDIUM_PAGE_BYTES),
-        }
-    }
-
-    /// Whether none of its memory had been used since the kernel zeroed it.
-    pub fn was_zero(self) -> bool {
-        // SAFETY: the record is mapped.
-        unsafe { AtomicBool::from_ptr(self.field(PAGE_WAS_ZERO)) }.load(Relaxed)
-    }
-
-    pub(super) fn is_in_arena(self) -> bool {
-        self.half_word(PAGE_MEMORY_KIND) == MEMORY_IN_ARENA
-    }
-
     pub(super) fn is_abandoned(self) -> bool {
         self.word(PAGE_OWNER) & !OWNER_FLAGS <= OWNER_ADOPTABLE
     }
 
-    /// Whether every pointer handed out is the start of its block, which alignment can prevent.
-    #[inline(always)]
-    pub fn holds_whole_blocks(self) -> bool {
-        self.word(PAGE_OWNER) & INTERIOR_POINTERS_FLAG == 0
-    }
-
-    /// The start of the block that holds `pointer`, which alignment may have moved.
-    #[inline(always)]
-    pub(super) fn start_of(self, pointer: *mut u8) -> *mut u8 {
-        if self.holds_whole_blocks() {
-            return pointer;
-        }
-        let offset = pointer.addr().wrapping_sub(self.word(PAGE_START));
-        pointer.wrapping_sub(offset.checked_rem(self.block_size()).unwrap_or(0))
-    }
-
-    /// Gives the page an owner that no thread can be, unless the calling thread or none owns it.
+    /// Makes the page safe from the threads that a fork has lost, wherever in mimalloc they were.
     ///
     /// # Safety
     /// The calling thread is the only one.
-    pub unsafe fn disown_unless_ours(self) {
+    pub unsafe fn forget_other_threads(self) {
         const NOBODY: usize = 1 << 62;
         // Small numbers stand for abandoned pages and for mimalloc's own.
         let owner = self.word(PAGE_OWNER);
-        if owner >= 4096 && owner & !15 != thread::pointer() & !15 {
-            // SAFETY: the record is mapped, and nobody else is writing to it.
-            unsafe { *self.field::<usize>(PAGE_OWNER) = owner | NOBODY };
+        // SAFETY: the record is mapped, and nobody else is using it.
+        unsafe {
+            // A new thread gets a lost one's stack, and with it its identity.
+            if owner >= 4096 && owner & !15 != thread::pointer() & !15 {
+                *self.field::<usize>(PAGE_OWNER) = owner | NOBODY;
+            } else if self.is_adoptable() {
+                adapter::mishim_mi_list_again(self.0, self.start());
+            }
         }
     }
 
@@ -226,9 +226,10 @@ impl Page {
     pub unsafe fn put_block(self, block: *mut u8) -> Put {
         let head = self.word(PAGE_LOCAL_FREE);
         if head == block.addr() {
+            unlikely();
             return Put::AlreadyFree;
         }
-        // Any flag makes the owner differ too: a full page, or one with aligned blocks.
+        // Any flag makes the owner differ too.
         if !thread::has_pointer(self.word(PAGE_OWNER)) {
             return Put::NotOwned;
         }

@@ -4,30 +4,40 @@ use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
-use super::api::size_class;
+use super::adapter;
 use super::layout::*;
 use super::page::Page;
 use crate::shim::os::thread::{self, offset_of_local};
-
-unsafe extern "C" {
-    fn _mi_theap_free_batch_collect(heap: usize);
-    fn _mi_page_abandon(page: Page, queue: usize, owner_is_done: bool);
-}
 
 /// The methods are for the heap's own thread, or for another that keeps it out of the allocator.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ThreadHeap(pub NonZeroUsize);
 
 impl ThreadHeap {
-    /// None until mimalloc has served the calling thread, and after it has ended it.
+    /// Until mimalloc has served the calling thread, and after it has ended it, that is the address
+    /// of a shared heap that has no pages.
+    #[inline(always)]
+    pub fn current_address() -> usize {
+        let variable = offset_of_local!("__mi_theap_default");
+        // SAFETY: the variable is a pointer.
+        unsafe { thread::read_local(variable) }
+    }
+
+    /// None for the shared heap.
+    ///
+    /// # Safety
+    /// `address` is zero, or the current address of a thread that cannot end meanwhile.
+    #[inline(always)]
+    pub unsafe fn at(address: usize) -> Option<Self> {
+        let heap = Self(NonZeroUsize::new(address)?);
+        // SAFETY: passed on to the caller.
+        (unsafe { heap.read::<usize>(THREAD_HEAP_PARENT) } != 0).then_some(heap)
+    }
+
     #[inline(always)]
     pub fn current() -> Option<Self> {
-        let variable = offset_of_local!("__mi_theap_default");
-        // SAFETY: the variable always points to a thread heap.
-        unsafe {
-            let heap = Self(NonZeroUsize::new(thread::read_local(variable))?);
-            (heap.read::<usize>(THREAD_HEAP_PARENT) != 0).then_some(heap)
-        }
+        // SAFETY: it is this thread's.
+        unsafe { Self::at(Self::current_address()) }
     }
 
     #[inline(always)]
@@ -36,63 +46,37 @@ impl ThreadHeap {
         unsafe { ((self.0.get() + offset) as *const T).read() }
     }
 
-    /// A number that changes when [`Self::held_bytes`] is likely to have.
+    /// The pages that it keeps from other threads.
     ///
     /// # Safety
     /// No other thread is using the heap.
     #[inline(always)]
-    pub unsafe fn signature(self) -> usize {
+    pub unsafe fn held_pages(self) -> usize {
+        // Frees of other threads' blocks wait in a batch, and keep those blocks' pages in use.
+        const PINNED_BY_BATCHES: usize = 8;
         // SAFETY: passed on to the caller.
         unsafe {
-            2 * self.read::<usize>(THREAD_PAGE_COUNT)
-                + usize::from(self.read::<usize>(THREAD_BATCHED_BYTES) != 0)
+            let has_batches = self.read::<usize>(THREAD_BATCHED_BYTES) != 0;
+            self.read::<usize>(THREAD_PAGE_COUNT) + usize::from(has_batches) * PINNED_BY_BATCHES
         }
     }
 
-    /// The memory that it keeps from other threads.
-    ///
-    /// # Safety
-    /// No other thread is using the heap.
-    pub unsafe fn held_bytes(self) -> usize {
-        // Frees of other threads' blocks wait in a batch, and keep those blocks' pages in use.
-        const PINNED_BY_BATCHES: usize = 1 << 20;
-        let medium_classes = size_class(SLICE_BLOCK_BYTES + 1)..=size_class(SHARED_BLOCK_BYTES);
-        // SAFETY: passed on to the caller. Each class has a queue.
-        unsafe {
-            let length = |class| {
-                self.read::<u32>(THREAD_QUEUES + class * QUEUE_BYTES + QUEUE_LENGTH) as usize
-            };
-            let medium_pages: usize = medium_classes.map(length).sum();
-            let signature = self.signature();
-            signature / 2 * SLICE_BYTES
-                + medium_pages * (MEDIUM_PAGE_BYTES - SLICE_BYTES)
-                + signature % 2 * PINNED_BY_BATCHES
-        }
-    }
-
-    /// Completes its batched frees, and gives up pages, those of large blocks first, until it holds
-    /// only `kept` bytes or `most_pages` are spent. Empty ones go to the arenas, and the rest to
-    /// whichever thread next needs their size.
+    /// Completes its batched frees, and gives up at most `most` pages. Returns how many it did.
     ///
     /// # Safety
     /// No other thread is using this heap or the calling thread's.
-    pub unsafe fn abandon_pages(self, kept: usize, most_pages: &mut usize) {
-        // SAFETY: passed on to the caller. mimalloc does the same when a thread ends.
-        unsafe {
-            _mi_theap_free_batch_collect(self.0.get());
-            let mut excess = self.held_bytes().saturating_sub(kept);
-            for queue in (0..SIZE_CLASSES).rev().map(|class| THREAD_QUEUES + class * QUEUE_BYTES) {
-                while let (page @ 1.., 1.., 1..) =
-                    (self.read(queue + QUEUE_LAST), excess, *most_pages)
-                {
-                    excess = excess.saturating_sub(Page(page).shared_bytes().unwrap_or(0));
-                    *most_pages -= 1;
-                    // An adopter would take it for one that is listed as empty.
-                    *Page(page).field::<u8>(PAGE_RETIRED) = 0;
-                    _mi_page_abandon(Page(page), self.0.get() + queue, false);
-                }
-            }
-        }
+    pub unsafe fn shed(self, kept_of_each_size: usize, most: usize) -> usize {
+        // SAFETY: passed on to the caller.
+        unsafe { adapter::mishim_mi_shed(self.0.get(), kept_of_each_size, most) }
+    }
+
+    /// mimalloc keeps a few empty pages of each size, in case they are needed again.
+    ///
+    /// # Safety
+    /// No other thread is using the heap.
+    pub unsafe fn free_empty_pages(self) {
+        // SAFETY: passed on to the caller.
+        unsafe { adapter::mishim_mi_free_empty_pages(self.0.get()) }
     }
 
     /// Adds a block of another thread's to the batch for its page, unless that needs more work.
@@ -107,19 +91,17 @@ impl ThreadHeap {
         // Only half of them, because each keeps a page in use.
         let batch = THREAD_BATCHES + page.0 / PAGE_RECORD_BYTES % (BATCH_COUNT / 2) * BATCH_BYTES;
         let (owner, size) = (page.word(PAGE_OWNER), page.block_size());
-        // SAFETY: passed on to the caller. A batch may be for any shared page of an arena.
+        // SAFETY: passed on to the caller. A batch may be for any page.
         unsafe {
             let (batched, known) = (*field(THREAD_BATCHED_BYTES), *field(batch));
-            // The first block goes through mimalloc, so that the heap's signature is looked at.
+            // The first block goes through mimalloc, so that the batch is counted as held.
             if batched == 0 || batched + size >= MOST_BATCHED_BYTES || owner & OWNER_FLAGS != 0 {
                 return false;
             }
             // Only here is the record's second cache line read, which other threads write to.
             if known != page.0 {
-                let is_usual = size <= SLICE_BLOCK_BYTES
-                    && page.is_in_arena()
-                    && owner != OWNER_DETACHED
-                    && page.word(PAGE_THREAD_HEAP) != self.0.get();
+                let is_usual =
+                    owner != OWNER_DETACHED && page.word(PAGE_THREAD_HEAP) != self.0.get();
                 if known != 0 || !is_usual || !self.read::<bool>(THREAD_BATCH_IS_ENABLED) {
                     return false;
                 }

@@ -13,3 +13,9 @@ pub use linux::{futex, mutex, sandbox, signals, spare_stack, sys, thread, vfork}
 mod macos;
 #[cfg(target_os = "macos")]
 pub use macos::{sandbox, sys, thread};
+
+/// Keeps the branch that calls this out of a fast path's line.
+#[cfg(target_os = "linux")]
+#[cold]
+#[inline(always)]
+pub fn unlikely() {}

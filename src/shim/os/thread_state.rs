@@ -51,12 +51,26 @@ pub struct StackBounds {
 #[cfg(target_os = "linux")]
 #[repr(C)]
 pub struct Memory {
-    /// The address of its entry in the table of threads, or zero.
-    pub entry: Cell<usize>,
-    /// Bytes freed less bytes allocated, of those seen, since it last told the page manager.
-    pub net_freed: Cell<isize>,
-    /// It has ended, or the table is full.
+    /// Bytes of small blocks that it has freed past the fast path, since it last said so.
+    pub freed: Cell<usize>,
+    /// Memory that its calls have taken for the first time, since the page manager last made room.
+    pub fresh: Cell<usize>,
+    /// A bit for each size class of which it has had a page.
+    pub begun_classes: Cell<u64>,
+    /// A bit for each pool that it has locked for a fork.
+    pub locked_pools: Cell<u64>,
+    /// The size that it is asking mimalloc for.
+    pub wanted_size: Cell<u32>,
+    /// When it last looked at the clock, and after how many more calls it will again.
+    pub polled_at: Cell<u32>,
+    pub calls_to_poll: Cell<u8>,
+    pub calls_between_polls: Cell<u8>,
+    /// One more than the number of its arena, or zero.
+    pub arena: Cell<u8>,
+    /// The pool that `fresh` came from.
+    pub growing_pool: Cell<u8>,
+    /// The page manager's totals have moved.
+    pub has_news: Cell<bool>,
+    /// It has ended, or the table of threads is full.
     pub goes_without_entry: Cell<bool>,
-    /// The block that it is allocating is for `calloc`.
-    pub is_zeroing: Cell<bool>,
 }

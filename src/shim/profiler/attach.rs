@@ -107,7 +107,7 @@ fn measure_heap(id: u64) -> bool {
         // Another allocator's figures may not be safe to ask for from inside an allocation.
         let system =
             if next_allocator::is_interposed() { Usage::default() } else { Usage::of_system() };
-        let usage = system.plus(Usage::of_mimalloc());
+        let usage = system.plus(Usage::of_own_heap());
         HEAP_BYTES[0].store((usage.in_use + usage.mapped) as u64, Relaxed);
         HEAP_BYTES[1].store(usage.mapped as u64, Relaxed);
         MEASURED.store(id, Release);
@@ -124,15 +124,17 @@ fn attach_or_detach() {
         detach();
     }
     // Frees must be diverted before the first block is sampled.
-    if is_asked() && gate::try_set_counting(true) {
+    if is_asked() {
+        gate::set_counting(true);
         answer(MAILBOX.request.id.load(Acquire));
     }
     let is_attached = attached::view().is_some();
     let counts_anyway = session::view().is_some() && !session::is_private();
     // In this order, a runner's write in between leaves polling on.
     MAILBOX.switches.polling.store(is_attached, SeqCst);
-    if is_asked() || !gate::try_set_counting(is_attached || counts_anyway) {
-        MAILBOX.switches.polling.store(true, SeqCst);
+    match is_asked() {
+        true => MAILBOX.switches.polling.store(true, SeqCst),
+        false => gate::set_counting(is_attached || counts_anyway),
     }
     start::allow();
 }

@@ -5,11 +5,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::{attach, counters, sampler};
 use crate::protocol::session::Slot;
 use crate::shim::heap::gate::{self, FastPath};
-use crate::shim::heap::{self, Request};
+use crate::shim::heap::{self, Request, small};
 use crate::shim::loader::next_allocator;
 use crate::shim::memory::window;
 use crate::shim::mimalloc::layout::SMALL_BYTES;
-use crate::shim::mimalloc::page::{Page, take_block};
+use crate::shim::mimalloc::page::Page;
 use crate::shim::session::attached;
 
 /// # Safety
@@ -21,7 +21,7 @@ pub unsafe fn malloc(size: usize) -> *mut u8 {
     if sampler::can_pass_over(size)
         && let Some(slot) = counters::held_slot()
         // SAFETY: as above.
-        && let Some((block, page)) = unsafe { take_block(size) }
+        && let Some((block, page)) = unsafe { small::take_admitted(size) }
     {
         sampler::pass_over(size);
         let must_flush = counters::allocated(slot, size, page.block_size());
@@ -41,7 +41,7 @@ extern "C" fn flush_and_return(block: *mut u8, slot: &Slot) -> *mut u8 {
 #[inline(never)]
 pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
     attach::poll();
-    note_allocation(heap::allocate_tracked(size), size)
+    note_allocation(heap::allocate_plain(size), size)
 }
 
 #[inline(never)]
@@ -66,20 +66,15 @@ fn note_allocation(block: *mut u8, size: usize) -> *mut u8 {
 /// As for [`heap::free`].
 #[inline(always)]
 pub unsafe fn free(block: *mut u8) {
-    // SAFETY: the window holds only mimalloc's blocks.
+    // SAFETY: the gate admits only mimalloc's blocks.
     unsafe {
         if gate::admits_block(FastPath::Counted, block)
             && sampler::ignores(block)
             && let Some(slot) = counters::held_slot()
-            && let page = Page::of(block)
-            && page.holds_whole_blocks()
         {
+            let page = Page::of(block);
             let must_flush = counters::freed(slot, page.block_size());
-            return if must_flush {
-                flush_and_free(block, slot)
-            } else {
-                heap::free_admitted(block, page)
-            };
+            return if must_flush { flush_and_free(block, slot) } else { small::free(block, page) };
         }
         free_any(block);
     }

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicI32, AtomicU64};
 
 use super::counters;
 use crate::protocol::readable::{Bytes, Count};
-use crate::protocol::session::{COMMAND_BYTES, HeapState, Process, class_limit};
+use crate::protocol::session::{COMMAND_BYTES, HeapState, Process, class_limit, thread_summary};
 use crate::protocol::settings::{ZONE_MODEL_LABEL, ZoneModel};
 #[cfg(target_os = "linux")]
 use crate::shim::loader::glibc::before_exit_handlers;
@@ -86,6 +86,8 @@ fn describe(record: &Process) -> Text<2048> {
             [&record.free_resident_bytes, &record.returned_bytes].map(|it| Bytes(it.load(Relaxed)));
         line("free bytes", format_args!("{free} still resident at the end"));
         line("returned bytes", format_args!("{returned} given back to the kernel"));
+        let has_run = record.ran_thread.load(Relaxed) != 0;
+        line("thread", format_args!("{}", thread_summary(has_run)));
     }
     let (resident, huge) =
         (record.final_anonymous_bytes.load(Relaxed), record.final_huge_bytes.load(Relaxed));

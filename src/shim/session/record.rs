@@ -128,6 +128,10 @@ pub fn returned(bytes: usize) {
     own().inspect(|record| _ = record.returned_bytes.fetch_add(bytes as u64, Relaxed));
 }
 
+pub fn ran_thread() {
+    own().inspect(|record| record.ran_thread.store(1, Relaxed));
+}
+
 pub fn obstacle(obstacle: Obstacle) {
     if let Some(record) = own() {
         record.obstacles.fetch_or(1 << obstacle as u8, Relaxed);

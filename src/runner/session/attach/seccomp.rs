@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use libc::{c_long, pid_t, sock_filter};
 
 use super::filter_program;
+use crate::protocol::session::THREAD_NAME;
 
 const PTRACE_SECCOMP_GET_FILTER: u32 = 0x420c;
 const CAP_SYS_ADMIN: u32 = 21;
@@ -58,6 +59,10 @@ pub fn check(pid: u32, reads_filters: bool) -> Result<()> {
     for thread in fs::read_dir(format!("/proc/{pid}/task"))?.flatten() {
         let status = fs::read(thread.path().join("status")).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
+        // It may have confined itself, and never allocates.
+        if field(&status, "Name:").as_bytes() == THREAD_NAME.to_bytes() {
+            continue;
+        }
         let mode = field(&status, "Seccomp:");
         ensure!(mode != "1", "process {pid} is in strict seccomp mode, which forbids the profiler");
         let is_filtered =

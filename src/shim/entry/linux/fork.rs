@@ -7,10 +7,11 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::AcqRel;
 
+use crate::shim::boost::runtime_heaps;
 use crate::shim::heap::start;
 use crate::shim::loader::glibc;
-use crate::shim::memory::{fault_ahead, manager, runtime_heaps, threads};
-use crate::shim::mimalloc::{self, fork::ForkHandler};
+use crate::shim::memory::{background, manager, pools, slices};
+use crate::shim::mimalloc::fork::ForkHandler;
 use crate::shim::os::{sandbox, thread};
 use crate::shim::profiler::{attach, counters, sampler};
 use crate::shim::session::attached;
@@ -33,6 +34,7 @@ pub fn register() {
 }
 
 unsafe extern "C" fn prepare() {
+    background::hold_off();
     // With one thread there is nobody to lock out, and this could be a signal handler that has
     // interrupted the holder of a lock. glibc does the same.
     let locks = !glibc::is_single_threaded();
@@ -45,6 +47,7 @@ unsafe extern "C" fn prepare() {
             start::hold_off();
             manager::lock_for_fork();
             ForkHandler::Lock.run();
+            pools::lock_for_fork();
         }
     }
     counters::before_fork();
@@ -55,30 +58,30 @@ unsafe extern "C" fn in_parent() {
     if thread::state().locked_for_fork.get() {
         // SAFETY: this undoes `prepare`.
         unsafe {
+            pools::unlock_after_fork();
             ForkHandler::Unlock.run();
             manager::unlock_after_fork();
             start::allow();
             _IO_list_unlock();
         }
     }
+    background::allow();
 }
 
 unsafe extern "C" fn in_child() {
     if thread::state().locked_for_fork.get() {
         sandbox::after_fork_in_child();
-        threads::forget_others();
         // SAFETY: this undoes `prepare`. glibc may have reset the lock, so it cannot be unlocked.
         unsafe {
+            pools::unlock_after_fork();
             ForkHandler::Unlock.run();
-            mimalloc::started()
-                .inspect(|&mimalloc| mimalloc::arenas::forget_other_threads(mimalloc));
+            slices::forget_other_threads();
             manager::unlock_after_fork();
             start::allow();
             _IO_list_resetlock();
         }
     }
     manager::after_fork_in_child();
-    fault_ahead::after_fork_in_child();
     runtime_heaps::after_fork_in_child();
     // SAFETY: a forked child has one thread.
     unsafe {

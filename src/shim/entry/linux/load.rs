@@ -8,13 +8,13 @@ use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
 use crate::shim::heap::{self, gate, start};
 use crate::shim::loader::{malloc_debug, next_allocator, thread_keys};
-use crate::shim::memory::{self, fault_ahead, manager};
+use crate::shim::memory::{background, manager, transparent};
 use crate::shim::mimalloc::{self, options};
 use crate::shim::os::environment::{Environment, is_privileged};
 use crate::shim::os::{sys, thread};
 use crate::shim::profiler::{counters, exit_summary, last_reading, sampler};
 use crate::shim::session::{self, record};
-use crate::shim::{patch, zone};
+use crate::shim::{boost, zone};
 
 /// With `-z initfirst` this runs before every other constructor, libc's included. So
 /// `environ` is not set yet, and only the arguments give the variables.
@@ -45,7 +45,8 @@ unsafe extern "C" fn at_load(
     begin_counting(environment, &settings, heap);
     if heap == HeapState::BelowStart {
         zone::model::choose(settings.zone_model);
-        memory::choose(options::read(environment, &settings));
+        transparent::choose(options::read(environment, &settings));
+        options::chosen_purge_delay().inspect(|&delay| manager::delay_by(delay));
         start::after(settings.start_after);
     }
     if is_interposed && !session::is_counting() {
@@ -53,9 +54,7 @@ unsafe extern "C" fn at_load(
         unsafe { malloc_debug::step_aside() };
     }
     if heap != HeapState::NotSelected {
-        if settings.boosts.contains(Boost::FaultAhead) {
-            fault_ahead::enable();
-        }
+        background::choose(boost::prepare(&settings));
         // First, so that `direct-calls` finds the redirected functions.
         if settings.boosts.contains(Boost::RuntimeHeaps) {
             mappings::redirect(&settings);
@@ -66,7 +65,7 @@ unsafe extern "C" fn at_load(
         mappings::redirect_for_profiler();
     }
     if heap != HeapState::NotSelected {
-        patch::apply_at_load(environment, &settings);
+        boost::apply_at_load(environment, &settings);
     }
     sys::errno().set(errno);
 }
@@ -109,12 +108,14 @@ unsafe extern "C" fn at_thread_exit(_: *mut c_void) {
 }
 
 extern "C" fn at_exit() {
+    if start::has_run() {
+        manager::at_exit();
+    }
     if session::is_counting() {
-        mimalloc::started().inspect(|&mimalloc| manager::report(mimalloc));
         record::final_memory();
         last_reading::wait();
     }
-    patch::at_exit();
+    boost::at_exit();
     if session::is_alone() {
         exit_summary::print();
     }

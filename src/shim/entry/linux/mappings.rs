@@ -10,9 +10,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::settings::Settings;
+use crate::shim::boost::runtime_heaps::{self, Change, Request};
 use crate::shim::loader::function::functions;
 use crate::shim::loader::{bindings, glibc, repoint};
-use crate::shim::memory::runtime_heaps::{self, Change, Request};
 use crate::shim::os::environment::is_privileged;
 use crate::shim::os::sys;
 use crate::shim::profiler::sampler::mappings as recorded;

@@ -1,13 +1,12 @@
 //! What mimalloc calls in place of libc. The build script renames each with a `-D` flag.
 //!
-//! So the shim decides where mappings go and which system calls are made, and mimalloc never
+//! So the shim decides where its pages lie and which system calls are made, and mimalloc never
 //! reaches a program's own wrappers or its `errno`.
 
 use core::ffi::{c_int, c_long, c_void};
 
-use crate::shim::heap::start;
 use crate::shim::loader::glibc;
-use crate::shim::memory::{self, window};
+use crate::shim::memory::{slices, transparent};
 use crate::shim::mimalloc::fork::ForkHandler;
 use crate::shim::mimalloc::starting_memory;
 use crate::shim::os::mutex::Mutex;
@@ -16,6 +15,7 @@ use crate::shim::os::{futex, sandbox, sys, thread};
 // Rust exports every unmangled name, and these are for mimalloc alone.
 core::arch::global_asm!(
     ".hidden mishim_mmap, mishim_munmap, mishim_mprotect, mishim_madvise, mishim_syscall",
+    ".hidden mishim_take_slice, mishim_give_slice",
     ".hidden mishim_sleep, mishim_identity, mishim_sysconf",
     ".hidden mishim_pthread_mutex_lock, mishim_pthread_mutex_unlock",
     ".hidden mishim_pthread_mutex_trylock, mishim_pthread_mutex_destroy",
@@ -39,44 +39,43 @@ extern "C" fn mishim_errno_location() -> *mut c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mishim_mmap(_hint: usize, length: usize, protection: c_int, flags: c_int) -> isize {
-    as_in_c(
-        starting_memory::take(length)
-            .map_or_else(|| start::map_for_mimalloc(length, protection, flags), Ok),
-    )
+unsafe extern "C" fn mishim_take_slice(is_zero: &mut bool) -> usize {
+    // SAFETY: only the adapter calls this.
+    let (start, zero) = unsafe { slices::take() }.unwrap_or_default();
+    *is_zero = zero;
+    start
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mishim_give_slice(start: *mut u8) {
+    // SAFETY: mimalloc has finished with it.
+    unsafe { slices::give(start) }
+}
+
+/// mimalloc maps only its own tables, which are small and always writable.
+#[unsafe(no_mangle)]
+extern "C" fn mishim_mmap(_hint: usize, length: usize) -> isize {
+    let map = || {
+        sys::map(0, length, sys::READ_WRITE, sys::ANONYMOUS | libc::MAP_NORESERVE)
+            .inspect(|&start| _ = transparent::make_small(start..start + length))
+    };
+    as_in_c(starting_memory::take(length).map_or_else(map, Ok))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mishim_munmap(address: usize, length: usize) -> c_int {
     // SAFETY: mimalloc unmaps only what it mapped and has finished with.
-    as_in_c(unsafe { memory::unmap(address, length) }.map(|()| 0)) as c_int
+    as_in_c(unsafe { sys::unmap(address, length) }.map(|()| 0)) as c_int
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mishim_mprotect(address: usize, length: usize, protection: c_int) -> c_int {
-    // The starting memory is writable already, and a refusal there would be fatal.
-    if !window::contains(address as *mut u8) {
-        return 0;
-    }
-    // SAFETY: mimalloc changes only its own memory.
-    as_in_c(unsafe { sys::protect(address, length, protection) }.map(|()| 0)) as c_int
+extern "C" fn mishim_mprotect() -> c_int {
+    0
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mishim_madvise(address: usize, length: usize, advice: c_int) -> c_int {
-    let result = match advice {
-        // SAFETY: mimalloc purges only free slices.
-        libc::MADV_DONTNEED => unsafe { memory::discard(address..address + length) }.map(|()| 0),
-        libc::MADV_FREE => {
-            // SAFETY: mimalloc purges only free slices. On EINVAL mimalloc falls back to MADV_DONTNEED.
-            sandbox::unless_filtered(|| unsafe {
-                sys::call(libc::SYS_madvise, [address, length, advice as usize])
-            })
-            .unwrap_or(Err(libc::EINVAL))
-        }
-        _ => Err(libc::EINVAL),
-    };
-    as_in_c(result) as c_int
+extern "C" fn mishim_madvise() -> c_int {
+    as_in_c(Err(libc::EINVAL)) as c_int
 }
 
 /// mimalloc reads files about the machine this way, and has a default for each.

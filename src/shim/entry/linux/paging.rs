@@ -4,9 +4,9 @@
 use core::ffi::c_int;
 
 use crate::protocol::boost::Outcome;
+use crate::shim::boost::runtime_heaps;
 use crate::shim::loader::function::functions;
 use crate::shim::loader::{bindings, repoint};
-use crate::shim::memory::runtime_heaps;
 use crate::shim::os::sys;
 
 const USERFAULTFD_REQUESTS: u8 = 0xaa;

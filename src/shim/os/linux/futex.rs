@@ -12,7 +12,8 @@ pub fn sleep_while(word: &AtomicU32, value: u32) {
 
 /// Returns false if the time ran out.
 pub fn sleep_at_most(word: &AtomicU32, value: u32, nanoseconds: i64) -> bool {
-    let timeout = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds };
+    let (tv_sec, tv_nsec) = (nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000);
+    let timeout = libc::timespec { tv_sec, tv_nsec };
     futex(word.as_ptr().addr(), FUTEX_WAIT, value, Some(&timeout)) != Err(libc::ETIMEDOUT)
 }
 
@@ -53,10 +54,10 @@ pub fn holds(address: usize, value: u32) -> bool {
     compare(address, value) == Some(true)
 }
 
-/// Whether there is an aligned word at `address` that is not zero. It cannot fault, and unlike
+/// Whether there is an aligned word at `address` with another value. It cannot fault, and unlike
 /// [`holds`] it sets no timer.
-pub fn is_nonzero(address: usize) -> bool {
-    compare_at_once(address, 0) == Err(libc::EAGAIN)
+pub fn differs(address: usize, value: u32) -> bool {
+    compare_at_once(address, value) == Err(libc::EAGAIN)
 }
 
 /// Like [`holds`], without the timer.

@@ -4,6 +4,8 @@
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
+use once_cell::race::OnceBool;
+
 use super::{futex, sys, thread};
 
 /// Filters installed or being installed.
@@ -83,10 +85,22 @@ pub fn install(last_calls: impl FnOnce(), call: impl FnOnce() -> libc::c_long) -
 /// Whether the process may have inherited a filter. Such a filter allows the calls that any
 /// program makes, but may kill for a rare one.
 pub fn may_be_inherited() -> bool {
+    static ANSWER: OnceBool = OnceBool::new();
+    ANSWER.get_or_init(|| !status_has(b"Seccomp:\t0"))
+}
+
+/// Runs code that makes rare system calls, unless any filter may be in force.
+pub fn unless_any_filter<T>(calls: impl FnOnce() -> T) -> Option<T> {
+    if may_be_inherited() { None } else { unless_filtered(calls) }
+}
+
+/// Whether the kernel describes the calling thread's process with this line. False if it cannot be asked.
+#[inline(never)]
+pub fn status_has(line: &[u8]) -> bool {
     let mut buffer = [0; 2048];
     let status =
         unless_filtered(|| sys::read_file(c"/proc/self/status", &mut buffer).ok()).flatten();
-    !status.is_some_and(|text| text.split(|&byte| byte == b'\n').any(|line| line == b"Seccomp:\t0"))
+    status.is_some_and(|text| text.split(|&byte| byte == b'\n').any(|found| found == line))
 }
 
 pub fn after_fork_in_child() {

@@ -80,7 +80,6 @@ pub enum Advice {
     Huge = 14,
     NotHuge = 15,
     DontDump = 16,
-    DoDump = 17,
     /// On part of a huge page, this splits it at once.
     Cold = 20,
     Populate = 23,
@@ -112,6 +111,32 @@ pub fn fence_all_threads() -> Result<()> {
     let fence = || command(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED).map(drop);
     fence()
         .or_else(|_| command(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED).and_then(|_| fence()))
+}
+
+/// Sets the lowest bit of a byte for each resident kernel page from `start`.
+pub fn resident_pages(start: usize, pages: &mut [u8]) -> Result<()> {
+    let arguments = [start, pages.len() * page_size(), pages.as_mut_ptr() as usize];
+    // SAFETY: the kernel writes a byte for each page.
+    unsafe { call(libc::SYS_mincore, arguments) }.map(drop)
+}
+
+/// The most that the process has had resident, and the bytes of all its page faults so far.
+pub fn peak_and_faulted_bytes() -> (usize, usize) {
+    // SAFETY: zeros are a valid `rusage`, whose layout is the kernel's.
+    unsafe {
+        let mut usage: libc::rusage = core::mem::zeroed();
+        let _ = call(libc::SYS_getrusage, [libc::RUSAGE_SELF as usize, &raw mut usage as usize]);
+        ((usage.ru_maxrss as usize) << 10, usage.ru_minflt as usize * page_size())
+    }
+}
+
+pub fn allowed_cpus() -> u32 {
+    let mut mask = [0u64; 16];
+    // SAFETY: the kernel writes within the mask. It fails only with more CPUs than that holds.
+    let known = unsafe {
+        call(libc::SYS_sched_getaffinity, [0, size_of_val(&mask), mask.as_mut_ptr() as usize])
+    };
+    known.map_or(u32::MAX, |_| mask.iter().map(|word| word.count_ones()).sum())
 }
 
 pub fn auxiliary(kind: libc::c_ulong) -> usize {
@@ -146,8 +171,9 @@ pub fn own_memory() -> (u64, Residency) {
     (peak, Residency::from_rollup(rollup).unwrap_or_default())
 }
 
+#[inline(always)]
 pub fn page_size() -> usize {
-    auxiliary(libc::AT_PAGESZ).max(4096)
+    if cfg!(target_arch = "x86_64") { 4096 } else { auxiliary(libc::AT_PAGESZ).max(4096) }
 }
 
 pub fn process_id() -> u32 {

@@ -12,6 +12,7 @@ use super::promotion::{Registry, register_first};
 use super::{Event, Host, Shared, Zone};
 use crate::protocol::settings::ZoneModel;
 use crate::shim::heap::{self, gate};
+use crate::shim::memory::manager::CallKind;
 use crate::shim::profiler::counted;
 use crate::shim::session::{self, record};
 use crate::shim::zone;
@@ -57,9 +58,11 @@ pub unsafe extern "C" fn free(block: *mut u8) {
         if session::is_counting() {
             counted::note_free(block);
         }
-        if ROUTE.load(Relaxed) == ZoneModel::Checked as u8 {
-            zone::heap::free::<Linux>(block);
-        } else if !TABLE.free(block) {
+        let dispatch = || match ROUTE.load(Relaxed) == ZoneModel::Checked as u8 {
+            true => zone::heap::free_if_own::<Linux>(block),
+            false => TABLE.free(block),
+        };
+        if heap::with_thread_heap(CallKind::Free, dispatch) != Some(true) {
             Linux::free_foreign(block);
         }
     }

@@ -6,8 +6,8 @@ use core::ffi::c_int;
 use core::ptr::null_mut;
 
 use crate::shim::heap::gate::{self, FastPath, FreeRoute};
-use crate::shim::heap::{self, Request};
-use crate::shim::mimalloc::page::{Page, take_block};
+use crate::shim::heap::{self, Request, small};
+use crate::shim::mimalloc::page::Page;
 use crate::shim::os::sys;
 use crate::shim::profiler::counted;
 use crate::shim::session;
@@ -17,7 +17,9 @@ use crate::shim::zone::model;
 pub fn serve_malloc(size: usize) -> *mut u8 {
     if gate::admits_size(FastPath::Plain, size) {
         // SAFETY: the gate admits only small sizes.
-        return unsafe { take_block(size).map_or_else(|| heap::refill(size), |(block, _)| block) };
+        return unsafe {
+            small::take_admitted(size).map_or_else(|| heap::refill(size), |(block, _)| block)
+        };
     }
     malloc_past_gate(size)
 }
@@ -28,11 +30,7 @@ extern "C" fn malloc_past_gate(size: usize) -> *mut u8 {
         // SAFETY: that was just checked.
         return unsafe { counted::malloc(size) };
     }
-    if session::is_counting() {
-        counted::allocate_plain(size)
-    } else {
-        heap::allocate_tracked(size)
-    }
+    if session::is_counting() { counted::allocate_plain(size) } else { heap::allocate_plain(size) }
 }
 
 #[inline(always)]
@@ -40,7 +38,7 @@ pub unsafe fn serve_free(block: *mut u8) {
     // SAFETY: the gate admits only mimalloc's blocks.
     unsafe {
         if gate::admits_block(FastPath::Plain, block) {
-            heap::free_admitted(block, Page::of(block))
+            small::free(block, Page::of(block))
         } else {
             free_past_gate(block)
         }
@@ -67,21 +65,12 @@ pub fn serve_calloc(count: usize, size: usize) -> *mut u8 {
     // SAFETY: the gate admits only small sizes, and the block is as long as its page says.
     unsafe {
         if gate::admits_size(FastPath::Plain, size)
-            && let Some((block, page)) = take_block(size)
+            && let Some((block, page)) = small::take_admitted(size)
         {
             return libc::memset(block.cast(), 0, page.block_size()).cast();
         }
     }
-    calloc_past_gate(size)
-}
-
-#[inline(never)]
-fn calloc_past_gate(size: usize) -> *mut u8 {
-    match (!session::is_counting()).then(|| heap::take_tracked(size)).flatten() {
-        // SAFETY: the block is as long as its page says.
-        Some((block, page)) => unsafe { libc::memset(block.cast(), 0, page.block_size()).cast() },
-        None => serve(size, Request::Zeroed),
-    }
+    serve(size, Request::Zeroed)
 }
 
 #[inline(always)]

@@ -7,8 +7,8 @@ use crate::protocol::session::HeapState;
 use crate::shim::heap::usage::Usage;
 use crate::shim::heap::{self, start};
 use crate::shim::loader::function::functions;
+use crate::shim::memory::accounts::WISHES;
 use crate::shim::memory::manager;
-use crate::shim::mimalloc;
 use crate::shim::os::text::Text;
 
 functions! {
@@ -38,6 +38,7 @@ extern "C" fn malloc_trim(keep: usize) -> c_int {
 extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
     match parameter {
         libc::M_TRIM_THRESHOLD => manager::keep_at_least(value),
+        libc::M_MMAP_THRESHOLD => WISHES.mapping_threshold.set(value.max(1) as usize),
         libc::M_PERTURB if value != 0 => start::fall_back(HeapState::Perturbed),
         _ => {}
     }
@@ -46,7 +47,7 @@ extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
 }
 
 fn both_heaps() -> Usage<usize> {
-    Usage::of_system().plus(Usage::of_mimalloc())
+    Usage::of_system().plus(Usage::of_own_heap())
 }
 
 #[unsafe(no_mangle)]
@@ -66,14 +67,14 @@ unsafe fn put(stream: *mut libc::FILE, text: Arguments) {
     unsafe { libc::fputs(Text::<400>::of(text).as_c_str().as_ptr(), stream) };
 }
 
-/// In glibc's format, with its arenas as the first and mimalloc as the second.
+/// In glibc's format, with its arenas as the first and the shim's heap as the second.
 #[unsafe(no_mangle)]
 extern "C" fn malloc_stats() {
-    if mimalloc::started().is_none() {
+    if !start::has_run() {
         // SAFETY: it has no preconditions.
         return MALLOC_STATS.next().map_or((), |malloc_stats| unsafe { malloc_stats() });
     }
-    let (system, own) = (Usage::of_system(), Usage::of_mimalloc());
+    let (system, own) = (Usage::of_system(), Usage::of_own_heap());
     let mut state = 0;
     // Like glibc's, it is no cancellation point, and no other thread's output comes between its lines.
     // SAFETY: libc keeps `stderr` a valid stream, and both changes are undone.
@@ -108,13 +109,13 @@ fn print_statistics(system: Usage<usize>, own: Usage<usize>) {
 /// In glibc's format, with the same two heaps.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int {
-    if options != 0 || mimalloc::started().is_none() {
+    if options != 0 || !start::has_run() {
         // SAFETY: passed on to the caller.
         return MALLOC_INFO
             .next()
             .map_or(libc::EINVAL, |malloc_info| unsafe { malloc_info(options, stream) });
     }
-    let (system, own) = (Usage::of_system(), Usage::of_mimalloc());
+    let (system, own) = (Usage::of_system(), Usage::of_own_heap());
     // SAFETY: the caller gives an open stream.
     let say = |text: Arguments| unsafe { put(stream, text) };
     let free_space = |usage: Usage<usize>| {

@@ -1,5 +1,5 @@
 //! Calls that change a thread's credentials or namespaces. They pass through unchanged, once
-//! fault-ahead's thread, if there is one, has ended.
+//! the background thread, if there is one, has ended.
 
 use core::ffi::{c_char, c_int, c_long, c_void};
 
@@ -7,13 +7,19 @@ use libc::{gid_t, uid_t};
 
 use super::missing::missing;
 use crate::shim::loader::function::Function;
-use crate::shim::memory::fault_ahead;
+use crate::shim::memory::background;
 use crate::shim::os::vfork;
 
 /// A vfork child's privileges are its own, and the thread is its parent's.
 #[inline(always)]
-pub fn without_helper<T>(call: impl FnOnce() -> T) -> T {
-    if vfork::is_child() { call() } else { fault_ahead::without_helper(call) }
+pub fn without_thread<T>(call: impl FnOnce() -> T) -> T {
+    if vfork::is_child() {
+        return call();
+    }
+    background::hold_off();
+    let result = call();
+    background::allow();
+    result
 }
 
 macro_rules! guarded {
@@ -30,7 +36,7 @@ macro_rules! guarded {
             unsafe extern "C" fn $name($($argument: $kind),*) -> c_int {
                 let Some(next) = behind::$name.next() else { return missing() as c_int };
                 // SAFETY: passed on to the caller.
-                without_helper(|| unsafe { next($($argument),*) })
+                without_thread(|| unsafe { next($($argument),*) })
             }
         )*
 

@@ -6,15 +6,17 @@
 use core::ffi::{c_int, c_long, c_void};
 
 use super::missing::missing;
-use super::privileges::{changes_privileges, without_helper};
+use super::privileges::{changes_privileges, without_thread};
 use crate::protocol::boost::Outcome;
 use crate::protocol::session::HeapState;
+use crate::shim::boost::runtime_heaps;
 use crate::shim::entry::linux::fork;
 use crate::shim::heap::limits::{around_limit, around_mlockall};
 use crate::shim::heap::start;
 use crate::shim::loader::function::functions;
 use crate::shim::loader::glibc::{self, ForkHandler};
-use crate::shim::memory;
+use crate::shim::memory::{pools, transparent};
+use crate::shim::mimalloc;
 use crate::shim::os::{sandbox, vfork};
 use crate::shim::profiler::sampler;
 
@@ -69,10 +71,10 @@ unsafe extern "C" fn syscall(
         (libc::SYS_prlimit64, _) => around_limit(a as c_int, b as u32, c as _, call),
         (libc::SYS_userfaultfd, _) => {
             // Pages that were there in advance would never reach the program's handler.
-            memory::runtime_heaps::stop(Outcome::OwnPaging);
+            runtime_heaps::stop(Outcome::OwnPaging);
             call()
         }
-        _ if changes_privileges(number) => without_helper(call),
+        _ if changes_privileges(number) => without_thread(call),
         _ => call(),
     }
 }
@@ -84,11 +86,11 @@ fn around_prctl(option: c_int, argument: usize, call: impl FnOnce() -> c_long) -
         libc::PR_SET_NO_NEW_PRIVS
         | libc::PR_CAPBSET_DROP
         | libc::PR_CAP_AMBIENT
-        | libc::PR_SET_SECUREBITS => without_helper(call),
+        | libc::PR_SET_SECUREBITS => without_thread(call),
         libc::PR_SET_THP_DISABLE => {
             let result = call();
             if result == 0 {
-                memory::note_process_switch(argument != 0);
+                transparent::note_process_switch(argument != 0);
             }
             result
         }
@@ -106,12 +108,12 @@ fn around_seccomp(strict: bool, call: impl FnOnce() -> c_long) -> c_long {
         return call();
     }
     sampler::before_filter();
-    let result = without_helper(|| sandbox::install(memory::before_filter, call));
+    let result = without_thread(|| sandbox::install(pools::before_filter, call));
     if strict && result == 0 {
         sampler::stop();
     }
     // Strict mode allows no mapping at all, so mimalloc must not start.
-    if strict && result == 0 && !start::is_running() {
+    if strict && result == 0 && mimalloc::started().is_none() {
         start::fall_back(HeapState::StrictSeccomp);
     }
     result

@@ -1,0 +1,142 @@
+//! Blocks that fit in a kernel page, which mimalloc serves.
+
+use core::ptr::null_mut;
+
+use super::call::{DEFERRED, catch_up_if_due, with_thread_heap};
+use super::double_free;
+use super::request::{MOST_SMALL_BYTES, Request};
+use crate::shim::memory::manager::{self, CallKind};
+use crate::shim::memory::threads::Call;
+use crate::shim::memory::{self};
+use crate::shim::mimalloc::Started;
+use crate::shim::mimalloc::layout::{SLICE_BYTES, SMALL_BYTES};
+use crate::shim::mimalloc::page::{Page, Put, take_block, take_larger_block, take_recycled_block};
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
+use crate::shim::os::thread;
+
+/// The fast path of `malloc`.
+///
+/// # Safety
+/// The gate has admitted the size.
+#[inline(always)]
+pub unsafe fn take_admitted(size: usize) -> Option<(*mut u8, Page)> {
+    let (_call, heap) = Call::try_allocating()?;
+    // SAFETY: the gate admits only sizes that a thread's table has, and this is inside a call.
+    unsafe { take_block(heap, size) }
+}
+
+/// # Safety
+/// [`take_admitted`] has just found nothing for this size.
+#[inline(always)]
+pub(super) unsafe fn recycle(size: usize) -> Option<*mut u8> {
+    let refills = &thread::state().refills;
+    refills.set(refills.get().wrapping_add(1));
+    // mimalloc does its housekeeping in its slow path, so that still gets every eighth turn.
+    let (_call, heap) = Call::try_allocating().filter(|_| !refills.get().is_multiple_of(8))?;
+    // SAFETY: passed on to the caller. The heap may have changed while this thread was outside.
+    unsafe { take_block(heap, size).or_else(|| take_recycled_block(heap, size)) }
+        .map(|(block, _)| block)
+}
+
+/// Nearly as fast, for the sizes that the gate never admits.
+#[inline(always)]
+pub(super) fn take_larger(size: usize) -> Option<*mut u8> {
+    (SMALL_BYTES + 1..=MOST_SMALL_BYTES).contains(&size).then_some(())?;
+    let (_call, heap) = Call::try_allocating()?;
+    // SAFETY: that is such a size, and this is inside a call.
+    unsafe { take_larger_block(heap, size) }.map(|(block, _)| block)
+}
+
+/// Neither the size nor the alignment is more than [`MOST_SMALL_BYTES`]. The
+/// alignment is a power of two.
+#[inline(always)]
+pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut u8 {
+    let size = request.alignment().map_or(size, |it| (size.max(1) + it - 1) & !(it - 1));
+    thread::state().memory.wanted_size.set(size as u32);
+    let allocate = || {
+        let block = match request {
+            Request::Zeroed => mimalloc.allocate_zeroed(size),
+            _ => mimalloc.allocate(size),
+        };
+        // SAFETY: mimalloc has just handed it out, inside a call.
+        unsafe {
+            if !block.is_null() && Page::of(block).has_unlisted_blocks() {
+                memory::relist(Page::of(block));
+            }
+        }
+        block
+    };
+    with_thread_heap(CallKind::Allocation, allocate).unwrap_or(null_mut())
+}
+
+/// The fast path of `free`.
+///
+/// # Safety
+/// `block` is live, in `page`, and not used again.
+#[inline(always)]
+pub unsafe fn free(block: *mut u8, page: Page) {
+    // SAFETY: passed on to the caller, and the block is put back inside a call.
+    unsafe {
+        let Some(call) = Call::try_enter() else { return free_slowly(block, page) };
+        match page.put_block(block) {
+            Put::Done => {}
+            Put::Last => free_last(block, page, call),
+            Put::NotOwned => free_in_batch(block, page, call),
+            Put::AlreadyFree => free_slowly_after(block, page, call),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_last(block: *mut u8, page: Page, call: Call) {
+    // SAFETY: as for `free`.
+    unsafe {
+        if !page.put_last_block(block) {
+            free_slowly_after(block, page, call);
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page, call: Call) {
+    let size = page.block_size();
+    // SAFETY: as for `free`.
+    unsafe {
+        let batch = || ThreadHeap::current().is_some_and(|heap| heap.batch_free(block, page));
+        if !double_free::unless_repeated(block, batch) {
+            return free_slowly_after(block, page, call);
+        }
+    }
+    drop(call);
+    if manager::note_freed(size) {
+        catch_up_if_due(CallKind::Free);
+    }
+}
+
+#[inline(always)]
+unsafe fn free_slowly_after(block: *mut u8, page: Page, call: Call) {
+    drop(call);
+    // SAFETY: as for `free`.
+    unsafe { free_slowly(block, page) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
+    let free = || {
+        let size = page.block_size();
+        let empties_full_page =
+            page.blocks_in_use() == 1 && 2 * page.blocks_touched() * size > SLICE_BYTES;
+        manager::note_freed(size);
+        // SAFETY: as for `free`, and this is inside a call.
+        unsafe {
+            double_free::checked_free(block, page);
+            if empties_full_page && manager::is_falling() {
+                ThreadHeap::current().inspect(|heap| heap.free_empty_pages());
+            }
+        }
+    };
+    if with_thread_heap(CallKind::Free, free).is_none() {
+        // SAFETY: as for `free`.
+        unsafe { DEFERRED.push(block) };
+    }
+}

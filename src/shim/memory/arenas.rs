@@ -1,0 +1,119 @@
+//! Which arena serves a span, and the calls on it.
+//!
+//! Threads are dealt arenas in turn, as on glibc. Long blocks all share the first, where no other
+//! thread's gaps are out of their reach: filling one takes far longer than any wait for the lock.
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::accounts::WISHES;
+use super::hugetlb;
+use super::kernel::Linux;
+use super::ledger::spans::{self, NotLive, Shape};
+use super::ledger::{Handout, Order};
+use super::lock::Wait;
+use super::pools::{self, Pool};
+use super::window::{self, ARENAS};
+use crate::shim::os::{sandbox, sys, thread};
+
+const SHARED_FROM_BYTES: usize = 512 << 10;
+
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+#[cold]
+fn deal() -> usize {
+    let number = THREADS.fetch_add(1, Relaxed);
+    let cpus = || sandbox::unless_filtered(sys::allowed_cpus).unwrap_or(2) as usize;
+    // Each would claim pages of the pool for itself.
+    if number == 0 || hugetlb::is_in_use() { 0 } else { number % (4 * cpus()).clamp(1, ARENAS) }
+}
+
+#[inline(always)]
+fn arena_for(bytes: usize) -> usize {
+    let own = &thread::state().memory.arena;
+    if bytes >= SHARED_FROM_BYTES {
+        return 0;
+    } else if own.get() == 0 {
+        own.set(deal() as u8 + 1);
+    }
+    usize::from(own.get() - 1)
+}
+
+#[inline(always)]
+fn order(pool: &Pool, is_zeroed: bool) -> Order {
+    Order { is_zeroed, thread: (thread::pointer() >> 8) as u32, room: pool.room() }
+}
+
+/// A block whose contents are not ready yet.
+pub struct NewSpan(Handout);
+
+impl NewSpan {
+    #[inline(always)]
+    pub fn finish(self) -> *mut u8 {
+        // SAFETY: it goes to a handout, which uses no region.
+        self.0.finish(&mut unsafe { Linux::of_region(0) }) as *mut u8
+    }
+}
+
+/// `alignment` is a power of two.
+#[inline(always)]
+pub fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> Option<NewSpan> {
+    let (shape, first) =
+        (Shape { bytes: spans::block_bytes(size, alignment), alignment }, arena_for(size));
+    // An arena may be full, or in the hands of a stopped thread.
+    for arena in (first..first + ARENAS).map(|arena| arena % ARENAS) {
+        let allocate = |pool: &mut Pool, kernel: &mut Linux| {
+            if let Some(block) = pool.spans.reuse(shape) {
+                return Some(Handout::again(block, is_zeroed));
+            }
+            let handout =
+                pool.spans.allocate(shape, order(pool, is_zeroed), WISHES.thresholds(), kernel);
+            pool.report_if_moved(arena);
+            handout
+        };
+        if let Some(handout) = pools::with(arena, Wait::Briefly, allocate).flatten() {
+            return Some(NewSpan(handout));
+        }
+        window::refusal().is_none().then_some(())?;
+    }
+    None
+}
+
+/// # Safety
+/// `block` lies in the arena, and is not used again.
+#[inline(always)]
+pub unsafe fn free(arena: usize, block: *mut u8) -> Result<(), NotLive> {
+    let free = |pool: &mut Pool, kernel: &mut Linux| {
+        let unmapped = pool.spans.free(block.addr(), WISHES.thresholds(), kernel);
+        pool.report_if_moved(arena);
+        unmapped
+    };
+    match pools::with(arena, Wait::Briefly, free) {
+        Some(unmapped) => WISHES.largest_mapped.raise_to(unmapped?),
+        // SAFETY: passed on to the caller.
+        None => unsafe { pools::defer(arena, block) },
+    }
+    Ok(())
+}
+
+/// Resizes a block where it is, if there is room.
+///
+/// # Safety
+/// `block` is live, in the arena, and needed only up to `size`.
+pub unsafe fn resize(arena: usize, block: *mut u8, size: usize) -> Option<NewSpan> {
+    let resize = |pool: &mut Pool, kernel: &mut Linux| {
+        let (bytes, order) = (spans::block_bytes(size, 1), order(pool, false));
+        let handout = pool.spans.resize(block.addr(), bytes, order, WISHES.thresholds(), kernel);
+        pool.report_if_moved(arena);
+        handout
+    };
+    pools::with(arena, Wait::Briefly, resize).flatten().map(NewSpan)
+}
+
+/// # Safety
+/// `block` is live, and in the arena.
+#[inline(always)]
+pub unsafe fn usable_size(arena: usize, block: *mut u8) -> usize {
+    // SAFETY: passed on to the caller.
+    unsafe { spans::size_of_block(&window::addresses(arena), block.addr()) }
+}

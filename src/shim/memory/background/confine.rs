@@ -1,0 +1,72 @@
+//! A seccomp filter for the background thread alone.
+//!
+//! A program can drop its privileges with a raw system call, which the thread would never hear of.
+//! Whoever then takes over the program must gain nothing by taking over the thread too.
+
+use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
+
+use crate::shim::os::sys;
+
+const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+/// From here on, advice needs privilege.
+const MADV_HWPOISON: u32 = 100;
+
+/// None of them opens anything, or depends on who asks.
+const ALLOWED: [c_long; 9] = [
+    libc::SYS_futex,
+    libc::SYS_mincore,
+    libc::SYS_membarrier,
+    libc::SYS_getrusage,
+    libc::SYS_clock_gettime,
+    libc::SYS_pread64,
+    libc::SYS_close,
+    libc::SYS_restart_syscall,
+    libc::SYS_exit,
+];
+
+const fn rule(code: u32, k: u32, jt: usize, jf: usize) -> sock_filter {
+    sock_filter { code: code as u16, jt: jt as u8, jf: jf as u8, k }
+}
+
+const fn load(offset: u32) -> sock_filter {
+    rule(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0)
+}
+
+const RULES: [sock_filter; ALLOWED.len() + 8] = {
+    let (count, equals) = (ALLOWED.len(), BPF_JMP | BPF_JEQ);
+    let mut rules = [rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0); _];
+    rules[0] = load(4);
+    rules[1] = rule(equals, ARCHITECTURE, 0, count + 4);
+    rules[2] = load(0);
+    let mut index = 0;
+    while index < count {
+        rules[3 + index] = rule(equals, ALLOWED[index] as u32, count + 3 - index, 0);
+        index += 1;
+    }
+    rules[count + 3] = rule(equals, libc::SYS_madvise as u32, 0, 2);
+    rules[count + 4] = load(32);
+    rules[count + 5] = rule(BPF_JMP | BPF_JGE, MADV_HWPOISON, 0, 1);
+    rules[count + 6] = rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0, 0);
+    rules
+};
+
+/// Returns whether it worked.
+pub fn this_thread() -> bool {
+    let mut rules = RULES;
+    let program = libc::sock_fprog { len: rules.len() as u16, filter: rules.as_mut_ptr() };
+    let install = [
+        libc::PR_SET_SECCOMP as usize,
+        libc::SECCOMP_MODE_FILTER as usize,
+        &raw const program as usize,
+    ];
+    // SAFETY: both calls affect only this thread, and the kernel only reads the program.
+    unsafe {
+        sys::call(libc::SYS_prctl, [libc::PR_SET_NO_NEW_PRIVS as usize, 1]).is_ok()
+            && sys::call(libc::SYS_prctl, install).is_ok()
+    }
+}
+
+pub fn is_root() -> bool {
+    // SAFETY: it takes no arguments.
+    unsafe { sys::call(libc::SYS_geteuid, []) == Ok(0) }
+}

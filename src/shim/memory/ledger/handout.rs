@@ -1,0 +1,267 @@
+//! Handing pages out: which get huge pages, what a block may inherit, and what `calloc` must clear.
+
+use core::ops::Range;
+
+use super::budget::Room;
+use super::density::{Density, probe_page, usual_probe_page};
+use super::kernel::Kernel;
+use super::range::{PAGE_BYTES, RANGE_BYTES, RangeState, Set, WORD_BYTES, Word};
+use super::{Ledger, MIB, overlap, touched_pages, whole_pages, word_number, word_starts};
+
+/// What the ledger needs to know of a request, besides its size.
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    pub is_zeroed: bool,
+    /// A number that tells the calling thread from others.
+    pub thread: u32,
+    pub room: Room,
+}
+
+/// A block that still needs [`Self::finish`], which can fault and so runs outside any lock.
+#[must_use]
+pub struct Handout {
+    pub(super) block: Range<usize>,
+    /// A bit for each of the block's words whose probe needs markers.
+    marks: u128,
+    /// What must be cleared: its first page, a part of its middle, and its last page.
+    stale: [Range<usize>; 3],
+}
+
+impl Handout {
+    /// A block that has not left the ledger's `used` pages since it was last handed out.
+    pub fn again(block: Range<usize>, is_zeroed: bool) -> Self {
+        let stale = [0..0, if is_zeroed { block.clone() } else { 0..0 }, 0..0];
+        Self { block, marks: 0, stale }
+    }
+
+    /// Chooses the probe for the word at `start`, before the block's pages there are taken.
+    #[inline(never)]
+    fn place_probe(
+        &mut self,
+        range: &mut RangeState,
+        start: usize,
+        is_zeroed: bool,
+        is_dense: bool,
+    ) {
+        let (number, position) =
+            (word_number(start), start / WORD_BYTES - self.block.start / WORD_BYTES);
+        let page = probe_page(start, &probed_pages(&self.block));
+        if range.probe(start).is_some() && page != Some(usual_probe_page(start)) {
+            return;
+        }
+        let (word, page) = (range.words[number], page.map(|page| page / PAGE_BYTES % 64));
+        let has = |bits: u64| page.is_some_and(|page| bits >> page & 1 != 0);
+        // Markers make a new huge page resident, so it gets them only if it is likely to be filled.
+        let is_marked = has(word.surplus & word.resident)
+            && (is_dense || has(word.dirty))
+            && !is_zeroed
+            && position < 128;
+        // Old contents would pass for the program's own.
+        let is_blank = is_zeroed || !has(word.surplus & word.dirty);
+        range.probes[number] =
+            page.filter(|_| is_marked || is_blank).map_or(0, |page| page as u8 + 1);
+        range.marked = range.marked & !(1 << number) | u8::from(is_marked) << number;
+        self.marks |= u128::from(is_marked) << (position % 128);
+    }
+
+    /// Returns the block's address.
+    #[inline(always)]
+    pub fn finish(mut self, kernel: &mut impl Kernel) -> usize {
+        self.stale.into_iter().filter(|it| !it.is_empty()).for_each(|it| kernel.zero(it));
+        while self.marks != 0 {
+            let word = self.block.start / WORD_BYTES + self.marks.trailing_zeros() as usize;
+            probe_page(word * WORD_BYTES, &probed_pages(&self.block))
+                .inspect(|&it| kernel.mark(it));
+            self.marks &= self.marks - 1;
+        }
+        self.block.start
+    }
+}
+
+/// The first page proves nothing, since nearly every block is touched there.
+#[inline(always)]
+fn probed_pages(block: &Range<usize>) -> Range<usize> {
+    whole_pages(&(block.start + 1..block.end), PAGE_BYTES)
+}
+
+impl Ledger {
+    /// Hands out free bytes, which are mapped.
+    #[inline(always)]
+    pub(super) fn take(
+        &mut self,
+        block: Range<usize>,
+        order: Order,
+        kernel: &mut impl Kernel,
+    ) -> Handout {
+        let pages = touched_pages(&block, kernel.page_bytes());
+        let mut handout = Handout::again(block.clone(), false);
+        let needs_care =
+            |index| self.range(index).is_in(Set::Vacant) || self.range(index).totals.spare > 0;
+        if self.indices(&pages).any(needs_care) {
+            self.prepare(&pages, order, kernel);
+        }
+        if order.is_zeroed {
+            handout.stale = self.find_stale(&block, order.room, kernel);
+        }
+        // glibc's header would make the first page resident.
+        let first = self.word(block.start);
+        if (first.surplus | !first.resident) >> (block.start / PAGE_BYTES % 64) & 1 != 0 {
+            self.change_words(
+                &touched_pages(&(block.start..block.start + 1), PAGE_BYTES),
+                |word, mask| {
+                    word.surplus &= !mask;
+                    word.resident |= mask;
+                },
+            );
+        }
+        let can_see = self.can_see;
+        let (is_dense, period, risk_before) =
+            (self.density.is_dense(), self.period, self.totals.risk);
+        let mut fresh = 0;
+        self.edit(&pages, |range, start, pages| {
+            let word = range.words[word_number(start)];
+            if pages.mask & (word.surplus | !word.resident) != 0 {
+                range.is_unaudited = true;
+                if pages.mask & word.surplus != 0 || !can_see {
+                    handout.place_probe(range, start, order.is_zeroed, is_dense);
+                }
+            }
+            fresh += pages.bytes_in(!word.dirty);
+            (range.taken_in, range.taken_by) = (period, order.thread);
+            range.words[word_number(start)].take(pages)
+        });
+        self.news.fresh += fresh;
+        self.unaudited += self.totals.risk.saturating_sub(risk_before);
+        handout
+    }
+
+    /// Keeps the surplus that `pages` will inherit within the budget, and chooses the size of new pages.
+    #[inline(never)]
+    fn prepare(&mut self, pages: &Range<usize>, order: Order, kernel: &mut impl Kernel) {
+        let indices = self.indices(pages);
+        let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
+        let room = |ledger: &Self| order.room.left(ledger.totals.risk, ledger.density.is_dense());
+        // A sparse arena gains little by knowing, as long as it has room to spare.
+        let is_careless =
+            self.density.is_sparse() && 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
+        self.unaudited += vacant * RANGE_BYTES;
+        let unaudited = self.unaudited;
+        if self.density.is_sparse() && unaudited >= 8 * MIB && (vacant > 0 || !is_careless) {
+            self.unaudited = 0;
+            self.audit_some(Set::Unaudited, 1, Some(order.thread), kernel);
+        } else if !self.density.is_sparse() && unaudited >= MIB {
+            self.unaudited = 0;
+            self.audit_some(
+                Set::Unaudited,
+                1 + unaudited.div_ceil(RANGE_BYTES),
+                Some(order.thread),
+                kernel,
+            );
+        }
+        for index in indices.clone().filter(|_| !is_careless) {
+            let part = overlap(pages, &self.bytes_of(index..index + 1));
+            if self.range(index).totals.spare > 0
+                && self.count(&part, |it| it.spare() & !it.resident) > 0
+            {
+                self.measure(index, kernel);
+            }
+        }
+        let mut inherited = self.count(pages, Word::spare);
+        let wanted = inherited + if self.density.is_dense() { vacant * RANGE_BYTES } else { 0 };
+        if wanted > room(self) {
+            self.audit_some(Set::Risky, 2 + wanted / RANGE_BYTES, Some(order.thread), kernel);
+        }
+        for index in indices.clone().rev() {
+            if inherited > room(self) && order.room.may_discard {
+                let part = overlap(pages, &self.bytes_of(index..index + 1));
+                inherited = inherited.saturating_sub(self.count(&part, Word::spare));
+                self.clean(index, kernel);
+            }
+        }
+        // An uninitialised block is nearly always filled from its start. If that stays on small
+        // pages, huge ones for the rest cost a barely used buffer nothing.
+        let promising = match self.density {
+            Density::UNKNOWN if !order.is_zeroed => {
+                whole_pages(&(pages.start + MIB..pages.end), RANGE_BYTES)
+            }
+            density if density.is_dense() => touched_pages(pages, RANGE_BYTES),
+            _ => self.start..self.start,
+        };
+        let promising = self.index_of(promising.start)..self.index_of(promising.end);
+        self.open(indices, promising, room(self).saturating_sub(inherited), kernel);
+    }
+
+    /// Chooses pages for the vacant ones among some ranges: huge for those that are `promising`,
+    /// until `room` is spent.
+    pub(super) fn open(
+        &mut self,
+        mut indices: Range<usize>,
+        promising: Range<usize>,
+        mut room: usize,
+        kernel: &mut impl Kernel,
+    ) {
+        while let Some(first) = indices.clone().find(|&index| self.range(index).is_in(Set::Vacant))
+        {
+            let gets_huge =
+                |index| promising.contains(&index) && (index - first) < room / RANGE_BYTES;
+            let is_alike = |&index: &usize| {
+                self.range(index).is_in(Set::Vacant) && gets_huge(index) == gets_huge(first)
+            };
+            let run = first..first + (first..indices.end).take_while(is_alike).count();
+            let is_huge =
+                kernel.wants_only_huge_pages() || gets_huge(first) && kernel.has_huge_pages();
+            indices.start = run.end;
+            self.advise(run.clone(), is_huge, kernel);
+            room = room.saturating_sub(if is_huge { run.len() * RANGE_BYTES } else { 0 });
+            self.change(&self.bytes_of(run), |range, start, _| {
+                let word = &mut range.words[word_number(start)];
+                word.resident = if range.is_huge { u64::MAX } else { 0 };
+                word.surplus = if range.is_pinned { 0 } else { word.resident };
+                range.is_light = false;
+            });
+        }
+    }
+
+    /// The parts of a new block that are not zero. Memory that is mostly absent is discarded
+    /// instead, so that a sparse table stays sparse.
+    #[inline(never)]
+    fn find_stale(
+        &mut self,
+        block: &Range<usize>,
+        room: Room,
+        kernel: &mut impl Kernel,
+    ) -> [Range<usize>; 3] {
+        let inner = whole_pages(block, kernel.page_bytes());
+        if inner.is_empty() {
+            return [0..0, block.clone(), 0..0];
+        }
+        let if_dirty = |edge: Range<usize>| {
+            let is_dirty = self.count(&touched_pages(&edge, PAGE_BYTES), |word| word.dirty) > 0;
+            if is_dirty { edge } else { 0..0 }
+        };
+        let (head, tail) = (if_dirty(block.start..inner.start), if_dirty(inner.end..block.end));
+        let mut dirty = word_starts(&inner).filter_map(|start| {
+            let bits = super::Pages::of(&inner, start).mask & self.word(start).dirty;
+            let end = start + (bits.checked_ilog2()? as usize + 1) * PAGE_BYTES;
+            Some(start + bits.trailing_zeros() as usize * PAGE_BYTES..end)
+        });
+        let first = dirty.next().unwrap_or(0..0);
+        let middle = first.start..dirty.last().map_or(first.end, |last| last.end);
+        let is_resident = |ledger: &Self| {
+            // Where glibc keeps memory it clears all of it, which is twenty times faster than faults.
+            let share = if ledger.count(&middle, |word| word.surplus) > 0 { 12 } else { 1 };
+            16 * ledger.count(&middle, |word| word.resident) >= share * middle.len()
+        };
+        if middle.len() > 4 * PAGE_BYTES && room.may_discard && !is_resident(self) {
+            self.indices(&middle).for_each(|index| self.measure(index, kernel));
+            if !is_resident(self) && self.discard(&middle, kernel) {
+                return [head, 0..0, tail];
+            }
+        }
+        self.change_words(&middle, |word, mask| {
+            word.dirty |= mask;
+            word.resident |= mask;
+        });
+        [head, middle, tail]
+    }
+}

@@ -1,0 +1,261 @@
+//! Giving free pages back to the kernel.
+//!
+//! The highest go first, because both kinds of block are placed as low as they fit.
+
+use core::ops::Range;
+
+use super::kernel::Kernel;
+use super::range::{PAGE_BYTES, RANGE_BYTES, Set, WORD_BYTES, Word};
+use super::{Ledger, overlap, word_starts};
+
+/// The whole periods for which a range must have been left alone. Splitting it, or making gaps in
+/// it, is twenty times dearer to undo than returning all of it, and glibc does neither.
+const PERIODS_UNUSED: u32 = 1;
+const PERIODS_UNUSED_AMONG_BLOCKS: u32 = 3;
+
+/// What a step may still do, in rough microseconds. A clock would make steps unrepeatable.
+#[derive(Debug)]
+pub struct Effort(pub usize);
+
+impl Effort {
+    pub const CALL: usize = 3;
+    pub const SPLIT: usize = 100;
+
+    pub fn spend(&mut self, microseconds: usize) {
+        self.0 = self.0.saturating_sub(microseconds);
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn of_small_pages(bytes: usize) -> usize {
+        Self::CALL + bytes / PAGE_BYTES / 5
+    }
+}
+
+impl Ledger {
+    /// Call this before discarding part of a range. khugepaged would otherwise fill it again, and
+    /// the kernel would keep the whole huge page until memory ran short. Returns whether it may be.
+    pub fn split(&mut self, address: usize, effort: &mut Effort, kernel: &mut impl Kernel) -> bool {
+        let index = self.index_of(address);
+        let range = self.range(index);
+        if range.is_pinned || !range.is_huge || range.has_gaps {
+            return !range.is_pinned;
+        }
+        self.advise(index..index + 1, false, kernel);
+        kernel.split(address);
+        effort.spend(Effort::SPLIT);
+        true
+    }
+
+    /// Discards whole kernel pages, which are free.
+    pub(super) fn discard(&mut self, pages: &Range<usize>, kernel: &mut impl Kernel) -> bool {
+        let is_pinned = self.indices(pages).any(|index| self.range(index).is_pinned);
+        for edge in
+            [pages.start, pages.end].into_iter().filter(|it| !it.is_multiple_of(RANGE_BYTES))
+        {
+            self.split(edge, &mut Effort(0), kernel);
+        }
+        if is_pinned || !kernel.discard(pages.clone()) {
+            return false;
+        }
+        self.news.returned += self.count(pages, |word| word.resident | word.surplus);
+        self.change_words(pages, |word, mask| {
+            word.dirty &= !mask;
+            word.resident &= !mask;
+            word.surplus &= !mask;
+        });
+        self.indices(pages).for_each(|index| self.range_mut(index).is_light = false);
+        true
+    }
+
+    /// From the first idle page to the next used one.
+    fn next_idle_run(&self, within: Range<usize>) -> Option<Range<usize>> {
+        let first_of =
+            |from: usize, select: fn(Word) -> u64| self.first_page(from..within.end, select);
+        let start = first_of(within.start, Word::idle)?;
+        Some(start..first_of(start, |word| word.used).unwrap_or(within.end))
+    }
+
+    pub(super) fn first_page(
+        &self,
+        pages: Range<usize>,
+        select: impl Fn(Word) -> u64,
+    ) -> Option<usize> {
+        word_starts(&pages).find_map(|start| {
+            let bits = super::Pages::of(&pages, start).mask & select(self.word(start));
+            (bits != 0).then(|| start + bits.trailing_zeros() as usize * PAGE_BYTES)
+        })
+    }
+
+    /// Discards each run of free pages in a range in which `select` finds one.
+    fn release(
+        &mut self,
+        index: usize,
+        select: fn(Word) -> u64,
+        effort: &mut Effort,
+        kernel: &mut impl Kernel,
+    ) {
+        let (range, mut left) = (self.range(index), self.bytes_of(index..index + 1));
+        if range.totals.used == 0 {
+            let is_cheap = range.is_huge;
+            let idle = range.totals.idle;
+            effort.spend(if is_cheap { 4 * Effort::CALL } else { Effort::of_small_pages(idle) });
+            if self.discard(&left, kernel) {
+                return;
+            }
+        }
+        let mut is_stuck = false;
+        while let Some(run) = self.next_idle_run(left.clone()) {
+            left.start = run.end;
+            if self.count(&run, select) == 0 {
+                continue;
+            }
+            self.split(run.start, effort, kernel);
+            effort.spend(Effort::of_small_pages(run.len()));
+            if !self.discard(&run, kernel) {
+                // One locked page need not keep the rest.
+                for start in word_starts(&run) {
+                    effort.spend(Effort::CALL);
+                    is_stuck |= !self.discard(&overlap(&run, &(start..start + WORD_BYTES)), kernel);
+                }
+            }
+        }
+        self.range_mut(index).is_stuck = is_stuck;
+        self.refile(index);
+    }
+
+    /// Discards the spare memory of a range, so that no block inherits it.
+    pub(super) fn clean(&mut self, index: usize, kernel: &mut impl Kernel) {
+        if self.range(index).is_in(Set::Spare) {
+            self.release(index, Word::spare, &mut Effort(0), kernel);
+        }
+    }
+
+    /// Returns empty ranges until `wanted` spare bytes have gone, and says how many did.
+    pub fn release_empty_spare(
+        &mut self,
+        wanted: usize,
+        effort: &mut Effort,
+        kernel: &mut impl Kernel,
+    ) -> usize {
+        let before = self.totals.spare;
+        while before - self.totals.spare < wanted && !effort.is_spent() {
+            let Some(last) = self.highest(Set::Spare, Set::Empty) else { break };
+            // Neighbours go in one call.
+            let most = (wanted - (before - self.totals.spare)).div_ceil(RANGE_BYTES).min(16);
+            let is_alike = |&index: &usize| {
+                [Set::Spare, Set::Empty].iter().all(|&set| self.range(index).is_in(set))
+            };
+            let count = (0..=last).rev().take(most).take_while(is_alike).count();
+            let run = last + 1 - count..last + 1;
+            let small = run.clone().filter(|&index| !self.range(index).is_huge).count();
+            effort.spend(count * 4 * Effort::CALL + Effort::of_small_pages(small * RANGE_BYTES));
+            if !self.discard(&self.bytes_of(run), kernel) {
+                self.release(last, Word::spare, effort, kernel);
+            }
+        }
+        before - self.totals.spare
+    }
+
+    /// The same for spare memory among blocks. If the ledger `is_growing`, what is left of the huge
+    /// page that it is filling stays, which is why the lowest goes first here.
+    pub fn release_other_spare(
+        &mut self,
+        wanted: usize,
+        is_growing: bool,
+        effort: &mut Effort,
+        kernel: &mut impl Kernel,
+    ) -> usize {
+        let (before, least) = (self.totals.spare, if is_growing { RANGE_BYTES } else { 0 });
+        while before - self.totals.spare < wanted && self.totals.spare > least && !effort.is_spent()
+        {
+            let Some(index) = self.lowest(Set::Spare) else { break };
+            self.release(index, Word::spare, effort, kernel);
+        }
+        before - self.totals.spare
+    }
+
+    /// The same for memory that glibc would keep, but could use for blocks that this ledger cannot.
+    pub fn release_kept(
+        &mut self,
+        wanted: usize,
+        effort: &mut Effort,
+        kernel: &mut impl Kernel,
+    ) -> usize {
+        let before = self.totals.kept;
+        while before - self.totals.kept < wanted && !effort.is_spent() {
+            let empty = self.highest(Set::Kept, Set::Empty);
+            let Some(index) = empty.or_else(|| self.highest(Set::Kept, Set::Kept)) else { break };
+            self.release(index, Word::idle, effort, kernel);
+        }
+        before - self.totals.kept
+    }
+
+    /// Call this at steady intervals. They are what memory ages by.
+    pub fn begin_period(&mut self) {
+        (self.period, self.age_cursor) = (self.period.wrapping_add(1), 0);
+    }
+
+    /// Returns the idle memory of one more range, if that has lain unused. Says whether this period
+    /// had another to look at.
+    pub fn release_next_aged(&mut self, effort: &mut Effort, kernel: &mut impl Kernel) -> bool {
+        let next = [Set::Loose, Set::Spare]
+            .into_iter()
+            .filter_map(|set| self.next_in(set, self.age_cursor));
+        let Some(index) = next.min() else { return false };
+        self.age_cursor = index + 1;
+        effort.spend(1);
+        let range = self.range(index);
+        let age = self.period.wrapping_sub(range.taken_in);
+        let least_age =
+            if range.totals.used == 0 { PERIODS_UNUSED } else { PERIODS_UNUSED_AMONG_BLOCKS };
+        if age > least_age && range.is_in(Set::Loose) {
+            self.release(index, Word::idle, effort, kernel);
+        } else if age > PERIODS_UNUSED && range.totals.spare > 0 {
+            self.release(index, Word::spare, effort, kernel);
+        }
+        true
+    }
+
+    /// Returns all that is idle, and says how much that was.
+    pub fn trim(&mut self, kernel: &mut impl Kernel) -> usize {
+        let before = self.totals.idle;
+        for index in self.indices(&(self.start..self.end)) {
+            if self.range(index).totals.idle > 0 && !self.range(index).is_pinned {
+                self.release(index, Word::idle, &mut Effort(0), kernel);
+            }
+        }
+        before - self.totals.idle
+    }
+
+    /// Unmaps free pages, which then count as used for good. Returns their length.
+    pub fn unmap_free_pages(&mut self, kernel: &mut impl Kernel) -> usize {
+        let (mut at, mut unmapped) = (self.start, 0);
+        while let Some(start) = self.first_page(at..self.end, |word| !word.used) {
+            at = self.first_page(start..self.end, |word| word.used).unwrap_or(self.end);
+            if self.indices(&(start..at)).any(|index| self.range(index).is_pinned) {
+                continue;
+            }
+            // This is the last chance to keep khugepaged from what stays of the ranges at each end.
+            for edge in [start, at].into_iter().filter(|it| !it.is_multiple_of(RANGE_BYTES)) {
+                self.split(edge, &mut Effort(0), kernel);
+            }
+            if kernel.unmap(start..at) {
+                self.change_words(&(start..at), |word, mask| {
+                    word.used |= mask;
+                    word.resident &= !mask;
+                    word.surplus &= !mask;
+                });
+                // Neither advice nor an audit may reach whatever is mapped there next.
+                for index in self.indices(&(start..at)) {
+                    self.range_mut(index).has_gaps = true;
+                }
+                unmapped += at - start;
+            }
+        }
+        self.set_aside += unmapped;
+        unmapped
+    }
+}

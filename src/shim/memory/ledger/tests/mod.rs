@@ -1,0 +1,195 @@
+//! Random histories, played against a fake kernel: nothing live is harmed, and memory, refaults and
+//! the work of each call stay within bounds.
+
+mod fake_kernel;
+mod program;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::{MIB, PAGE_BYTES, RANGE_BYTES, Use};
+use crate::shim::mimalloc::layout::SLICE_BYTES;
+use fake_kernel::{FakeKernel, Machine};
+use program::{Habit, Program};
+
+const USUAL: Machine = Machine { page_bytes: PAGE_BYTES, has_huge_pages: true, can_see: true };
+const HABITS: &[Habit] =
+    &[Habit::Fills, Habit::TouchesStart, Habit::FillsCalloc, Habit::TouchesCalloc];
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 32,
+        ..ProptestConfig::default()
+    }
+}
+
+fn machines() -> impl Strategy<Value = Machine> {
+    prop_oneof![
+        3 => Just(USUAL),
+        1 => Just(Machine { can_see: false, ..USUAL }),
+        1 => Just(Machine { has_huge_pages: false, ..USUAL }),
+        1 => Just(Machine { page_bytes: 16 << 10, has_huge_pages: false, ..USUAL }),
+    ]
+}
+
+/// The heap grows to a size with blocks of one kind, is churned, and loses a share of its blocks.
+#[derive(Clone, Copy, Debug)]
+struct Phase {
+    /// Sizes lie between these powers of two.
+    doublings: (u32, u32),
+    habit: Habit,
+    mib: usize,
+    freed_percent: usize,
+    seed: u64,
+}
+
+fn phases(habits: &'static [Habit]) -> impl Strategy<Value = Phase> {
+    (12..24u32, 1..6u32, select(habits), 8..200usize, select(&[0, 50, 97, 100]), any::<u64>())
+        .prop_map(|(least, spread, habit, mib, freed_percent, seed)| Phase {
+            doublings: (least, (least + spread).min(25)),
+            habit,
+            mib,
+            freed_percent,
+            seed,
+        })
+}
+
+impl Phase {
+    fn size(self, random: &mut fastrand::Rng) -> usize {
+        let least = 1usize << random.u32(self.doublings.0..self.doublings.1);
+        random.usize(least..2 * least)
+    }
+
+    /// `look` is called after each allocation.
+    fn play(self, program: &mut Program, mut look: impl FnMut(&mut Program)) {
+        let random = &mut fastrand::Rng::with_seed(self.seed);
+        let mut allocated = 0;
+        while allocated < 2 * self.mib * MIB {
+            while program.spans.live_bytes() > self.mib * MIB {
+                program.free(random.usize(..program.blocks.len()));
+            }
+            let size = self.size(random);
+            program.allocate(size, 16, self.habit);
+            allocated += size;
+            look(program);
+        }
+        for _ in 0..program.blocks.len() * self.freed_percent / 100 {
+            program.free(random.usize(..program.blocks.len()));
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    /// The fake kernel and the program make most of the checks.
+    #[test]
+    fn no_call_harms_a_live_block(machine in machines(), phase in phases(HABITS)) {
+        let (mut program, random) = (Program::new(machine), &mut fastrand::Rng::with_seed(phase.seed));
+        for turn in 0..600 {
+            let index = random.usize(..program.blocks.len().max(1));
+            match random.usize(..100) {
+                _ if program.spans.live_bytes() > phase.mib * MIB => program.free(index),
+                0..30 if !program.blocks.is_empty() => program.free(index),
+                30..45 if !program.blocks.is_empty() => program.resize(index, phase.size(random)),
+                45..50 => program.end_period(),
+                50 => program.trim(),
+                51 if turn > 400 => program.unmap_free_pages(),
+                52 => program.check_books(),
+                choice => {
+                    let alignment = if choice > 90 { 1 << random.u32(4..=16) } else { 16 };
+                    program.allocate(phase.size(random), alignment, *random.choice(HABITS).unwrap());
+                }
+            }
+        }
+        program.check_books();
+    }
+
+    /// glibc holds at least what the program has written.
+    #[test]
+    fn memory_and_the_work_of_each_call_are_bounded(
+        machine in machines(),
+        history in prop::collection::vec(phases(HABITS), 1..4),
+    ) {
+        let mut program = Program::new(machine);
+        let (mut most_needed, mut most_resident) = (0, 0);
+        for phase in history {
+            phase.play(&mut program, |program| {
+                let needed = program.kernel.needed_bytes * machine.page_bytes / PAGE_BYTES;
+                most_needed = most_needed.max(needed.min(program.kernel.resident_bytes));
+                most_resident = most_resident.max(program.kernel.resident_bytes);
+            });
+            program.kernel.collapse();
+            most_resident = most_resident.max(program.kernel.resident_bytes);
+            prop_assert!(most_resident <= most_needed + most_needed / 4 + 50 * MIB,
+                "{} MiB for {}", most_resident / MIB, most_needed / MIB);
+        }
+        (0..5).for_each(|_| program.end_period());
+        program.kernel.collapse();
+        let used = program.spans.ledger.totals().used;
+        prop_assert!(program.kernel.resident_bytes <= used + used / 3 + RANGE_BYTES);
+        prop_assert!(program.most_calls <= 128, "{} system calls", program.most_calls);
+        prop_assert!(program.most_calls_in_step <= 400, "{}", program.most_calls_in_step);
+    }
+
+    #[test]
+    fn a_heap_that_is_refilled_in_each_period_is_faulted_once(
+        machine in machines(),
+        phase in phases(&[Habit::Fills, Habit::FillsCalloc]),
+    ) {
+        let mut program = Program::new(machine);
+        let mut faults_in_turn = || {
+            let before = program.kernel.faults;
+            Phase { freed_percent: 100, mib: phase.mib / 2, ..phase }.play(&mut program, |_| ());
+            program.end_period();
+            program.kernel.faults - before
+        };
+        (0..2).for_each(|_| _ = faults_in_turn());
+        let later: usize = (0..4).map(|_| faults_in_turn()).sum();
+        prop_assert!(later * PAGE_BYTES <= phase.mib * MIB / 8, "{later} faults");
+    }
+
+    #[test]
+    fn a_heap_that_is_filled_gets_huge_pages(phase in phases(&[Habit::Fills])) {
+        let mut program = Program::new(USUAL);
+        phase.play(&mut program, |_| ());
+        prop_assert!(program.kernel.faults * PAGE_BYTES <= 8 * MIB, "{}", program.kernel.faults);
+    }
+
+    #[test]
+    fn slices_are_reused_before_the_heap_grows_and_go_back_with_age(
+        machine in machines(),
+        seed in any::<u64>(),
+        most in 16..2000usize,
+    ) {
+        let (mut kernel, random) = (FakeKernel::new(machine), &mut fastrand::Rng::with_seed(seed));
+        let (mut ledger, mut slices) = (super::Ledger::new(kernel.addresses.clone()), Vec::new());
+        for _ in 0..4 {
+            while slices.len() < most {
+                let expected = if random.bool() { Use::Full } else { Use::Light };
+                let slice = ledger.take_slice(expected, &mut kernel, |_| Some(SLICE_BYTES)).unwrap();
+                let bytes = slice.start..slice.start + SLICE_BYTES;
+                prop_assert!(kernel.is_free(&bytes) && (!slice.is_zero || kernel.is_zero(bytes.clone())));
+                kernel.live.insert(bytes.start, bytes.end);
+                kernel.write(bytes);
+                slices.push(slice.start);
+            }
+            prop_assert!(kernel.resident_bytes <= most * SLICE_BYTES + 2 * RANGE_BYTES);
+            random.shuffle(&mut slices);
+            for start in slices.drain(most / 16..) {
+                kernel.live.remove(&start);
+                ledger.give_slice(start);
+            }
+        }
+        for _ in 0..5 {
+            ledger.begin_period();
+            while ledger.release_next_aged(&mut super::Effort(0), &mut kernel) {}
+        }
+        kernel.collapse();
+        prop_assert!(kernel.resident_bytes <= slices.len() * SLICE_BYTES + RANGE_BYTES);
+    }
+}

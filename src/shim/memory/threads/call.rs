@@ -1,0 +1,153 @@
+//! A thread's own side of its gate.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::table::{self, Entry};
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
+use crate::shim::os::{futex, thread, unlikely};
+
+/// How long a paused thread waits before it does without its heap.
+const MOST_PAUSES: usize = 400;
+/// This bounds one call's share of shedding.
+const MOST_SHED_PAGES: usize = 512;
+/// A count of held pages may fall by this many unnoticed, since all threads share the total.
+const TOLERATED_PAGES: usize = 16;
+
+/// While this exists, no other thread touches the calling thread's heap.
+#[repr(transparent)]
+pub struct Call(&'static Entry);
+
+impl Call {
+    /// For the fast path of `malloc`, which also gets the address of the heap.
+    #[inline(always)]
+    pub fn try_allocating() -> Option<(Self, usize)> {
+        let call = Self(table::own());
+        let Some(heap) = call.0.gate.enter().heap_for_allocation() else {
+            unlikely();
+            return None;
+        };
+        Some((call, heap))
+    }
+
+    /// Fails, rather than register the thread or open its gate.
+    #[inline(always)]
+    pub fn try_enter() -> Option<Self> {
+        let call = Self(table::own());
+        if !call.0.gate.enter().is_open() {
+            unlikely();
+            return None;
+        }
+        Some(call)
+    }
+
+    /// Fails if the manager has paused this thread and seems to have been stopped itself.
+    #[inline(always)]
+    pub fn enter() -> Option<Self> {
+        Self::try_enter().or_else(Self::open_gate)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn open_gate() -> Option<Self> {
+        let entry = Some(table::own()).filter(|entry| !entry.is_nobodys()).or_else(register);
+        let Some(entry) = entry else { return Some(Self(table::own())) };
+        let call = Self(entry);
+        entry.gate.enter();
+        let mut pauses = if entry.has_given_up.load(Relaxed) { 0..0 } else { 0..MOST_PAUSES };
+        while !entry.gate.reopen() {
+            entry.has_given_up.store(pauses.is_empty(), Relaxed);
+            pauses.next()?;
+            futex::pause();
+        }
+        entry.has_given_up.store(false, Relaxed);
+        entry.gate.set_heap(ThreadHeap::current_address());
+        Some(call)
+    }
+
+    /// Ends a call that may have changed which pages the thread owns.
+    #[inline(always)]
+    pub fn finish(self) {
+        let Some(heap) = ThreadHeap::current() else { return };
+        // SAFETY: this is inside a call.
+        let (now, before) = (unsafe { heap.held_pages() }, self.0.held_pages.load(Relaxed));
+        if now > before || now + TOLERATED_PAGES < before || self.0.must_shed.load(Relaxed) {
+            self.note_change(heap, before, now);
+        }
+    }
+
+    #[inline(never)]
+    fn note_change(&self, heap: ThreadHeap, before: usize, mut now: usize) {
+        if self.0.is_nobodys() {
+            return;
+        }
+        self.0.gate.set_heap(heap.0.get());
+        if self.0.must_shed.load(Relaxed) {
+            // SAFETY: this is inside a call.
+            unsafe {
+                self.0.must_shed.store(heap.shed(1, MOST_SHED_PAGES) == MOST_SHED_PAGES, Relaxed);
+                now = heap.held_pages();
+            }
+        }
+        self.0.set_held_pages(now);
+        if now / 8 > before / 8 || before == 0 {
+            thread::state().memory.has_news.set(true);
+        }
+    }
+}
+
+impl Drop for Call {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.gate.leave();
+    }
+}
+
+#[cold]
+fn register() -> Option<&'static Entry> {
+    if thread::state().memory.goes_without_entry.replace(true) {
+        return None;
+    }
+    let entry = table::claim()?;
+    table::set_own(Some(entry));
+    thread::watch_exit();
+    Some(entry)
+}
+
+/// Sends the calling thread's allocations the long way, or lets them take the fast path again.
+pub fn set_watched(is_watched: bool) {
+    Some(table::own())
+        .filter(|entry| !entry.is_nobodys())
+        .inspect(|it| it.gate.set_watched(is_watched));
+}
+
+/// Has `end_heap` free the calling thread's heap, and gives up its entry.
+pub fn end_thread(end_heap: impl FnOnce()) {
+    thread::state().memory.goes_without_entry.set(true);
+    let call = loop {
+        match Call::enter() {
+            Some(call) => break call,
+            None => futex::pause(),
+        }
+    };
+    table::set_own(None);
+    end_heap();
+    if !call.0.is_nobodys() {
+        call.0.vacate();
+        // The entry may be another thread's by now.
+        core::mem::forget(call);
+    }
+}
+
+/// For a thread whose local storage is all zeros, and which never allocates.
+pub fn begin_bare_thread() {
+    table::set_own(None);
+}
+
+/// The child's own pages go last in line, so that it does not copy every one that has a gap.
+pub fn after_fork_in_child() {
+    table::entries().filter(|entry| !entry.is_own()).for_each(Entry::vacate);
+    let own = table::own();
+    if own.held_pages.load(Relaxed) > 4 * TOLERATED_PAGES {
+        own.must_shed.store(true, Relaxed);
+    }
+}

@@ -1,0 +1,12 @@
+//! The pages that threads own, and taking them from a thread that has stopped calling.
+
+mod atomics;
+mod call;
+mod gate;
+#[cfg(test)]
+mod model;
+mod supervisor;
+mod table;
+
+pub use call::{Call, after_fork_in_child, begin_bare_thread, end_thread, set_watched};
+pub use supervisor::Supervisor;

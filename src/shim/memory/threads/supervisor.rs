@@ -1,0 +1,148 @@
+//! The manager's side of the threads' gates.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::table::{self, Entry};
+use crate::shim::loader::glibc;
+use crate::shim::memory::ledger::Effort;
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
+use crate::shim::os::{futex, sandbox, sys};
+
+/// Where a filter may forbid `membarrier`, time is the fence. A store leaves its core within
+/// microseconds, and this is at least one whole tick of the coarse clock.
+const FENCE_MILLISECONDS: usize = 20;
+const PAGES_A_MICROSECOND: usize = 4;
+/// A thread that owns more is asked for its spare pages even while it is busy.
+const MANY_PAGES: usize = 64;
+
+/// The right to pause other threads. One exists, behind the manager's lock.
+pub struct Supervisor {
+    /// Where the search for threads that are not running goes on.
+    cursor: usize,
+}
+
+fn holds_pages(entry: &&Entry) -> bool {
+    entry.held_pages.load(Relaxed) > 0 && !entry.is_own()
+}
+
+fn close(entry: &Entry, wants_spare_pages: bool) {
+    if wants_spare_pages && entry.held_pages.load(Relaxed) > MANY_PAGES {
+        entry.must_shed.store(true, Relaxed);
+    }
+    if entry.gate.close() {
+        entry.closed_at.store(glibc::coarse_milliseconds(), Relaxed);
+    }
+}
+
+fn has_been_closed_for(entry: &Entry, milliseconds: usize) -> bool {
+    let closed_at = entry.closed_at.load(Relaxed);
+    entry.gate.is_closed() && glibc::coarse_milliseconds().wrapping_sub(closed_at) >= milliseconds
+}
+
+fn fence_others() -> bool {
+    sandbox::unless_any_filter(sys::fence_all_threads) == Some(Ok(()))
+}
+
+/// Returns how many pages it gave up.
+///
+/// # Safety
+/// No other thread is using this heap or the calling thread's.
+unsafe fn shed(
+    entry: &Entry,
+    heap: ThreadHeap,
+    kept_of_each_size: usize,
+    effort: &mut Effort,
+) -> usize {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let count = heap.shed(kept_of_each_size, effort.0.saturating_mul(PAGES_A_MICROSECOND));
+        effort.spend(count.div_ceil(PAGES_A_MICROSECOND));
+        entry.set_held_pages(heap.held_pages());
+        count
+    }
+}
+
+impl Supervisor {
+    /// # Safety
+    /// No other is used, and this one only by a thread that is not inside mimalloc.
+    pub const unsafe fn new() -> Self {
+        Self { cursor: 0 }
+    }
+
+    /// Takes a thread's pages, if it has stayed away. Returns how many.
+    ///
+    /// # Safety
+    /// The thread has passed a fence since its gate was closed.
+    unsafe fn take_pages(&mut self, entry: &Entry, effort: &mut Effort) -> usize {
+        let Some(heap) = entry.gate.try_pause() else { return 0 };
+        // SAFETY: its thread is paused, and nobody else can pause this one.
+        let count = unsafe { ThreadHeap::at(heap).map_or(0, |heap| shed(entry, heap, 0, effort)) };
+        entry.gate.resume();
+        count
+    }
+
+    /// Gives up the calling thread's own pages, apart from a few of each size.
+    pub fn shed_own(&mut self, kept_of_each_size: usize, effort: &mut Effort) {
+        let own = table::own();
+        if let Some(heap) = ThreadHeap::current().filter(|_| !own.is_nobodys()) {
+            // SAFETY: nobody else can pause this thread.
+            unsafe { shed(own, heap, kept_of_each_size, effort) };
+        }
+    }
+
+    /// Call this for each number in turn, once in a period. A thread loses its pages if it has made no
+    /// call since the last time. Returns whether there is a next number.
+    pub fn visit(
+        &mut self,
+        number: usize,
+        period: usize,
+        wants_spare_pages: bool,
+        effort: &mut Effort,
+    ) -> bool {
+        match table::at(number).filter(holds_pages) {
+            Some(entry) if has_been_closed_for(entry, FENCE_MILLISECONDS.max(period / 2)) => {
+                // SAFETY: time is the fence.
+                unsafe { self.take_pages(entry, effort) };
+            }
+            Some(entry) => close(entry, wants_spare_pages),
+            None => {}
+        }
+        number + 1 < table::length()
+    }
+
+    /// Takes the pages of a few threads that are not running just now, and returns how many. Others
+    /// would otherwise take fresh memory while these lie idle.
+    pub fn reclaim(&mut self, effort: &mut Effort) -> usize {
+        let numbers = (self.cursor..table::length()).chain(0..self.cursor);
+        let owners =
+            numbers.filter_map(|number| Some((number, table::at(number).filter(holds_pages)?)));
+        let mut chosen = [None; 16];
+        for (slot, (number, entry)) in chosen.iter_mut().zip(owners) {
+            (*slot, self.cursor) = (Some(entry), number + 1);
+            close(entry, true);
+        }
+        let is_fenced = chosen[0].is_some() && fence_others();
+        let ready = chosen
+            .into_iter()
+            .flatten()
+            .filter(|it| is_fenced || has_been_closed_for(it, FENCE_MILLISECONDS));
+        // SAFETY: each has passed one fence or the other.
+        ready.map(|entry| unsafe { self.take_pages(entry, effort) }).sum()
+    }
+
+    /// Takes all the pages of every thread that is not inside a call, the caller included.
+    pub fn take_all(&mut self) {
+        let others = || table::entries().filter(holds_pages);
+        others().for_each(|entry| close(entry, true));
+        let is_fenced = others().next().is_none() || fence_others();
+        let is_ready = |entry: &&Entry| is_fenced || has_been_closed_for(entry, FENCE_MILLISECONDS);
+        while others().any(|entry| entry.gate.is_closed() && !is_ready(&entry)) {
+            futex::pause();
+        }
+        for entry in others().filter(is_ready) {
+            // SAFETY: it has passed one fence or the other.
+            unsafe { self.take_pages(entry, &mut Effort(usize::MAX)) };
+        }
+        self.shed_own(0, &mut Effort(usize::MAX));
+    }
+}
