@@ -7,7 +7,7 @@ use super::double_free;
 use super::request::{MOST_SMALL_BYTES, Request};
 use crate::shim::memory::manager::{self, CallKind};
 use crate::shim::memory::threads::Call;
-use crate::shim::memory::{self};
+use crate::shim::memory::{self, commons};
 use crate::shim::mimalloc::Started;
 use crate::shim::mimalloc::layout::{SLICE_BYTES, SMALL_BYTES};
 use crate::shim::mimalloc::page::{Page, Put, take_block, take_larger_block, take_recycled_block};
@@ -54,6 +54,15 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
     let size = request.alignment().map_or(size, |it| (size.max(1) + it - 1) & !(it - 1));
     thread::state().memory.wanted_size.set(size as u32);
     let allocate = || {
+        // SAFETY: this is inside a call.
+        if commons::is_crowded() && unsafe { manager::must_share(size) } {
+            // SAFETY: as above.
+            let block =
+                unsafe { commons::allocate(mimalloc, size, matches!(request, Request::Zeroed)) };
+            if !block.is_null() {
+                return block;
+            }
+        }
         let block = match request {
             Request::Zeroed => mimalloc.allocate_zeroed(size),
             _ => mimalloc.allocate(size),
@@ -61,7 +70,7 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
         // SAFETY: mimalloc has just handed it out, inside a call.
         unsafe {
             if !block.is_null() && Page::of(block).has_unlisted_blocks() {
-                memory::relist(Page::of(block));
+                memory::relist(Page::of(block), ThreadHeap::current());
             }
         }
         block

@@ -1,8 +1,8 @@
 //! The sums over all ledgers, and what the user and the program have asked for. Threads read them
 //! without a lock, so each is an estimate.
 
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::ledger::Totals;
 use super::ledger::budget::Budget;
@@ -69,9 +69,6 @@ pub struct Accounts {
     pub unswept: Total,
     pub in_slices: Total,
     pub kept_in_slices: Total,
-    pub idle_in_slices: Total,
-    /// The count of threads that are making room, without which growth would pass the promise.
-    pub making_room: Total,
 }
 
 // SAFETY: zeros are valid atomics.
@@ -116,6 +113,8 @@ pub struct Wishes {
     /// The largest block that glibc would have unmapped, and the program's `M_MMAP_THRESHOLD`.
     pub largest_mapped: Total,
     pub mapping_threshold: Total,
+    /// This is one of what may be hundreds of forked workers.
+    pub is_frugal: AtomicBool,
 }
 
 // SAFETY: zeros are valid atomics.

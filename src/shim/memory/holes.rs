@@ -10,6 +10,7 @@ use super::window::SLICES;
 use super::{notes, pools};
 use crate::shim::mimalloc::free_lists::{BlockSet, ExclusivePage};
 use crate::shim::mimalloc::page::Page;
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{sys, thread};
 
 pub fn of_page(page: Page) -> Holes {
@@ -58,11 +59,12 @@ pub fn punch(page: &mut ExclusivePage, least: usize, effort: &mut Effort) -> Opt
 /// Lists the blocks in a page's holes again, now that their size needs room.
 ///
 /// # Safety
-/// The caller has a live block in the page, and is inside a [call](super::threads::Call).
+/// The caller has just had a block in the page from `heap`, which no other thread is using, and is
+/// inside a [call](super::threads::Call).
 #[cold]
-pub unsafe fn relist(page: Page) -> Option<()> {
+pub unsafe fn relist(page: Page, heap: Option<ThreadHeap>) -> Option<()> {
     // SAFETY: passed on to the caller.
-    let mut exclusive = unsafe { ExclusivePage::holding_block(page) }?;
+    let mut exclusive = unsafe { ExclusivePage::holding_block(page, heap) }?;
     let (geometry, note, holes) = (exclusive.geometry()?, notes::of_page(page), of_page(page));
     let unlisted = (0..geometry.count).filter(|&block| holes.hide(geometry, block));
     // SAFETY: a block whose link is in a hole is free and on no list.

@@ -15,8 +15,11 @@ use super::lock::{Lock, Wait};
 use super::notes::SliceRange;
 use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
-use super::{background, kept_block, mapped_blocks, observer, pools, slices, sweep, threads};
+use super::{
+    background, commons, kept_block, mapped_blocks, observer, pools, slices, sweep, threads,
+};
 use crate::shim::loader::glibc;
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{sys, thread};
 use crate::shim::session::{self, record};
 
@@ -29,6 +32,7 @@ const WATCHED_SPARE_BYTES: usize = 16 * MIB;
 const WATCH_MILLISECONDS: usize = 10;
 /// A busy thread looks at the clock only once in this many calls.
 const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
+const SHARED_BLOCKS_FOR_A_PAGE: u8 = 32;
 
 #[repr(C, align(64))]
 struct Schedule {
@@ -45,6 +49,8 @@ struct Schedule {
     next_step_at: Total,
     /// The most that the process has been promised.
     peak: Total,
+    /// Taken from threads at the latest search, and not yet granted to others.
+    reclaimed_pages: Total,
     /// At the thread's latest look: the process's peak, its faults, and our own growth.
     seen: [Total; 3],
     reserve: Lock<Reserve>,
@@ -108,8 +114,6 @@ pub fn catch_up(kind: CallKind) {
     let growing = (local.fresh.get() > 0).then(|| usize::from(local.growing_pool.get()));
     if let Some(pool) = growing {
         make_room(local.fresh.take(), pool, now);
-    } else if has_news && kind == CallKind::Allocation {
-        forestall_growth();
     }
     let has_thread =
         (is_worth_a_thread() || background::is_running()) && background::ensure(take_turn, now);
@@ -197,7 +201,6 @@ fn make_room(fresh: usize, growing: usize, now: usize) {
     pools::release_empty_ranges(share(excess().cheap), Wait::Never, effort);
     let is_urgent = excess().dear > WORTHWHILE_BYTES;
     let wait = if is_urgent { Wait::Briefly } else { Wait::Never };
-    ACCOUNTS.making_room.add(is_urgent.into());
     if growing == SLICES && share(usize::MAX) > 0 || excess().dear > 0 {
         reclaim(wait, effort);
     }
@@ -206,28 +209,44 @@ fn make_room(fresh: usize, growing: usize, now: usize) {
     if share(excess().dear) > 0 {
         ROUND.with(wait, |round| round.make_holes_for_growth(share(excess().dear), effort));
     }
-    ACCOUNTS.making_room.subtract(is_urgent.into());
 }
 
-/// Hundreds of threads would each take a page for every size. Once there is no room for that, those
-/// that are not running pass theirs on before the free slices run out.
-fn forestall_growth() {
-    if ACCOUNTS.making_room.get() > 0 {
-        // The thread that is at it may be off the processor, while all the others grow the heap.
-        ROUND.with(Wait::Briefly, |_| ());
-    } else if slices::are_shared()
-        && ACCOUNTS.idle_in_slices.get() < 2 * MIB
-        && excess().in_threads > 0
-    {
+/// Whether a thread in a crowd must take a block of this size from the commons.
+///
+/// # Safety
+/// This is inside a [call](threads::Call).
+pub unsafe fn must_share(size: usize) -> bool {
+    let heap = ThreadHeap::current();
+    // SAFETY: passed on to the caller.
+    if heap.is_some_and(|heap| unsafe { heap.has_page_for(size) }) {
+        return false;
+    }
+    // One request in so many earns a page, so the thread's commonest sizes are likely to come first.
+    let has_earned = || {
+        let count = &thread::state().memory.shared_blocks;
+        count.set((count.get() + 1) % SHARED_BLOCKS_FOR_A_PAGE);
+        count.get() == 0
+    };
+    let gets_page =
+        excess().in_threads == 0 || !WISHES.allow_haste() || has_earned() && free_a_page();
+    // SAFETY: passed on to the caller.
+    heap.inspect(|heap| unsafe { heap.set_adoption(gets_page) });
+    !gets_page
+}
+
+/// Returns whether some other thread has given one up.
+fn free_a_page() -> bool {
+    if SCHEDULE.reclaimed_pages.get() == 0 {
         reclaim(Wait::Never, &mut Effort(STEP_MICROSECONDS));
     }
+    let has_one = SCHEDULE.reclaimed_pages.get() > 0;
+    SCHEDULE.reclaimed_pages.subtract(has_one.into());
+    has_one || ACCOUNTS.held.get() <= WORTHWHILE_BYTES
 }
 
 fn reclaim(wait: Wait, effort: &mut Effort) {
-    if ACCOUNTS.held.get() > WORTHWHILE_BYTES
-        && ROUND.with(wait, |round| round.reclaim(effort)) == Some(true)
-    {
-        slices::note_sharing();
+    if ACCOUNTS.held.get() > WORTHWHILE_BYTES {
+        ROUND.with(wait, |round| SCHEDULE.reclaimed_pages.set(round.reclaim(effort)));
     }
 }
 
@@ -378,6 +397,7 @@ pub fn at_exit() {
 /// Waits for a step that is under way, so that no child gets half of one.
 pub fn lock_for_fork() {
     ROUND.lock_for_fork();
+    commons::lock_for_fork();
     SCHEDULE.reserve.lock_for_fork();
 }
 
@@ -387,6 +407,7 @@ pub unsafe fn unlock_after_fork() {
     // SAFETY: passed on to the caller.
     unsafe {
         SCHEDULE.reserve.unlock();
+        commons::unlock_after_fork();
         ROUND.unlock();
     }
 }
@@ -394,7 +415,7 @@ pub unsafe fn unlock_after_fork() {
 /// A child does not inherit the reserve that its parent has earned.
 pub fn after_fork_in_child() {
     SCHEDULE.has_forked.store(true, Relaxed);
-    ACCOUNTS.making_room.set(0);
+    WISHES.is_frugal.store(true, Relaxed);
     SCHEDULE.reserve.with(Wait::Never, |reserve| *reserve = Reserve::FORKED);
     background::after_fork_in_child();
     threads::after_fork_in_child();

@@ -15,6 +15,7 @@ pub mod window;
 // The process's ledgers, and the blocks that they hand out.
 pub mod accounts;
 pub mod arenas;
+pub mod commons;
 pub mod deferred;
 pub mod kept_block;
 mod lock;

@@ -2,7 +2,7 @@
 //! threads do not queue for one. Each reports to the accounts when it has moved far enough.
 
 use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::accounts::{self, ACCOUNTS, WISHES};
 use super::deferred::Deferred;
@@ -107,10 +107,12 @@ impl Pool {
     #[inline(always)]
     pub fn room(&self) -> Room {
         let mut budget: Budget = accounts::budget();
+        let stake = if WISHES.is_frugal.load(Relaxed) { 0 } else { budget.stake() };
         budget.totals.risk = budget.totals.risk.saturating_sub(self.reported.risk);
         Room {
             most_risk: budget.allowance(),
             credit: budget.credit(),
+            stake,
             may_discard: WISHES.allow_haste(),
         }
     }
@@ -124,8 +126,6 @@ impl Pool {
         if moved.max(now.spare.abs_diff(before.spare)).max(ledger.news().fresh) >= REPORT_BYTES {
             self.report(region);
             thread::state().memory.has_news.set(true);
-        } else if region == SLICES && ACCOUNTS.making_room.get() > 0 {
-            thread::state().memory.has_news.set(true);
         }
     }
 
@@ -137,7 +137,6 @@ impl Pool {
         if region == SLICES {
             ACCOUNTS.in_slices.set(totals.used);
             ACCOUNTS.kept_in_slices.set(totals.kept);
-            ACCOUNTS.idle_in_slices.set(totals.idle);
         }
         // A sparse arena's spare memory is mostly absent, and not worth a thread.
         let is_dense = region == SLICES || ledger.density().is_dense();

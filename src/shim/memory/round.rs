@@ -81,6 +81,7 @@ impl Round {
         match self.stage {
             Stage::Done => Stage::Done,
             Stage::OwnPages => {
+                self.supervisor.shed_commons();
                 if self.wants_spare_pages {
                     self.supervisor.shed_own(1, effort);
                 }
@@ -132,9 +133,9 @@ impl Round {
         }
     }
 
-    /// Takes the pages of threads that are not running, and says whether there were any.
-    pub fn reclaim(&mut self, effort: &mut Effort) -> bool {
-        self.supervisor.reclaim(effort) > 0
+    /// Takes the pages of threads that are not running, and returns how many.
+    pub fn reclaim(&mut self, effort: &mut Effort) -> usize {
+        self.supervisor.reclaim(effort)
     }
 
     /// The heap is growing although its pages have room, so that room is for the wrong sizes.

@@ -9,7 +9,7 @@ use super::ledger::{MIB, RANGE_BYTES, Use};
 use super::lock::Wait;
 use super::notes::{self, SliceRange};
 use super::window::{self, SLICES};
-use super::{density, observer, pools};
+use super::{commons, density, observer, pools};
 use crate::shim::loader::glibc;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
@@ -19,23 +19,8 @@ use crate::shim::os::{sandbox, thread};
 /// A smaller heap would mostly waste its one huge page.
 const LEAST_FILLED: usize = MIB;
 
-struct Pace {
-    /// The heap was growing, and not just being reused, before mimalloc started.
-    was_growing: AtomicBool,
-    has_shared_pages: AtomicBool,
-}
-
-static PACE: Pace =
-    Pace { was_growing: AtomicBool::new(false), has_shared_pages: AtomicBool::new(false) };
-
-/// Call this when threads have lost their pages to make room for growth.
-pub fn note_sharing() {
-    PACE.has_shared_pages.store(true, Relaxed);
-}
-
-pub fn are_shared() -> bool {
-    PACE.has_shared_pages.load(Relaxed)
-}
+/// The heap was growing, and not just being reused, before mimalloc started.
+static WAS_GROWING: AtomicBool = AtomicBool::new(false);
 
 /// Call this just before mimalloc starts.
 pub fn prepare(system_heap_bytes: usize) {
@@ -44,13 +29,12 @@ pub fn prepare(system_heap_bytes: usize) {
     let is_filled = || density::of_span(heap, 8).touched >= LEAST_FILLED / 2;
     let was_growing =
         system_heap_bytes >= LEAST_FILLED / 2 && sandbox::unless_filtered(is_filled) == Some(true);
-    PACE.was_growing.store(was_growing, Relaxed);
+    WAS_GROWING.store(was_growing, Relaxed);
 }
 
 /// How the parent began says nothing about a child, and a server may have hundreds.
 pub fn after_fork_in_child() {
-    PACE.was_growing.store(false, Relaxed);
-    PACE.has_shared_pages.store(false, Relaxed);
+    WAS_GROWING.store(false, Relaxed);
 }
 
 /// Returns a slice's address, and whether it is all zeros.
@@ -62,11 +46,10 @@ pub unsafe fn take() -> Option<(usize, bool)> {
     // Without a heap, the thread is asking for memory to make one.
     let class = ThreadHeap::current()
         .map_or(0, |_| 1 << (mimalloc::size_class(local.wanted_size.get() as usize) % 64));
-    // Where threads pass their pages round, the next one fills what this one leaves.
-    let is_shared = are_shared();
-    let has_filled_one =
-        (local.begun_classes.replace(local.begun_classes.get() | class) & class != 0) || is_shared;
-    let is_eager = PACE.was_growing.load(Relaxed) && ACCOUNTS.threads.get() <= 1;
+    let has_filled_one = local.begun_classes.replace(local.begun_classes.get() | class) & class
+        != 0
+        || commons::is_crowded();
+    let is_eager = WAS_GROWING.load(Relaxed) && ACCOUNTS.threads.get() <= 1;
     let slice = pools::with(SLICES, Wait::Briefly, |pool, kernel| {
         let ledger = &mut pool.spans.ledger;
         let is_full = is_eager || has_filled_one && ledger.totals().used >= LEAST_FILLED;

@@ -57,6 +57,26 @@ size_t mishim_mi_open_area(void *area, size_t length_before) {
     return arena ? _mi_size_of_slices(mi_arena_info_slices(arena)) : 0;
 }
 
+// A heap whose pages every thread takes for another's.
+mi_theap_t *mishim_mi_create_ownerless_heap(void) {
+    mi_memid_t memid;
+    mi_tld_t *nobody = _mi_meta_zalloc(_mi_subproc_main(), sizeof *nobody, &memid);
+    if (!nobody) return NULL;
+    *nobody = (mi_tld_t){.subproc = _mi_subproc_main(), .memid = memid, .numa_node = -1};
+    nobody->thread_id = mi_addr(nobody);
+    nobody->fork_epoch = _mi_fork_epoch();
+    mi_lock_init(&nobody->theaps_lock);
+    return _mi_theap_create(mi_heap_main(), nobody);
+}
+
+void *mishim_mi_allocate(mi_theap_t *heap, size_t size, bool is_zeroed) {
+    return is_zeroed ? mi_theap_zalloc(heap, size) : mi_theap_malloc(heap, size);
+}
+
+bool mishim_mi_has_page_for(mi_theap_t *heap, size_t size) { return mi_page_queue(heap, size)->first; }
+
+void mishim_mi_set_adoption(mi_theap_t *heap, bool adopts) { heap->allow_page_reclaim = adopts; }
+
 // Completes a heap's batched frees, and gives up at most `most` pages: empty ones to the shim, and
 // the rest to whichever thread next needs their size. mimalloc does the same when a thread ends.
 size_t mishim_mi_shed(mi_theap_t *heap, size_t kept_of_each_size, size_t most) {

@@ -73,10 +73,10 @@ impl ExclusivePage {
     }
 
     /// # Safety
-    /// The caller has a live block in the page, and no other thread uses the caller's heap while
-    /// the result exists.
-    pub unsafe fn holding_block(page: Page) -> Option<Self> {
-        if ThreadHeap::current().is_some_and(|heap| heap.owns(page)) {
+    /// The caller has a live block in the page, and no other thread uses `heap` or the caller's
+    /// own while the result exists.
+    pub unsafe fn holding_block(page: Page, heap: Option<ThreadHeap>) -> Option<Self> {
+        if heap.is_some_and(|heap| heap.owns(page)) {
             return Some(Self { page, is_claimed: false });
         }
         // SAFETY: the block keeps the page alive. A page that a thread owns always has this bit.

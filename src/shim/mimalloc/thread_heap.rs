@@ -4,9 +4,9 @@ use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
-use super::adapter;
 use super::layout::*;
 use super::page::Page;
+use super::{Started, adapter};
 use crate::shim::os::thread::{self, offset_of_local};
 
 /// The methods are for the heap's own thread, or for another that keeps it out of the allocator.
@@ -44,6 +44,34 @@ impl ThreadHeap {
     pub(super) unsafe fn read<T>(self, offset: usize) -> T {
         // SAFETY: the offsets are of fields of that type, and the caller has the heap to itself.
         unsafe { ((self.0.get() + offset) as *const T).read() }
+    }
+
+    pub fn create_ownerless(_: Started) -> Option<Self> {
+        // SAFETY: mimalloc has started.
+        NonZeroUsize::new(unsafe { adapter::mishim_mi_create_ownerless_heap() }).map(Self)
+    }
+
+    /// # Safety
+    /// No other thread is using this heap or the calling thread's.
+    pub unsafe fn allocate(self, size: usize, is_zeroed: bool) -> *mut u8 {
+        // SAFETY: passed on to the caller.
+        unsafe { adapter::mishim_mi_allocate(self.0.get(), size.max(16), is_zeroed) }
+    }
+
+    /// # Safety
+    /// No other thread is using the heap.
+    pub unsafe fn has_page_for(self, size: usize) -> bool {
+        // SAFETY: passed on to the caller.
+        unsafe { adapter::mishim_mi_has_page_for(self.0.get(), size.next_multiple_of(16).max(16)) }
+    }
+
+    /// Whether freeing a block in a page that no thread owns may make that page this heap's.
+    ///
+    /// # Safety
+    /// No other thread is using the heap.
+    pub unsafe fn set_adoption(self, adopts: bool) {
+        // SAFETY: passed on to the caller.
+        unsafe { adapter::mishim_mi_set_adoption(self.0.get(), adopts) }
     }
 
     /// The pages that it keeps from other threads.

@@ -65,6 +65,9 @@ pub struct Memory {
     pub polled_at: Cell<u32>,
     pub calls_to_poll: Cell<u8>,
     pub calls_between_polls: Cell<u8>,
+    /// Blocks that it has had from the commons, since it last earned a page.
+    pub shared_blocks: Cell<u8>,
+    pub common: Cell<u8>,
     /// One more than the number of its arena, or zero.
     pub arena: Cell<u8>,
     /// The pool that `fresh` came from.

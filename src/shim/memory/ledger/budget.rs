@@ -23,6 +23,8 @@ pub struct Room {
     pub most_risk: usize,
     /// What it may carry beyond that while its blocks keep proving dense.
     pub credit: usize,
+    /// What it may stake on huge pages before it knows that they will be filled.
+    pub stake: usize,
     pub may_discard: bool,
 }
 
@@ -71,6 +73,10 @@ impl Budget {
     /// The risk that may be added. Proven memory may be freed while risk stays, so it earns none.
     pub fn allowance(self) -> usize {
         SLACK.saturating_sub(self.totals.risk)
+    }
+
+    pub fn stake(self) -> usize {
+        (SLACK / 2).saturating_sub(self.totals.risk + self.totals.spare)
     }
 
     pub fn credit(self) -> usize {

@@ -8,6 +8,9 @@ use super::kernel::Kernel;
 use super::range::{PAGE_BYTES, RANGE_BYTES, RangeState, Set, WORD_BYTES, Word};
 use super::{Ledger, MIB, overlap, touched_pages, whole_pages, word_number, word_starts};
 
+/// Blocks this short take longer to fault on small pages even if only their starts are touched.
+const MOST_STAKED_BYTES: usize = 64 << 10;
+
 /// What the ledger needs to know of a request, besides its size.
 #[derive(Clone, Copy, Debug)]
 pub struct Order {
@@ -141,22 +144,17 @@ impl Ledger {
         let indices = self.indices(pages);
         let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
         let room = |ledger: &Self| order.room.left(ledger.totals.risk, ledger.density.is_dense());
-        // A sparse arena gains little by knowing, as long as it has room to spare.
-        let is_careless =
-            self.density.is_sparse() && 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
+        // Little is gained by knowing more, as long as there is room to spare.
+        let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
+        let is_careless = self.density.is_sparse() && has_room;
         self.unaudited += vacant * RANGE_BYTES;
-        let unaudited = self.unaudited;
-        if self.density.is_sparse() && unaudited >= 8 * MIB && (vacant > 0 || !is_careless) {
+        let (interval, count) = match self.density.is_sparse() {
+            true => (8 * MIB, 1),
+            false => (MIB, 1 + self.unaudited.div_ceil(RANGE_BYTES).min(16)),
+        };
+        if self.unaudited >= interval && (vacant > 0 || !has_room) {
             self.unaudited = 0;
-            self.audit_some(Set::Unaudited, 1, Some(order.thread), kernel);
-        } else if !self.density.is_sparse() && unaudited >= MIB {
-            self.unaudited = 0;
-            self.audit_some(
-                Set::Unaudited,
-                1 + unaudited.div_ceil(RANGE_BYTES),
-                Some(order.thread),
-                kernel,
-            );
+            self.audit_some(Set::Unaudited, count, Some(order.thread), kernel);
         }
         for index in indices.clone().filter(|_| !is_careless) {
             let part = overlap(pages, &self.bytes_of(index..index + 1));
@@ -178,13 +176,16 @@ impl Ledger {
                 self.clean(index, kernel);
             }
         }
-        // An uninitialised block is nearly always filled from its start. If that stays on small
-        // pages, huge ones for the rest cost a barely used buffer nothing.
+        let is_worth_a_stake = pages.len() <= MOST_STAKED_BYTES
+            && self.totals.used >= MIB
+            && order.room.stake >= vacant * RANGE_BYTES;
         let promising = match self.density {
+            density if density.is_dense() || is_worth_a_stake => touched_pages(pages, RANGE_BYTES),
+            // An uninitialised block is nearly always filled from its start. If that stays on small
+            // pages, huge ones for the rest cost a barely used buffer nothing.
             Density::UNKNOWN if !order.is_zeroed => {
                 whole_pages(&(pages.start + MIB..pages.end), RANGE_BYTES)
             }
-            density if density.is_dense() => touched_pages(pages, RANGE_BYTES),
             _ => self.start..self.start,
         };
         let promising = self.index_of(promising.start)..self.index_of(promising.end);

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::table::{self, Entry};
 use crate::shim::loader::glibc;
-use crate::shim::memory::ledger::Effort;
+use crate::shim::memory::{commons, ledger::Effort};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{futex, sandbox, sys};
 
@@ -76,7 +76,13 @@ impl Supervisor {
     unsafe fn take_pages(&mut self, entry: &Entry, effort: &mut Effort) -> usize {
         let Some(heap) = entry.gate.try_pause() else { return 0 };
         // SAFETY: its thread is paused, and nobody else can pause this one.
-        let count = unsafe { ThreadHeap::at(heap).map_or(0, |heap| shed(entry, heap, 0, effort)) };
+        let count = unsafe {
+            ThreadHeap::at(heap).map_or(0, |heap| {
+                // Otherwise its next frees would win them all back.
+                heap.set_adoption(!commons::is_crowded());
+                shed(entry, heap, 0, effort)
+            })
+        };
         entry.gate.resume();
         count
     }
@@ -88,6 +94,11 @@ impl Supervisor {
             // SAFETY: nobody else can pause this thread.
             unsafe { shed(own, heap, kept_of_each_size, effort) };
         }
+    }
+
+    pub fn shed_commons(&mut self) {
+        // SAFETY: nobody else can pause this thread.
+        unsafe { commons::shed() }
     }
 
     /// Call this for each number in turn, once in a period. A thread loses its pages if it has made no
@@ -143,6 +154,7 @@ impl Supervisor {
             // SAFETY: it has passed one fence or the other.
             unsafe { self.take_pages(entry, &mut Effort(usize::MAX)) };
         }
+        self.shed_commons();
         self.shed_own(0, &mut Effort(usize::MAX));
     }
 }

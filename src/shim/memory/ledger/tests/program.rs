@@ -42,8 +42,12 @@ impl Program {
     fn order(&self, is_zeroed: bool) -> Order {
         let totals = Totals { risk: 0, ..self.spans.ledger.totals() };
         let budget = Budget { totals, ..Budget::default() };
-        let room =
-            Room { most_risk: budget.allowance(), credit: budget.credit(), may_discard: true };
+        let room = Room {
+            most_risk: budget.allowance(),
+            credit: budget.credit(),
+            stake: Budget { totals: self.spans.ledger.totals(), ..budget }.stake(),
+            may_discard: true,
+        };
         Order { is_zeroed, thread: 1, room }
     }
 
