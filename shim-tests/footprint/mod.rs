@@ -96,6 +96,7 @@ test_each_case!("footprint", check, {
     }
     threads {
         busy_threads_stay_small,
+        detached_threads_leave_nothing,
         exited_threads_leave_results,
         freed_after_owners_exit,
         freed_while_many_owners_sleep,

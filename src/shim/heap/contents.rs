@@ -2,7 +2,8 @@
 
 use crate::shim::memory::accounts::WISHES;
 use crate::shim::memory::ledger::{PAGE_BYTES, RANGE_BYTES};
-use crate::shim::os::sys;
+use crate::shim::os::sandbox;
+use crate::shim::os::sys::{self, Advice};
 
 /// From this size glibc gives a new block a mapping, which `realloc` does not touch.
 const LARGE_BYTES: usize = 128 << 10;
@@ -33,6 +34,9 @@ pub unsafe fn is_sparse(block: *const u8, length: usize) -> bool {
 /// source's contents afterwards.
 pub unsafe fn move_onto_zeros(from: *mut u8, to: *mut u8, length: usize) {
     let (mut at, mut discarded) = (0, from.align_offset(sys::page_size()));
+    let pages = from.addr() + discarded..(from.addr() + length) & !(sys::page_size() - 1);
+    // One call maps the zero page far faster than a fault for each.
+    sandbox::unless_filtered(|| sys::advise(pages, Advice::PopulateRead));
     while at < length {
         let end = ((to.addr() + at + 1).next_multiple_of(PAGE_BYTES) - to.addr()).min(length);
         // SAFETY: every offset is within `length`, and blocks are aligned to 16 bytes.

@@ -62,7 +62,14 @@ unsafe fn reallocate_span(block: *mut u8, arena: usize, size: usize) -> *mut u8 
         // Growing by an eighth at least keeps the copying linear.
         let room = if size > old_size { size.max(old_size + old_size / 8) } else { size };
         let origin = Origin::Resized { contents: block, length: old_size };
-        move_block(block, old_size, size, |request| match from_own_heap(room, request) {
+        let allocate = |request| match request {
+            // Moving a sparse block is dear, and the addresses after it cost nothing.
+            Request::Zeroed if stays_a_span && start::serves(size) => {
+                spans::allocate(size, 1, 8 * size, true)
+            }
+            _ => from_own_heap(room, request),
+        };
+        move_block(block, old_size, size, |request| match allocate(request) {
             moved if moved.is_null() => from_system(size, request, origin),
             moved => moved,
         })

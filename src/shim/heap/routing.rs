@@ -12,6 +12,13 @@ use crate::shim::mimalloc::page::Page;
 
 #[inline(always)]
 pub fn allocate(size: usize, request: Request) -> *mut u8 {
+    if matches!(request, Request::Zeroed)
+        && start::is_running()
+        && let Some((block, page)) = small::take_larger(size)
+    {
+        // SAFETY: the block is as long as its page says.
+        return unsafe { libc::memset(block.cast(), 0, page.block_size()) }.cast();
+    }
     let block = from_own_heap(size, request);
     if block.is_null() { from_system(size, request, Origin::New) } else { block }
 }
@@ -21,7 +28,7 @@ pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
     if !start::is_running() {
         return if start::defers(size) { system::allocate_small(size) } else { route_plain(size) };
     }
-    small::take_larger(size).unwrap_or_else(|| route_plain(size))
+    small::take_larger(size).map_or_else(|| route_plain(size), |(block, _)| block)
 }
 
 #[inline(never)]
@@ -51,7 +58,7 @@ pub(super) fn ask_own_heap(size: usize, request: Request) -> *mut u8 {
     } else if size.max(alignment) <= MOST_SMALL_BYTES {
         start::mimalloc().map_or(null_mut(), |mimalloc| small::allocate(mimalloc, size, request))
     } else if size < OWN_MAPPING_BYTES || memory::pool_serves(size) {
-        spans::allocate(size, alignment, matches!(request, Request::Zeroed))
+        spans::allocate(size, alignment, 0, matches!(request, Request::Zeroed))
     } else {
         null_mut()
     }

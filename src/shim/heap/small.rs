@@ -7,7 +7,7 @@ use super::double_free;
 use super::request::{MOST_SMALL_BYTES, Request};
 use crate::shim::memory::manager::{self, CallKind};
 use crate::shim::memory::threads::Call;
-use crate::shim::memory::{self, commons};
+use crate::shim::memory::{self, accounts, commons};
 use crate::shim::mimalloc::Started;
 use crate::shim::mimalloc::layout::{SLICE_BYTES, SMALL_BYTES};
 use crate::shim::mimalloc::page::{Page, Put, take_block, take_larger_block, take_recycled_block};
@@ -40,11 +40,11 @@ pub(super) unsafe fn recycle(size: usize) -> Option<*mut u8> {
 
 /// Nearly as fast, for the sizes that the gate never admits.
 #[inline(always)]
-pub(super) fn take_larger(size: usize) -> Option<*mut u8> {
+pub(super) fn take_larger(size: usize) -> Option<(*mut u8, Page)> {
     (SMALL_BYTES + 1..=MOST_SMALL_BYTES).contains(&size).then_some(())?;
     let (_call, heap) = Call::try_allocating()?;
     // SAFETY: that is such a size, and this is inside a call.
-    unsafe { take_larger_block(heap, size) }.map(|(block, _)| block)
+    unsafe { take_larger_block(heap, size) }
 }
 
 /// Neither the size nor the alignment is more than [`MOST_SMALL_BYTES`]. The
@@ -55,7 +55,7 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
     thread::state().memory.wanted_size.set(size as u32);
     let allocate = || {
         // SAFETY: this is inside a call.
-        if commons::is_crowded() && unsafe { manager::must_share(size) } {
+        if accounts::is_crowded() && unsafe { manager::must_share(size) } {
             // SAFETY: as above.
             let block =
                 unsafe { commons::allocate(mimalloc, size, matches!(request, Request::Zeroed)) };
@@ -131,6 +131,14 @@ unsafe fn free_slowly_after(block: *mut u8, page: Page, call: Call) {
 
 #[inline(never)]
 unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
+    // glibc frees a few blocks in a thread after its exit handlers, when nothing could end a new heap.
+    let first_frees = &thread::state().memory.first_frees;
+    if ThreadHeap::current().is_none() && first_frees.get() < 64 && !page.shows_as_free(block) {
+        first_frees.set(first_frees.get() + 1);
+        // SAFETY: as for `free`.
+        unsafe { page.free_without_heap(block) };
+        return catch_up_if_due(CallKind::Free);
+    }
     let free = || {
         let size = page.block_size();
         let empties_full_page =

@@ -19,8 +19,8 @@ fn finish(span: NewSpan) -> *mut u8 {
 
 /// `alignment` is a power of two.
 #[inline(never)]
-pub fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> *mut u8 {
-    match arenas::allocate(size, alignment, is_zeroed) {
+pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> *mut u8 {
+    match arenas::allocate(size, alignment, room, is_zeroed) {
         Some(span) => finish(span),
         None => null_mut(),
     }

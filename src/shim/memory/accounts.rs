@@ -85,6 +85,12 @@ impl Accounts {
     }
 }
 
+/// Up to 16 threads can each have a page of every size within the promise's slack.
+#[inline(always)]
+pub fn is_crowded() -> bool {
+    ACCOUNTS.threads.get() > 16
+}
+
 #[inline(always)]
 pub fn budget() -> Budget {
     let Accounts { used, idle, backed, kept, risk, spare, between_blocks, in_holes, .. } =

@@ -57,9 +57,9 @@ impl NewSpan {
 
 /// `alignment` is a power of two.
 #[inline(always)]
-pub fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> Option<NewSpan> {
+pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> Option<NewSpan> {
     let (shape, first) =
-        (Shape { bytes: spans::block_bytes(size, alignment), alignment }, arena_for(size));
+        (Shape { bytes: spans::block_bytes(size, alignment), alignment, room }, arena_for(size));
     // An arena may be full, or in the hands of a stopped thread.
     for arena in (first..first + ARENAS).map(|arena| arena % ARENAS) {
         let allocate = |pool: &mut Pool, kernel: &mut Linux| {

@@ -1,9 +1,8 @@
 //! The commons: pages that belong to no thread, and serve any under a lock.
 //!
 //! Hundreds of threads that each took a page for every size would leave most of those pages empty.
-//! So once a crowd has used up its room, a thread gets a page only for a size that it keeps asking for.
+//! So in a crowd, only a busy thread gets pages of its own.
 
-use super::accounts::ACCOUNTS;
 use super::holes;
 use super::lock::{Lock, Wait};
 use crate::shim::mimalloc::Started;
@@ -11,19 +10,11 @@ use crate::shim::mimalloc::page::Page;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::thread;
 
-/// Up to this many can have a page of every size within the promise's slack.
-const FEW_THREADS: usize = 16;
-
 #[repr(align(128))]
 struct Common(Lock<Option<ThreadHeap>>);
 
 /// A thread moves on to the next when it finds one busy, so only as many are used as run at once.
 static COMMONS: [Common; 8] = [const { Common(Lock::new(None)) }; _];
-
-#[inline(always)]
-pub fn is_crowded() -> bool {
-    ACCOUNTS.threads.get() > FEW_THREADS
-}
 
 /// Null if there is no memory, or the lock cannot be had.
 ///

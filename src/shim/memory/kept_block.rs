@@ -4,7 +4,7 @@
 
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::accounts::{self, ACCOUNTS};
 use super::ledger::RANGE_BYTES;
@@ -18,6 +18,9 @@ pub const MOST_BYTES: usize = 128 << 20;
 
 /// Set in the word below once a round has seen the block.
 const SEEN: usize = 1 << 16;
+
+/// Stands in for the block while its pages are discarded, so that no other takes its place.
+const BUSY: usize = 1 << 17;
 
 /// A [`Kept`], or zero.
 static KEPT: AtomicUsize = AtomicUsize::new(0);
@@ -93,16 +96,16 @@ fn commits_strictly() -> bool {
     sandbox::unless_filtered(read).unwrap_or(true)
 }
 
-fn remove() -> Option<Kept> {
-    (KEPT.load(Relaxed) != 0).then_some(())?;
-    let kept = Some(Kept::unpack(KEPT.swap(0, Acquire))).filter(|kept| kept.block != 0)?;
+fn replace(word: usize) -> Option<Kept> {
+    let replace = |old: usize| (old >= RANGE_BYTES).then_some(word);
+    let kept = Kept::unpack(KEPT.fetch_update(AcqRel, Acquire, replace).ok()?);
     ACCOUNTS.risk.subtract(kept.resident);
     Some(kept)
 }
 
 /// The block, if it suits a request of `size`. Otherwise it is released.
 pub fn take(size: usize) -> Option<Kept> {
-    let kept = remove()?;
+    let kept = replace(0)?;
     let suits = size <= kept.length && kept.length / 2 <= size;
     if !suits {
         kept.free();
@@ -112,7 +115,7 @@ pub fn take(size: usize) -> Option<Kept> {
 
 /// Gives it back to the kernel, and returns how much of it was resident.
 pub fn release() -> usize {
-    remove().inspect(|kept| kept.free()).map_or(0, |kept| kept.resident)
+    replace(0).inspect(|kept| kept.free()).map_or(0, |kept| kept.resident)
 }
 
 /// Call this once in a period. It may be the background thread, which cannot call glibc, so the
@@ -126,13 +129,12 @@ pub fn release_if_unused() {
 
 /// Like [`release`], for any thread.
 pub fn discard() -> Option<()> {
-    let kept = remove()?;
+    let kept = replace(BUSY)?;
     transparent::make_small(kept.block..kept.block + kept.resident);
     // SAFETY: the program has given the block up, and only one thread takes it from here.
     let _ = unsafe { sys::discard(kept.block, kept.resident) };
-    let emptied = Kept { resident: 0, ..kept }.pack();
-    // If another has been kept meanwhile, this one's addresses are lost.
-    KEPT.compare_exchange(0, emptied, AcqRel, Relaxed).ok().map(drop)
+    KEPT.store(Kept { resident: 0, ..kept }.pack(), Release);
+    Some(())
 }
 
 /// A second `free` then fails as it does on glibc, instead of leaving an unmapped block here.

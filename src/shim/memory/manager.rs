@@ -32,7 +32,8 @@ const WATCHED_SPARE_BYTES: usize = 16 * MIB;
 const WATCH_MILLISECONDS: usize = 10;
 /// A busy thread looks at the clock only once in this many calls.
 const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
-const SHARED_BLOCKS_FOR_A_PAGE: u8 = 32;
+/// A thread that takes more from the commons within 4 ms is worth pages of its own.
+const MOST_SHARED_BLOCKS: u8 = 48;
 
 #[repr(C, align(64))]
 struct Schedule {
@@ -201,7 +202,7 @@ fn make_room(fresh: usize, growing: usize, now: usize) {
     pools::release_empty_ranges(share(excess().cheap), Wait::Never, effort);
     let is_urgent = excess().dear > WORTHWHILE_BYTES;
     let wait = if is_urgent { Wait::Briefly } else { Wait::Never };
-    if growing == SLICES && share(usize::MAX) > 0 || excess().dear > 0 {
+    if threads_hold_too_much() && (growing == SLICES || excess().dear > 0) {
         reclaim(wait, effort);
     }
     pools::release_other_spare(share(excess().dear), Some(growing), Wait::Never, effort);
@@ -221,14 +222,13 @@ pub unsafe fn must_share(size: usize) -> bool {
     if heap.is_some_and(|heap| unsafe { heap.has_page_for(size) }) {
         return false;
     }
-    // One request in so many earns a page, so the thread's commonest sizes are likely to come first.
-    let has_earned = || {
-        let count = &thread::state().memory.shared_blocks;
-        count.set((count.get() + 1) % SHARED_BLOCKS_FOR_A_PAGE);
-        count.get() == 0
+    let is_busy = || {
+        let (local, now) = (&thread::state().memory, (glibc::coarse_milliseconds() / 4) as u8);
+        let count = if local.shared_at.replace(now) == now { local.shared_blocks.get() } else { 0 };
+        local.shared_blocks.set(count.saturating_add(1));
+        count >= MOST_SHARED_BLOCKS
     };
-    let gets_page =
-        excess().in_threads == 0 || !WISHES.allow_haste() || has_earned() && free_a_page();
+    let gets_page = is_busy() && (!threads_hold_too_much() || free_a_page());
     // SAFETY: passed on to the caller.
     heap.inspect(|heap| unsafe { heap.set_adoption(gets_page) });
     !gets_page
@@ -241,7 +241,12 @@ fn free_a_page() -> bool {
     }
     let has_one = SCHEDULE.reclaimed_pages.get() > 0;
     SCHEDULE.reclaimed_pages.subtract(has_one.into());
-    has_one || ACCOUNTS.held.get() <= WORTHWHILE_BYTES
+    has_one
+}
+
+/// Taking pages from threads that hold few would slow them for nothing.
+fn threads_hold_too_much() -> bool {
+    ACCOUNTS.held.get() > 32 * MIB && excess().in_threads > 0 && WISHES.allow_haste()
 }
 
 fn reclaim(wait: Wait, effort: &mut Effort) {

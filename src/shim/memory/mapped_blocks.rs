@@ -58,11 +58,15 @@ struct Entry {
     is_in_loop: AtomicBool,
 }
 
+struct Blocks {
+    entries: [Entry; 32],
+    latest_was_dense: AtomicBool,
+    /// In dense blocks that have been freed since one was last allocated.
+    freed_in_a_row: AtomicUsize,
+}
+
 // SAFETY: zeros are valid atomics.
-static ENTRIES: [Entry; 32] = unsafe { core::mem::zeroed() };
-static LATEST_WAS_DENSE: AtomicBool = AtomicBool::new(false);
-/// In dense blocks that have been freed since one was last allocated.
-static FREED_IN_A_ROW: AtomicUsize = AtomicUsize::new(0);
+static BLOCKS: Blocks = unsafe { core::mem::zeroed() };
 
 impl Entry {
     fn set_proof(&self, proven: usize, unproven: usize) {
@@ -84,7 +88,7 @@ impl Entry {
         self.is_measured.store(true, Relaxed);
         let mut found = density::of_span(block..self.end.load(Relaxed), SAMPLES);
         found.touched = found.touched.saturating_sub(self.stale.load(Relaxed));
-        LATEST_WAS_DENSE.store(found.is_dense(), Relaxed);
+        BLOCKS.latest_was_dense.store(found.is_dense(), Relaxed);
         let advised = self.advised.load(Relaxed);
         let past_end = advised.saturating_sub(found.sampled);
         // Touched memory leaves the same room under the promise on pages of either size.
@@ -110,12 +114,12 @@ impl Entry {
 fn measure_new() {
     let is_new =
         |entry: &&Entry| entry.block.load(Relaxed) != 0 && !entry.is_measured.load(Relaxed);
-    ENTRIES.iter().filter(is_new).for_each(|entry| _ = entry.measure());
+    BLOCKS.entries.iter().filter(is_new).for_each(|entry| _ = entry.measure());
 }
 
 /// Some blocks were measured before the program had filled them, or not at all.
 pub fn review() {
-    let most_unproven = ENTRIES.iter().max_by_key(|entry| entry.unproven.load(Relaxed));
+    let most_unproven = BLOCKS.entries.iter().max_by_key(|entry| entry.unproven.load(Relaxed));
     most_unproven.filter(|entry| entry.unproven.load(Relaxed) > RANGE_BYTES).map(Entry::measure);
 }
 
@@ -127,7 +131,7 @@ fn is_choosing() -> bool {
 pub fn expects_dense() -> bool {
     is_choosing() && {
         measure_new();
-        LATEST_WAS_DENSE.load(Relaxed)
+        BLOCKS.latest_was_dense.load(Relaxed)
     }
 }
 
@@ -171,9 +175,9 @@ fn advise_within_budget(
     let length = block.end.saturating_sub(block.start);
     kept_block::release();
     measure_new();
-    let is_in_loop = FREED_IN_A_ROW.swap(0, Relaxed) != 0;
+    let is_in_loop = BLOCKS.freed_in_a_row.swap(0, Relaxed) != 0;
     let (is_dense, found) = match origin {
-        Origin::New => (LATEST_WAS_DENSE.load(Relaxed), Sample::default()),
+        Origin::New => (BLOCKS.latest_was_dense.load(Relaxed), Sample::default()),
         Origin::Resized { contents, length: old } => {
             let mut found = sandbox::unless_filtered(|| {
                 density::of_span(contents.addr()..contents.addr() + old.min(length), SAMPLES)
@@ -221,7 +225,7 @@ fn advise_within_budget(
 /// The kept block, if it suits. `usable_size` is glibc's.
 pub fn reuse(size: usize, usable_size: impl FnOnce(*mut u8) -> usize) -> Option<*mut u8> {
     let Kept { block, resident, .. } = kept_block::take(size)?;
-    FREED_IN_A_ROW.store(0, Relaxed);
+    BLOCKS.freed_in_a_row.store(0, Relaxed);
     // SAFETY: nobody has the block yet, and it is that long.
     unsafe { density::erase_samples(block..block + size, SAMPLES) };
     if let Some(entry) = new_entry(block) {
@@ -249,7 +253,7 @@ fn new_entry(block: usize) -> Option<&'static Entry> {
             && entry.unproven.load(Relaxed) <= entry.proven.load(Relaxed) / 8
             && entry.block.compare_exchange(earlier, block, Relaxed, Relaxed).is_ok()
     };
-    let entry = ENTRIES.iter().find(take).or_else(|| ENTRIES.iter().find(evict))?;
+    let entry = BLOCKS.entries.iter().find(take).or_else(|| BLOCKS.entries.iter().find(evict))?;
     entry.stale.store(0, Relaxed);
     entry.is_reused.store(false, Relaxed);
     Some(entry)
@@ -258,7 +262,7 @@ fn new_entry(block: usize) -> Option<&'static Entry> {
 #[inline(always)]
 fn entry_of(block: usize) -> Option<&'static Entry> {
     may_have_entry(block)
-        .then(|| ENTRIES.iter().find(|entry| entry.block.load(Relaxed) == block))?
+        .then(|| BLOCKS.entries.iter().find(|entry| entry.block.load(Relaxed) == block))?
 }
 
 /// Call this before any block of the system allocator's is freed. Returns whether it has been
@@ -281,7 +285,8 @@ unsafe fn retire(entry: &Entry, block: *mut u8, usable: usize) -> bool {
     let is_dense = entry.measure().is_dense();
     let is_in_loop = entry.is_in_loop.load(Relaxed);
     entry.vacate();
-    let freed = if is_dense { FREED_IN_A_ROW.fetch_add(usable, Relaxed) + usable } else { 0 };
+    let freed =
+        if is_dense { BLOCKS.freed_in_a_row.fetch_add(usable, Relaxed) + usable } else { 0 };
     if !is_dense || freed > 2 * kept_block::MOST_BYTES {
         kept_block::release();
         return false;

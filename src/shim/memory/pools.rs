@@ -107,7 +107,11 @@ impl Pool {
     #[inline(always)]
     pub fn room(&self) -> Room {
         let mut budget: Budget = accounts::budget();
-        let stake = if WISHES.is_frugal.load(Relaxed) { 0 } else { budget.stake() };
+        let stake = if WISHES.is_frugal.load(Relaxed) || accounts::is_crowded() {
+            0
+        } else {
+            budget.stake()
+        };
         budget.totals.risk = budget.totals.risk.saturating_sub(self.reported.risk);
         Room {
             most_risk: budget.allowance(),
@@ -242,4 +246,11 @@ pub unsafe fn unlock_after_fork() {
     let locked = regions(thread::state().memory.locked_pools.take());
     // SAFETY: passed on to the caller.
     locked.filter_map(|it| SLOTS.get(it)).for_each(|slot| unsafe { slot.pool.unlock() });
+}
+
+/// The child's own forks must not wait for a pool that a lost thread holds.
+pub fn after_fork_in_child() {
+    let is_held =
+        |&it: &usize| SLOTS.get(it).is_some_and(|it| it.pool.with(Wait::Never, |_| ()).is_none());
+    in_use().filter(is_held).for_each(|region| _ = IN_USE.fetch_and(!(1 << region), SeqCst));
 }

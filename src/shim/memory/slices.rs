@@ -4,12 +4,12 @@ use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::accounts::ACCOUNTS;
+use super::accounts::{self, ACCOUNTS};
 use super::ledger::{MIB, RANGE_BYTES, Use};
 use super::lock::Wait;
 use super::notes::{self, SliceRange};
 use super::window::{self, SLICES};
-use super::{commons, density, observer, pools};
+use super::{density, observer, pools};
 use crate::shim::loader::glibc;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
@@ -48,7 +48,7 @@ pub unsafe fn take() -> Option<(usize, bool)> {
         .map_or(0, |_| 1 << (mimalloc::size_class(local.wanted_size.get() as usize) % 64));
     let has_filled_one = local.begun_classes.replace(local.begun_classes.get() | class) & class
         != 0
-        || commons::is_crowded();
+        || accounts::is_crowded();
     let is_eager = WAS_GROWING.load(Relaxed) && ACCOUNTS.threads.get() <= 1;
     let slice = pools::with(SLICES, Wait::Briefly, |pool, kernel| {
         let ledger = &mut pool.spans.ledger;

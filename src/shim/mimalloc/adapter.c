@@ -92,6 +92,9 @@ size_t mishim_mi_shed(mi_theap_t *heap, size_t kept_of_each_size, size_t most) {
     return count;
 }
 
+// Unlike mi_free, this gives the calling thread no heap.
+void mishim_mi_free_unbatched(mi_page_t *page, void *block) { mi_free_block_mt_publish(page, block, block, true); }
+
 void mishim_mi_free_empty_pages(mi_theap_t *heap) { _mi_theap_collect_retired(heap, true); }
 
 static mi_bitmap_t *list_for(mi_page_t *page, const void *start, size_t *slice) {

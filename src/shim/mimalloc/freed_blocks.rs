@@ -17,6 +17,13 @@ impl Page {
             || self.word(PAGE_REMOTE_FREE) & !1 == block
     }
 
+    /// # Safety
+    /// `block` is live and in this page, and the calling thread has no heap.
+    pub unsafe fn free_without_heap(self, block: *mut u8) {
+        // SAFETY: passed on to the caller.
+        unsafe { super::adapter::mishim_mi_free_unbatched(self.0, block) }
+    }
+
     /// Runs mimalloc's `free`, which may adopt the page and put the block first in line for reuse.
     /// It is then moved to the one list that the fast path of `free` looks at.
     ///

@@ -76,7 +76,10 @@ impl Page {
             if block.is_null() {
                 return None;
             }
-            *self.field::<*mut u8>(PAGE_FREE) = *block.cast();
+            let next = *block.cast::<*mut u8>();
+            *self.field::<*mut u8>(PAGE_FREE) = next;
+            #[cfg(target_arch = "x86_64")]
+            core::arch::x86_64::_mm_prefetch(next.cast(), core::arch::x86_64::_MM_HINT_T0);
             // One more block in use, and one more allocation.
             *self.field::<usize>(PAGE_COUNTS) += 0x1_0001;
             Some((block, self))

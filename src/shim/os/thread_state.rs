@@ -65,8 +65,11 @@ pub struct Memory {
     pub polled_at: Cell<u32>,
     pub calls_to_poll: Cell<u8>,
     pub calls_between_polls: Cell<u8>,
-    /// Blocks that it has had from the commons, since it last earned a page.
+    /// The low bits of the clock, and how many blocks it has wanted a page for since it showed that.
+    pub shared_at: Cell<u8>,
     pub shared_blocks: Cell<u8>,
+    /// Made while it had no heap.
+    pub first_frees: Cell<u8>,
     pub common: Cell<u8>,
     /// One more than the number of its arena, or zero.
     pub arena: Cell<u8>,

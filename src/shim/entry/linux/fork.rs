@@ -74,6 +74,7 @@ unsafe extern "C" fn in_child() {
         // SAFETY: this undoes `prepare`. glibc may have reset the lock, so it cannot be unlocked.
         unsafe {
             pools::unlock_after_fork();
+            pools::after_fork_in_child();
             ForkHandler::Unlock.run();
             slices::forget_other_threads();
             manager::unlock_after_fork();

@@ -98,7 +98,7 @@ pub fn ensure(work: Work, now: usize) -> bool {
 }
 
 pub fn wake() {
-    STATE.alarm.fetch_add(1, Release);
+    STATE.alarm.fetch_add(1, SeqCst);
     futex::wake_one(&STATE.alarm);
 }
 
@@ -150,8 +150,10 @@ fn run() {
     while STATE.phase.load(SeqCst) == STARTING {
         futex::pause();
     }
-    while is_harmless && STATE.holds.load(SeqCst) == 0 {
-        let alarm = STATE.alarm.load(Acquire);
+    while let alarm = STATE.alarm.load(SeqCst)
+        && is_harmless
+        && STATE.holds.load(SeqCst) == 0
+    {
         STATE.phase.store(RUNNING, SeqCst);
         match work(false) {
             Some(0) => {}

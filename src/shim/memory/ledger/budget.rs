@@ -11,7 +11,7 @@ const SLACK: usize = 44 * MIB;
 const SLACK_IN_LOOP: usize = 60 * MIB;
 /// glibc may leave twice this at the top of its heap, but only just.
 pub(super) const MOST_UNTRIMMED: usize = 32 * MIB;
-const SLACK_BETWEEN_REMEDIES: usize = 6 * MIB;
+const SLACK_BETWEEN_REMEDIES: usize = 5 * MIB;
 const LEAST_RESERVE: usize = 4 * MIB;
 /// If memory is needed again this soon, giving it back at once was a mistake.
 const COMEBACK_MILLISECONDS: usize = 100;
@@ -124,8 +124,8 @@ impl Budget {
         let beyond = |slack| self.footprint().saturating_sub(peak + slack);
         Excess {
             in_threads: beyond(SLACK / 2),
-            cheap: beyond(SLACK + self.unbegun),
-            dear: beyond(SLACK + SLACK_BETWEEN_REMEDIES + self.unbegun),
+            cheap: beyond(SLACK + SLACK_BETWEEN_REMEDIES + self.unbegun),
+            dear: beyond(SLACK + 2 * SLACK_BETWEEN_REMEDIES + self.unbegun),
         }
     }
 }

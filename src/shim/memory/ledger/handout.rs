@@ -233,7 +233,14 @@ impl Ledger {
         kernel: &mut impl Kernel,
     ) -> [Range<usize>; 3] {
         let inner = whole_pages(block, kernel.page_bytes());
-        if inner.is_empty() {
+        // A read of an absent page makes the write after it interrupt every other running thread.
+        let is_likely_filled = self.density.is_dense()
+            && block.len() <= MOST_STAKED_BYTES.min(room.left(self.totals.risk, false));
+        if inner.is_empty() || is_likely_filled {
+            self.change_words(&touched_pages(block, kernel.page_bytes()), |word, mask| {
+                word.surplus |= mask & !word.resident;
+                word.resident |= mask;
+            });
             return [0..0, block.clone(), 0..0];
         }
         let if_dirty = |edge: Range<usize>| {

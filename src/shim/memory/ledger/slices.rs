@@ -144,7 +144,8 @@ impl Ledger {
     /// The bytes of a range that count as resident, and are not: holes, and the parts of slices that
     /// their threads never reached.
     pub fn absent(&self, address: usize, kernel: &mut impl Kernel) -> Option<usize> {
-        let range = self.range(self.index_of(address));
+        // The window reaches further if the table for its last part could not be mapped.
+        let range = (address < self.end).then(|| self.range(self.index_of(address)))?;
         let is_counted = range.totals.backed + range.totals.kept > 0;
         let present = (is_counted && !range.is_huge && !range.has_gaps)
             .then(|| kernel.resident(address))??;

@@ -44,6 +44,8 @@ pub struct Shape {
     pub bytes: usize,
     /// A power of two.
     pub alignment: usize,
+    /// The gap that it should go in, if it is expected to grow.
+    pub room: usize,
 }
 
 /// The length of the block for a request.
@@ -99,7 +101,8 @@ impl Spans {
     /// A block that was freed lately, and is at most an eighth too long.
     #[inline(always)]
     pub fn reuse(&mut self, shape: Shape) -> Option<Range<usize>> {
-        let bytes = u32::try_from(shape.bytes).ok()?;
+        let bytes =
+            Some(shape.bytes).filter(|&it| it <= MOST_CACHED_BYTES && shape.room == 0)? as u32;
         // Without a branch for each slot, which the processor could not predict.
         let fits = |(slot, &length): (usize, &u32)| {
             u32::from(length.wrapping_sub(bytes) <= bytes / 8) << slot
@@ -136,9 +139,10 @@ impl Spans {
         };
         let find = |gaps: &Gaps| {
             let fit = |bytes| gaps.find(bytes).and_then(|id| Some((id, place(gaps.gap(id))?)));
+            let bytes = shape.bytes.max(shape.room);
             let padded =
-                || (shape.alignment > UNIT).then(|| fit(shape.bytes + shape.alignment - UNIT))?;
-            fit(shape.bytes).or_else(padded)
+                || (shape.alignment > UNIT).then(|| fit(bytes + shape.alignment - UNIT))?;
+            fit(bytes).or_else(padded)
         };
         self.gaps.reserve(kernel)?;
         let mut found = find(&self.gaps);

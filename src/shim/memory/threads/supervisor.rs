@@ -4,7 +4,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::table::{self, Entry};
 use crate::shim::loader::glibc;
-use crate::shim::memory::{commons, ledger::Effort};
+use crate::shim::memory::ledger::Effort;
+use crate::shim::memory::{accounts, commons};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{futex, sandbox, sys};
 
@@ -79,7 +80,7 @@ impl Supervisor {
         let count = unsafe {
             ThreadHeap::at(heap).map_or(0, |heap| {
                 // Otherwise its next frees would win them all back.
-                heap.set_adoption(!commons::is_crowded());
+                heap.set_adoption(!accounts::is_crowded());
                 shed(entry, heap, 0, effort)
             })
         };

@@ -82,6 +82,7 @@ pub enum Advice {
     DontDump = 16,
     /// On part of a huge page, this splits it at once.
     Cold = 20,
+    PopulateRead = 22,
     Populate = 23,
     Collapse = 25,
     RemoveGuards = 103,

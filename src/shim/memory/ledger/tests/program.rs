@@ -59,7 +59,7 @@ impl Program {
     }
 
     pub fn allocate(&mut self, size: usize, alignment: usize, habit: Habit) {
-        let shape = Shape { bytes: block_bytes(size, alignment), alignment };
+        let shape = Shape { bytes: block_bytes(size, alignment), alignment, room: 0 };
         let order = self.order(matches!(habit, Habit::FillsCalloc | Habit::TouchesCalloc));
         let handout = self.call(|spans, thresholds, kernel| match spans.reuse(shape) {
             Some(block) => Handout::again(block, order.is_zeroed),
