@@ -1,26 +1,52 @@
 //! Compiles mimalloc for Linux, in one unit with src/shim/mimalloc/adapter.c.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::inner::MIMALLOC_OPTIONS;
 use crate::{out_dir, variable};
 
-const PAGE_SUPPLY: &str = "#include \"arena/arena-page-alloc.c\"\n";
+/// A file of mimalloc's, a piece of its text that occurs once, and what takes its place around `$0`.
+const PATCHES: [(&str, &str, &str); 4] = [
+    (
+        "static.c",
+        "#include \"arena/arena-page-alloc.c\"\n",
+        "#include \"supply.h\"\n$0#define MISHIM_SUPPLY_ENDS\n#include \"supply.h\"\n",
+    ),
+    ("static.c", "#include \"alloc/alloc.c\"", "#include \"runs.h\"\n$0"),
+    ("alloc/free.c", "  MI_UNUSED(count);\n", "  note_runs(page, head, tail, count);\n"),
+    (
+        "alloc/page.c",
+        "    last = next;\n    next = mi_block_next(page, last);\n  } while",
+        "    next = skip_run(page, next, &count);\n$0",
+    ),
+];
+
+/// Copies the files that are patched, with their neighbours, to where the compiler looks first.
+fn patch(sources: &Path, copies: &Path) -> io::Result<()> {
+    fs::create_dir_all(copies.join("alloc"))?;
+    let neighbours = fs::read_dir(sources.join("alloc"))?.flatten();
+    for name in
+        neighbours.map(|it| Path::new("alloc").join(it.file_name())).chain(["static.c".into()])
+    {
+        let mut text = fs::read_to_string(sources.join(&name))?;
+        for (file, old, new) in PATCHES.into_iter().filter(|patch| name == Path::new(patch.0)) {
+            assert_eq!(text.matches(old).count(), 1, "mimalloc's {file} has changed near {old}");
+            text = text.replace(old, &new.replace("$0", old));
+        }
+        fs::write(copies.join(name), text)?;
+    }
+    Ok(())
+}
 
 /// `defines` are further `NAME=VALUE`s.
 pub fn compile(defines: &[String]) {
     let include = PathBuf::from(variable("DEP_MIMALLOC_INCLUDE"));
-    let sources = include.join("../src");
-    let list = fs::read_to_string(sources.join("static.c")).expect("cannot read mimalloc's source");
-    assert!(list.contains(PAGE_SUPPLY), "mimalloc's static.c no longer has {PAGE_SUPPLY}");
-    let supply = "#include \"supply.h\"\n";
-    let wrapped = format!("{supply}{PAGE_SUPPLY}#define MISHIM_SUPPLY_ENDS\n{supply}");
-    fs::write(out_dir().join("sources.c"), list.replace(PAGE_SUPPLY, &wrapped))
-        .expect("cannot write the list of mimalloc's sources");
+    let (sources, copies) = (include.join("../src"), out_dir().join("patched"));
+    patch(&sources, &copies).expect("cannot copy mimalloc's source");
 
     let own = Path::new(&variable("CARGO_MANIFEST_DIR")).join("src/shim/mimalloc");
-    for file in ["adapter.c", "supply.h"] {
+    for file in ["adapter.c", "runs.h", "supply.h"] {
         println!("cargo:rerun-if-changed={}", own.join(file).display());
     }
     let mut build = cc::Build::new();
@@ -29,7 +55,7 @@ pub fn compile(defines: &[String]) {
         build.flag(format!("-D{define}"));
     }
     build
-        .includes([&include, &sources, &own, &out_dir()])
+        .includes([&copies, &include, &sources, &own])
         .flags(["-fvisibility=hidden", "-ftls-model=initial-exec"])
         .flags(["-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"])
         .flag("-Werror=int-conversion")

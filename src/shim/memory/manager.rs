@@ -19,7 +19,7 @@ use super::{
     background, commons, kept_block, mapped_blocks, observer, pools, slices, sweep, threads,
 };
 use crate::shim::loader::glibc;
-use crate::shim::mimalloc::thread_heap::ThreadHeap;
+use crate::shim::mimalloc::{self, thread_heap::ThreadHeap};
 use crate::shim::os::{sys, thread};
 use crate::shim::session::{self, record};
 
@@ -32,8 +32,8 @@ const WATCHED_SPARE_BYTES: usize = 16 * MIB;
 const WATCH_MILLISECONDS: usize = 10;
 /// A busy thread looks at the clock only once in this many calls.
 const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
-/// A thread that takes more from the commons within 4 ms is worth pages of its own.
-const MOST_SHARED_BLOCKS: u8 = 48;
+/// A thread that takes more of one size from the commons within 4 ms is worth a page of its own.
+const MOST_SHARED_BLOCKS: u8 = 32;
 
 #[repr(C, align(64))]
 struct Schedule {
@@ -224,9 +224,11 @@ pub unsafe fn must_share(size: usize) -> bool {
     }
     let is_busy = || {
         let (local, now) = (&thread::state().memory, (glibc::coarse_milliseconds() / 4) as u8);
-        let count = if local.shared_at.replace(now) == now { local.shared_blocks.get() } else { 0 };
-        local.shared_blocks.set(count.saturating_add(1));
-        count >= MOST_SHARED_BLOCKS
+        if local.shared_at.replace(now) != now {
+            local.shared_blocks.iter().for_each(|count| count.set(0));
+        }
+        let count = &local.shared_blocks[mimalloc::size_class(size) % local.shared_blocks.len()];
+        count.replace(count.get().saturating_add(1)) >= MOST_SHARED_BLOCKS
     };
     let gets_page = is_busy() && (!threads_hold_too_much() || free_a_page());
     // SAFETY: passed on to the caller.

@@ -4,7 +4,7 @@
 // mimalloc takes the memory for its pages from the shim, one slice at a time. Its arenas only hold
 // its records and its lists of abandoned pages. docs/internals/contributing.md says how to upgrade.
 
-#include "sources.c" // The build script writes it: mimalloc's own list, with supply.h in place.
+#include "static.c" // All of mimalloc, with supply.h and runs.h put in by src/build/adapter.rs.
 
 _Static_assert(sizeof(mi_theap_t) <= MI_SMALL_MAX_OBJ_SIZE && sizeof(mi_tld_t) <= MI_SMALL_MAX_OBJ_SIZE,
                "a thread's records fit a page of one slice");

@@ -65,9 +65,9 @@ pub struct Memory {
     pub polled_at: Cell<u32>,
     pub calls_to_poll: Cell<u8>,
     pub calls_between_polls: Cell<u8>,
-    /// The low bits of the clock, and how many blocks it has wanted a page for since it showed that.
+    /// The low bits of the clock, and how often since then it has lacked a page of each size class.
     pub shared_at: Cell<u8>,
-    pub shared_blocks: Cell<u8>,
+    pub shared_blocks: [Cell<u8>; 32],
     /// Made while it had no heap.
     pub first_frees: Cell<u8>,
     pub common: Cell<u8>,

@@ -9,7 +9,7 @@ use super::kernel::{Kernel, Probe};
 use super::range::{PAGE_BYTES, RANGE_BYTES, RANGE_WORDS, RangeState, Set, WORD_BYTES};
 use super::{Effort, Ledger, word_number};
 
-const SPOT_CHECK_BYTES: usize = 512 << 10;
+const SPOT_CHECK_BYTES: usize = 1 << 20;
 const DISTRUSTED_BYTES: usize = 64 << 20;
 
 /// The share that was touched of the memory measured lately, in 256ths. The latest counts for half.
