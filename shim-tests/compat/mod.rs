@@ -216,6 +216,15 @@ test_each_case!("compat", check, {
         malloc_reports_cover_all_threads,
         tuning_calls_accepted,
     }
+    kernel {
+        calloc_where_madvise_lies,
+        clone_through_syscall,
+        hooks_hear_of_every_discard,
+        marks_end_with_their_block,
+        raw_privilege_drop_leaves_no_root,
+        trim_threshold_keeps_pages,
+        userfaultfd_sees_only_own_faults,
+    }
     limits {
         layout_legacy,
         layout_mostly_reserved,
@@ -297,6 +306,7 @@ test_each_case!("compat", check, {
         own_sbrk_use,
     }
     seccomp {
+        seccomp_forbids_madvise,
         seccomp_after_growth,
         seccomp_inherited_from_service,
         seccomp_memory_calls_only,

@@ -2,6 +2,7 @@
 
 mod commands;
 mod footprint;
+mod pinned_memory;
 mod privileges;
 mod servers;
 

@@ -333,3 +333,13 @@ fn a_function_that_the_program_hooks_is_still_entered() {
     assert_eq!(stats["processes"][0]["boosts"]["direct-calls"]["outcome"], "applied");
     assert_eq!(outcome.stdout, "77\n");
 }
+
+#[test]
+fn a_library_that_checksums_its_code_is_left_alone() {
+    for bounds in ["-DNAMED", "-DUNNAMED"] {
+        let library = shared("self_checking", &[bounds, "-fno-toplevel-reorder", "-Wl,-z,now"]);
+        let (program, cache) = (compile(&file("self_checking_main.c"), &[&library]), scratch());
+        let mut runner = mishim(["run", "--boost=direct-calls", "--"]);
+        runner.arg(program).env("MISHIM_CACHE_DIR", cache.path()).succeeds().prints("intact");
+    }
+}

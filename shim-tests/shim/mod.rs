@@ -6,6 +6,7 @@ mod direct_calls;
 mod discard;
 mod fault_ahead;
 mod huge_pages;
+mod inherited_filters;
 mod library;
 mod old_glibc;
 mod pg_json;

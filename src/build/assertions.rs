@@ -31,15 +31,16 @@ pub fn check(headers: &[&str], facts: impl Iterator<Item = Fact>) {
     fs::write(&source, includes.chain(assertions).collect::<String>())
         .expect("cannot write the layout check");
 
+    beside_mimalloc().file(source).compile_intermediates();
+}
+
+/// For C code that includes mimalloc's private headers.
+pub fn beside_mimalloc() -> cc::Build {
     let mut build = cc::Build::new();
     for option in MIMALLOC_OPTIONS.iter().chain(&["MI_DEBUG=0", "NDEBUG"]) {
         build.flag(format!("-D{option}"));
     }
     let include = PathBuf::from(variable("DEP_MIMALLOC_INCLUDE"));
+    build.include(&include).include(include.join("../src")).warnings(false);
     build
-        .include(&include)
-        .include(include.join("../src"))
-        .file(source)
-        .warnings(false)
-        .compile_intermediates();
 }

@@ -9,7 +9,7 @@ use object::read::elf::{ElfFile64, Sym};
 /// glibc 2.17 has each in libc.so.6 or the loader.
 const ALLOWED: &str = "
     _IO_list_lock _IO_list_resetlock _IO_list_unlock __errno_location abort clock clone
-    dl_iterate_phdr environ fputc fputs fwrite getauxval getrusage msync stderr stdout sysconf
+    dl_iterate_phdr environ fputc fputs fwrite getauxval getrusage madvise msync stderr stdout sysconf
     bcmp memchr memcmp memcpy memmove memset strlen
     __stack_chk_fail __stack_chk_guard __getauxval";
 

@@ -32,6 +32,9 @@ fn configure(mode: &str) {
     let fork = ("offsetof(mi_process_t, fork.pending)".to_owned(), pending);
     let facts = layout::FIELDS.iter().flat_map(facts_of_field).chain([fork]);
     assertions::check(&["malloc/malloc.h", "mimalloc/heap/process.h"], facts);
+    let repair = "src/shim/mimalloc/fork_repair.c";
+    println!("cargo:rerun-if-changed={repair}");
+    assertions::beside_mimalloc().file(repair).compile("fork_repair");
     // The `libc` crate asks for libiconv, which every program would then have to load.
     println!("cargo:rustc-link-arg=-Wl,-dead_strip_dylibs");
     // Otherwise the library would carry the path of the build folder.

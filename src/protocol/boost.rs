@@ -97,7 +97,7 @@ impl Outcome {
             Self::NoHugePages => "the heap is not on transparent huge pages",
             Self::OtherThreads => "another thread was already running",
             Self::StartedLate => "another library started before the shim",
-            Self::Audited => "an audit library may be watching the calls",
+            Self::Audited => "an audit library or UCX may be watching the calls",
             Self::NotWorthwhile => "no library would gain more than patching costs",
             Self::ShortLived => "the program's latest runs were too brief to repay patching",
             Self::NoBuildId => "a library has no build ID",

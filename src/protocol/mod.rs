@@ -2,6 +2,10 @@
 
 pub mod attach;
 pub mod boost;
+#[cfg(target_os = "linux")]
+pub mod filter;
+#[cfg(target_os = "linux")]
+pub mod filter_program;
 pub mod mappings;
 mod mimalloc_names;
 pub mod mimalloc_options;

@@ -57,3 +57,8 @@ fn a_child_that_runs_no_fork_handlers_leaves_its_parents_stacks_alone() {
     assert_eq!(profile.sum("kept", "live"), (2, 2000));
     assert!(profile.sites_in("in_child").is_empty());
 }
+
+#[test]
+fn a_guessed_frame_may_lie_in_memory_that_is_going_away() {
+    assert_eq!(hazard(&["wild"]).sum("kept", "allocated").0, 200_000);
+}

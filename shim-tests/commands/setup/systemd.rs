@@ -94,3 +94,22 @@ fn another_user_can_load_the_library_whatever_the_umask() {
     service.arg("/proc/self/maps").env("LD_PRELOAD", home.library()).uid(65534).gid(65534);
     service.succeeds().prints(&home.library());
 }
+
+#[test]
+fn a_service_that_filters_system_calls_is_allowed_the_shims() {
+    let home = Home::new();
+    for (lines, is_filtered) in [
+        ("SystemCallFilter=@basic-io @file-system\n", true),
+        ("SystemCallFilter=~@memlock madvise\n", true),
+        ("SystemCallFilter=@basic-io\nSystemCallFilter=\n", false),
+        ("", false),
+    ] {
+        home.write("units/app.service", &format!("[Service]\nExecStart=/bin/true\n{lines}"));
+        home.write_drop_in("app", &[]);
+        assert_eq!(
+            home.read(DROP_IN).contains("\nSystemCallFilter=madvise "),
+            is_filtered,
+            "{lines}"
+        );
+    }
+}

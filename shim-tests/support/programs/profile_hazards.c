@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "profile_sites.h"
@@ -49,6 +50,40 @@ static void generated(const char *library) {
     __builtin___clear_cache(code, code + STUBS * sizeof STUB);
     stubs = code;
     while (!finished) dlclose(dlopen(library, RTLD_NOW));
+    pthread_join(thread, NULL);
+}
+
+// Calls its second argument with its first, and has its third in the frame pointer meanwhile.
+#ifdef __x86_64__
+static const unsigned char WILD_STUB[] = {0x55, 0x48, 0x89, 0xd5, 0xff, 0xd6, 0x5d, 0xc3};
+#else
+static const unsigned WILD_STUB[] = {0xa9bf7bfd, 0xaa0203fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0};
+#endif
+enum { COROUTINE_STACK = 1 << 17 };
+static char *flickering;
+
+static void *flicker(void *unused) {
+    while (!finished) mprotect(flickering, 1, PROT_NONE), mprotect(flickering, 1, PROT_READ);
+    return unused;
+}
+
+static void call_wild_stub(void) {
+    for (int i = 0; i < STUBS; i++) free(((void *(*)(size_t, void *, void *))stubs)(100, kept, flickering));
+}
+
+// On a coroutine's stack, a guessed frame lies in a page that another thread keeps taking away.
+static void wild(void) {
+    char *memory = mmap(NULL, 2 * COROUTINE_STACK, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    stubs = memcpy(memory, WILD_STUB, sizeof WILD_STUB), flickering = memory + COROUTINE_STACK;
+    __builtin___clear_cache(memory, memory + sizeof WILD_STUB);
+    ucontext_t caller, coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = memory, .ss_size = COROUTINE_STACK}, coroutine.uc_link = &caller;
+    makecontext(&coroutine, call_wild_stub, 0);
+    pthread_t thread;
+    pthread_create(&thread, NULL, flicker, NULL);
+    swapcontext(&caller, &coroutine);
+    finished = 1;
     pthread_join(thread, NULL);
 }
 
@@ -93,6 +128,7 @@ static void raw_clone(void) {
 
 int main(int count, char **words) {
     if (!strcmp(words[1], "generated")) generated(words[2]);
+    if (!strcmp(words[1], "wild")) wild();
     if (!strcmp(words[1], "in-turn")) in_turn(words + 2);
     if (!strcmp(words[1], "raw-clone")) raw_clone();
     if (!strcmp(words[1], "filtered")) filtered(atoi(words[2]));

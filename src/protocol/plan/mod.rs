@@ -20,7 +20,7 @@ pub const MAX_BUILD_ID_BYTES: usize = 64;
 pub const PAGE_BYTES: usize = 4096;
 pub const HEADER_BYTES: usize = 48;
 
-const MAGIC: u64 = u64::from_le_bytes(*b"mishimP1");
+const MAGIC: u64 = u64::from_le_bytes(*b"mishimP2");
 /// The checksum covers all that follows itself.
 const CHECKED_FROM: usize = 16;
 const ROUTE_BYTES: usize = 32;

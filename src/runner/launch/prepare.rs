@@ -21,6 +21,8 @@ pub struct Request<'a> {
     pub boosts: Boosts,
     /// Whether to examine the program, and leave out a preload that would break it.
     pub preflight: bool,
+    /// Whether the runner starts the program itself, which then inherits its seccomp filters.
+    pub is_child: bool,
 }
 
 pub struct Prepared {
@@ -32,11 +34,14 @@ pub struct Prepared {
 impl<'a> Request<'a> {
     pub fn new(choices: &'a Choices, library: &'a Path, command: &'a [OsString]) -> Self {
         let (overrides, boosts) = (Environment::default(), choices.settings().boosts);
-        Self { choices, library, command, overrides, boosts, preflight: true }
+        Self { choices, library, command, overrides, boosts, preflight: true, is_child: true }
     }
 
     pub fn prepare(self) -> Prepared {
         let mut environment = Environment::for_shim(self.choices, self.library);
+        if let Some((name, value)) = self.is_child.then(os::filter_variable).flatten() {
+            environment.set(name, value);
+        }
         environment.override_with(self.overrides);
         let verdict = match self.preflight {
             true => preflight::check(self.command, &self.choices.settings(), &environment),

@@ -1,6 +1,7 @@
 //! Copying large blocks without touching memory that the program has left untouched.
 
 use crate::shim::memory::accounts::WISHES;
+use crate::shim::memory::discard::discard;
 use crate::shim::memory::ledger::{PAGE_BYTES, RANGE_BYTES};
 use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
@@ -46,7 +47,7 @@ pub unsafe fn move_onto_zeros(from: *mut u8, to: *mut u8, length: usize) {
             }
             let done = end.saturating_sub(discarded) & !(sys::page_size() - 1);
             if (done >= RANGE_BYTES || end == length && done > 0) && WISHES.allow_haste() {
-                let _ = sys::discard(from.addr() + discarded, done);
+                discard(from.addr() + discarded..from.addr() + discarded + done);
                 discarded += done;
             }
         }

@@ -7,7 +7,7 @@ use super::request::{MOST_SMALL_BYTES, Request};
 use super::routing::{allocate_plain, ask_own_heap, free, from_own_heap, from_system};
 use super::system::{self, OWN_MAPPING_BYTES};
 use super::{contents, draining, small, spans, start};
-use crate::shim::loader::next_allocator;
+use crate::shim::loader::{hooks, next_allocator};
 use crate::shim::memory::mapped_blocks::Origin;
 use crate::shim::memory::window::{self, SLICES};
 use crate::shim::memory::{arenas, manager};
@@ -107,6 +107,9 @@ unsafe fn move_block(
 unsafe fn reallocate_foreign(block: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: as for `reallocate`, with a block of the system allocator's.
     unsafe {
+        if let Some(resized) = hooks::release_elsewhere(block, Some(size)) {
+            return resized;
+        }
         // Only glibc is sure to tell a block's size, so another allocator keeps its blocks.
         let old_size = || (!next_allocator::is_interposed()).then(|| system::usable_size(block));
         let adopt =

@@ -5,6 +5,7 @@ use core::ptr::null_mut;
 use super::request::{MOST_SMALL_BYTES, Request};
 use super::system::{self, OWN_MAPPING_BYTES};
 use super::{draining, small, spans, start};
+use crate::shim::memory::ledger::PAGE_BYTES;
 use crate::shim::memory::mapped_blocks::Origin;
 use crate::shim::memory::window::{self, SLICES};
 use crate::shim::memory::{self, arenas, manager};
@@ -53,7 +54,9 @@ pub(super) fn from_own_heap(size: usize, request: Request) -> *mut u8 {
 #[inline(always)]
 pub(super) fn ask_own_heap(size: usize, request: Request) -> *mut u8 {
     let alignment = request.alignment().unwrap_or(1);
-    if !alignment.is_power_of_two() || alignment > spans::MOST_ALIGNMENT {
+    // Whoever asks for whole pages may protect or discard them, which a hugetlb page does not allow.
+    let needs_small_pages = alignment >= PAGE_BYTES && memory::uses_pool();
+    if !alignment.is_power_of_two() || alignment > spans::MOST_ALIGNMENT || needs_small_pages {
         null_mut()
     } else if size.max(alignment) <= MOST_SMALL_BYTES {
         start::mimalloc().map_or(null_mut(), |mimalloc| small::allocate(mimalloc, size, request))

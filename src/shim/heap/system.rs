@@ -4,9 +4,9 @@ use core::ptr::null_mut;
 
 use super::request::Request;
 use super::{contents, start};
-use crate::shim::loader::{glibc, next_allocator as next};
+use crate::shim::loader::{glibc, hooks, next_allocator as next};
 use crate::shim::memory::mapped_blocks::{self, ALIGNMENT, Origin};
-use crate::shim::memory::{strays, system_heap, window};
+use crate::shim::memory::{discard, strays, system_heap, window};
 use crate::shim::os::sys;
 
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
@@ -126,6 +126,10 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     if strays::are_too_many() && (!next::is_measurable() || size > unsafe { usable_size(block) }) {
         return out_of_memory();
     }
+    if hooks::miss_glibc() && next::is_measurable() {
+        // SAFETY: passed on to the caller.
+        return unsafe { resize_in_sight(block, size) };
+    }
     strays::forget(block);
     let errno = sys::errno().get();
     // SAFETY: passed on to the caller. The block is measured while it is live.
@@ -152,6 +156,29 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     }
     // SAFETY: the system allocator has just returned it.
     if window::contains(resized) { unsafe { copy_out_of_window(resized, size) } } else { resized }
+}
+
+/// glibc might move the pages without a hook hearing of it.
+///
+/// # Safety
+/// As for [`reallocate`].
+#[cold]
+unsafe fn resize_in_sight(block: *mut u8, size: usize) -> *mut u8 {
+    // SAFETY: the copy fits both blocks.
+    unsafe {
+        let old_size = usable_size(block);
+        if size <= old_size {
+            discard::announce(block.addr() + size..block.addr() + old_size);
+            return block;
+        }
+        // With room to grow, so that the copying stays linear.
+        let moved = allocate(size.max(old_size + old_size / 4), Request::Plain, Origin::New);
+        if !moved.is_null() {
+            moved.copy_from_nonoverlapping(block, old_size);
+            free(block);
+        }
+        moved
+    }
 }
 
 /// Takes hardly more memory than remapping would.
@@ -193,7 +220,10 @@ unsafe fn copy_out_of_window(block: *mut u8, size: usize) -> *mut u8 {
 /// `block` is a live block of the system allocator's, and is not used again.
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8) {
-    let is_ordinary = !strays::have_existed() && !mapped_blocks::may_have_entry(block.addr());
+    let is_ordinary = !strays::have_existed()
+        && !mapped_blocks::may_have_entry(block.addr())
+        && !hooks::miss_glibc()
+        && !hooks::have_replaced_free();
     // SAFETY: passed on to the caller.
     unsafe {
         match next::FREE.next_if_known().filter(|_| is_ordinary) {
@@ -210,6 +240,11 @@ unsafe extern "C" fn forget_and_free(block: *mut u8) {
     strays::forget(block);
     // SAFETY: passed on to the caller.
     unsafe {
+        if hooks::release_elsewhere(block, None).is_some() {
+            return;
+        } else if hooks::miss_glibc() {
+            discard::announce(block.addr()..block.addr() + usable_size(block));
+        }
         if !mapped_blocks::forget(block, |block| usable_size(block))
             && let Some(free) = next::FREE.next()
         {

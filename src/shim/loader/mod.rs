@@ -4,6 +4,7 @@ pub mod bindings;
 pub mod elf;
 pub mod function;
 pub mod glibc;
+pub mod hooks;
 pub mod malloc_debug;
 pub mod next_allocator;
 pub mod repoint;

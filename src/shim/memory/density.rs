@@ -4,12 +4,16 @@
 //! still zero, but zeros may be data. So where `malloc` is free to, it leaves markers to overwrite.
 
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::SeqCst;
 
 use super::ledger::{Density, PAGE_BYTES, Probe, RANGE_BYTES, RANGE_WORDS};
 use crate::shim::os::{futex, sandbox, sys};
 
 const MARKER: u32 = 0x9d3c_71e5;
 const MARKED_WORDS: usize = 2;
+
+static HAS_OWN_PAGING: AtomicBool = AtomicBool::new(false);
 
 /// Scattered, so that a program's regular pattern cannot hide from it.
 fn hash(address: usize) -> usize {
@@ -31,7 +35,20 @@ pub unsafe fn mark(page: usize) {
     }
 }
 
+/// Call this when the program opens a `userfaultfd`.
+pub fn note_own_paging() {
+    HAS_OWN_PAGING.store(true, SeqCst);
+}
+
+pub fn has_own_paging() -> bool {
+    HAS_OWN_PAGING.load(SeqCst)
+}
+
 pub fn is_written(Probe { page, is_marked }: Probe) -> bool {
+    // The caller could not ask whether the page is resident, so a read might wait for the program.
+    if has_own_paging() && !sandbox::allows(libc::SYS_mincore) {
+        return false;
+    }
     let (count, before) = if is_marked { (MARKED_WORDS, MARKER) } else { (usize::MAX, 0) };
     sampled_words(page).into_iter().take(count).any(|word| futex::differs(word, before))
 }

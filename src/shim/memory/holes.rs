@@ -7,7 +7,7 @@ use super::ledger::Effort;
 use super::ledger::holes::Holes;
 use super::lock::Wait;
 use super::window::SLICES;
-use super::{notes, pools};
+use super::{discard, notes, pools};
 use crate::shim::mimalloc::free_lists::{BlockSet, ExclusivePage};
 use crate::shim::mimalloc::page::Page;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
@@ -51,7 +51,7 @@ pub fn punch(page: &mut ExclusivePage, least: usize, effort: &mut Effort) -> Opt
     for run in holes.runs_beyond(earlier) {
         effort.spend(Effort::of_small_pages(run.len()));
         // SAFETY: no live block and no link lies in a hole, and nobody can allocate from the page.
-        unsafe { sys::discard(start + run.start, run.len()) }.ok()?;
+        unsafe { discard::discard(start + run.start..start + run.end) }.then_some(())?;
     }
     Some(new.bytes())
 }

@@ -13,12 +13,16 @@ use crate::protocol::residency::{kib_field, leading_number};
 use crate::protocol::session::Obstacle;
 use crate::protocol::settings::HugePages;
 use crate::shim::os::text::Text;
-use crate::shim::os::{sandbox, sys};
+use crate::shim::os::{control_group, futex, sandbox, sys};
 use crate::shim::session::record;
 
-/// Zero unless a pool is in use.
-static PAGE_BYTES: AtomicUsize = AtomicUsize::new(0);
-static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
+struct Pool {
+    /// Zero unless one is in use.
+    page_bytes: AtomicUsize,
+    held_bytes: AtomicUsize,
+}
+
+static POOL: Pool = Pool { page_bytes: AtomicUsize::new(0), held_bytes: AtomicUsize::new(0) };
 
 #[inline(never)]
 pub fn choose_pool(mode: HugePages) {
@@ -35,14 +39,14 @@ pub fn choose_pool(mode: HugePages) {
         sandbox::unless_filtered(default_size).flatten()
     };
     match size.filter(|size| size.is_power_of_two() && *size <= 1 << 30) {
-        Some(size) => PAGE_BYTES.store(size as usize, Relaxed),
+        Some(size) => POOL.page_bytes.store(size as usize, Relaxed),
         None => record::obstacle(Obstacle::PoolMissing),
     }
 }
 
 /// The bytes that this process may still take, in whole pages.
 fn allowance() -> usize {
-    let page = PAGE_BYTES.load(Relaxed);
+    let page = POOL.page_bytes.load(Relaxed);
     if page == 0 {
         return 0;
     }
@@ -57,7 +61,9 @@ fn allowance() -> usize {
     let read = || {
         Some((
             count("nr_hugepages")?,
-            count("free_hugepages")?.saturating_sub(count("resv_hugepages")?),
+            count("free_hugepages")?
+                .saturating_sub(count("resv_hugepages")?)
+                .min(room_in_groups(page) / page),
         ))
     };
     let Some(pool) = sandbox::unless_filtered(read) else {
@@ -65,15 +71,40 @@ fn allowance() -> usize {
         return 0;
     };
     let (total, available) = pool.unwrap_or_default();
-    let allowance = available.saturating_sub(HELD_BYTES.load(Relaxed) / page) / 2 * page;
+    let allowance = available.saturating_sub(POOL.held_bytes.load(Relaxed) / page) / 2 * page;
     if allowance == 0 {
         record::obstacle(if total == 0 { Obstacle::PoolMissing } else { Obstacle::PoolLow });
     }
     allowance
 }
 
+/// A control group's limit is enforced with SIGBUS when a page is first touched.
+fn room_in_groups(page: usize) -> usize {
+    let (count, unit) = match page {
+        ..0x10_0000 => (page >> 10, "KB"),
+        ..0x4000_0000 => (page >> 20, "MB"),
+        _ => (page >> 30, "GB"),
+    };
+    let room = |group: control_group::Group| {
+        let read = |name| group.numbers(format_args!("hugetlb.{count}{unit}.{name}"))[0];
+        let limit = read("max").or_else(|| read("limit_in_bytes"))?;
+        Some(limit.saturating_sub(read("current").or_else(|| read("usage_in_bytes"))?) as usize)
+    };
+    control_group::groups("hugetlb", &mut [0; 1024]).filter_map(room).min().unwrap_or(usize::MAX)
+}
+
+/// Takes the pages now, so that a limit which cannot be read is an error and not a signal.
+fn claim(bytes: Range<usize>, page: usize) -> bool {
+    let is_claimed = bytes.clone().step_by(page).all(futex::can_read);
+    if !is_claimed {
+        // SAFETY: nobody has seen the mapping.
+        let _ = unsafe { sys::unmap(bytes.start, bytes.len()) };
+    }
+    is_claimed
+}
+
 pub fn is_in_use() -> bool {
-    PAGE_BYTES.load(Relaxed) != 0
+    POOL.page_bytes.load(Relaxed) != 0
 }
 
 pub fn has_room_for(size: usize) -> bool {
@@ -83,7 +114,7 @@ pub fn has_room_for(size: usize) -> bool {
 /// Maps as many of the pool's pages as it may from the start of `bytes`, and returns their end.
 /// The last may reach beyond `bytes`, but not beyond `limit`.
 pub fn map(bytes: Range<usize>, limit: usize) -> usize {
-    let page = PAGE_BYTES.load(Relaxed);
+    let page = POOL.page_bytes.load(Relaxed);
     if page == 0 || !bytes.start.is_multiple_of(page) {
         return bytes.start;
     }
@@ -92,10 +123,12 @@ pub fn map(bytes: Range<usize>, limit: usize) -> usize {
     let taken = allowance().min(wanted);
     let flags =
         sys::ANONYMOUS | libc::MAP_HUGETLB | ((page.ilog2() as c_int) << libc::MAP_HUGE_SHIFT);
-    let is_mapped = taken > 0 && sys::map_at(bytes.start, taken, sys::READ_WRITE, flags).is_ok();
+    let is_mapped = taken > 0
+        && sys::map_at(bytes.start, taken, sys::READ_WRITE, flags).is_ok()
+        && claim(bytes.start..bytes.start + taken, page);
     if taken > 0 && (taken < wanted || !is_mapped) {
         record::obstacle(Obstacle::PoolLow);
     }
-    HELD_BYTES.fetch_add(if is_mapped { taken } else { 0 }, Relaxed);
+    POOL.held_bytes.fetch_add(if is_mapped { taken } else { 0 }, Relaxed);
     bytes.start + if is_mapped { taken } else { 0 }
 }

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::accounts::{self, ACCOUNTS};
 use super::ledger::RANGE_BYTES;
-use super::{transparent, window};
+use super::{discard, transparent, window};
 use crate::shim::loader::next_allocator;
 use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
@@ -61,6 +61,7 @@ pub unsafe fn offer(block: usize, usable: usize, own_mapping: Range<usize>) -> b
     let is_wanted = block.is_multiple_of(RANGE_BYTES)
         && length <= MOST_BYTES
         && KEPT.load(Relaxed) == 0
+        && discard::is_heeded()
         && !commits_strictly()
         && window::limits_allow(0)
         && window::is_unlimited();
@@ -76,8 +77,7 @@ pub unsafe fn offer(block: usize, usable: usize, own_mapping: Range<usize>) -> b
     }
     let resident = length.min(accounts::budget().allowance_in_loop() & !(RANGE_BYTES - 1));
     // SAFETY: the block has been given up, and glibc keeps nothing after it.
-    let is_trimmed =
-        unsafe { sys::discard(block + resident, own_mapping.end - block - resident) }.is_ok();
+    let is_trimmed = unsafe { discard::discard(block + resident..own_mapping.end) };
     let kept = Kept { block, length, resident };
     if !is_trimmed || !transparent::make_huge(block..block + resident) {
         return false;
@@ -132,7 +132,7 @@ pub fn discard() -> Option<()> {
     let kept = replace(BUSY)?;
     transparent::make_small(kept.block..kept.block + kept.resident);
     // SAFETY: the program has given the block up, and only one thread takes it from here.
-    let _ = unsafe { sys::discard(kept.block, kept.resident) };
+    unsafe { discard::discard(kept.block..kept.block + kept.resident) };
     KEPT.store(Kept { resident: 0, ..kept }.pack(), Release);
     Some(())
 }

@@ -5,9 +5,10 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::ledger::{Extension, Kernel, MIB, Probe, RANGE_WORDS};
-use super::{density, hugetlb, transparent, window};
+use super::{density, discard, hugetlb, transparent, window};
 use crate::protocol::session::HeapState;
 use crate::protocol::settings::HugePages;
+use crate::shim::loader::hooks;
 use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
 
@@ -81,7 +82,11 @@ unsafe impl Kernel for Linux {
         // Long ones are too few to matter.
         let is_affordable = pages.len() >= 4 * MIB || GAPS.fetch_add(1, Relaxed) < MOST_GAPS;
         // SAFETY: the ledger passes only free pages of its own, and never uses them again.
-        let is_unmapped = is_affordable && unsafe { sys::unmap(pages.start, pages.len()) }.is_ok();
+        let is_unmapped = is_affordable
+            && unsafe {
+                hooks::on_madvise().inspect(|_| discard::announce(pages.clone()));
+                sys::unmap(pages.start, pages.len()).is_ok()
+            };
         window::note_unmapped(if is_unmapped { pages.len() } else { 0 });
         is_unmapped
     }
@@ -104,7 +109,38 @@ unsafe impl Kernel for Linux {
 
     fn discard(&mut self, pages: Range<usize>) -> bool {
         // SAFETY: the ledger passes only pages whose contents nobody needs.
-        unsafe { sys::discard(pages.start, pages.len()) }.is_ok()
+        unsafe {
+            match discard::is_heeded() {
+                true => discard::discard(pages),
+                // Shorter ones could use up the process's mappings.
+                false => pages.len() >= MIB && discard::replace(pages),
+            }
+        }
+    }
+
+    fn restore(&mut self, pages: Range<usize>) -> bool {
+        let undo = || {
+            let advise = |&advice: &Advice| sys::advise(pages.clone(), advice).is_ok();
+            // SAFETY: the pages are the ledger's again, and only gain permissions.
+            [Advice::DoFork, Advice::KeepOnFork, Advice::DoDump].iter().all(advise)
+                && unsafe {
+                    // A process that has locked all its memory wants it so.
+                    (window::refusal().is_some()
+                        || sys::call(libc::SYS_munlock, [pages.start, pages.len()]).is_ok())
+                        && sys::protect(pages.start, pages.len(), sys::READ_WRITE).is_ok()
+                }
+        };
+        !density::has_own_paging()
+            && discard::is_heeded()
+            && sandbox::unless_filtered(undo) == Some(true)
+    }
+
+    fn replace(&mut self, pages: Range<usize>) -> bool {
+        // SAFETY: the ledger passes only pages whose contents nobody needs.
+        let is_replaced = window::refusal() != Some(HeapState::StrictSeccomp)
+            && unsafe { discard::replace(pages.clone()) };
+        transparent::make_small(pages);
+        is_replaced
     }
 
     fn resident(&mut self, range: usize) -> Option<[u64; RANGE_WORDS]> {

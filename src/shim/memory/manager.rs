@@ -18,7 +18,7 @@ use super::window::SLICES;
 use super::{
     background, commons, kept_block, mapped_blocks, observer, pools, slices, sweep, threads,
 };
-use crate::shim::loader::glibc;
+use crate::shim::loader::{glibc, hooks};
 use crate::shim::mimalloc::{self, thread_heap::ThreadHeap};
 use crate::shim::os::{sys, thread};
 use crate::shim::session::{self, record};
@@ -320,7 +320,10 @@ fn take_turn(is_last: bool) -> Option<i64> {
     let others = observer::tell(|it| (it.take_turn)(is_last)).flatten();
     if is_last {
         SCHEDULE.is_watching.store(false, Relaxed);
-        release_at_once(None, now);
+        // Only the program's own threads can tell a hook.
+        if hooks::on_madvise().is_none() {
+            release_at_once(None, now);
+        }
         SCHEDULE.is_left_to_calls.store(is_pending(), Relaxed);
         return None;
     }

@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::accounts::{ACCOUNTS, budget};
 use super::density::{self, Sample};
+use super::discard::discard;
 use super::kept_block::{self, Kept};
 use super::ledger::RANGE_BYTES;
 use super::observer;
@@ -238,7 +239,7 @@ pub fn reuse(size: usize, usable_size: impl FnOnce(*mut u8) -> usize) -> Option<
         // SAFETY: as above. Nothing could account for what is resident.
         unsafe {
             transparent::make_small(mapping_of(block as _, block + usable_size(block as _)));
-            let _ = sys::discard(block, resident);
+            discard(block..block + resident);
         }
     }
     Some(block as _)

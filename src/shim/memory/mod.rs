@@ -6,6 +6,7 @@ pub mod ledger;
 
 // The kernel behind them.
 pub mod density;
+pub mod discard;
 mod hugetlb;
 mod kernel;
 pub mod strays;
@@ -35,7 +36,7 @@ mod sweep;
 pub mod threads;
 
 pub use holes::relist;
-pub use hugetlb::has_room_for as pool_serves;
+pub use hugetlb::{has_room_for as pool_serves, is_in_use as uses_pool};
 
 /// Call this once, before any block is handed out.
 pub fn prepare() {

@@ -8,7 +8,7 @@ use super::lock::Wait;
 use super::notes::SliceRange;
 use super::sweep::{self, Search};
 use super::threads::Supervisor;
-use super::{kept_block, mapped_blocks, pools};
+use super::{discard, kept_block, mapped_blocks, pools};
 
 /// Less than this is not worth a thread, or any other trouble.
 pub const WORTHWHILE_BYTES: usize = 4 * MIB;
@@ -184,4 +184,5 @@ impl Round {
 
 fn may_make_holes() -> bool {
     ACCOUNTS.between_blocks.get() + ACCOUNTS.idle.get() > WISHES.least_kept.get()
+        && discard::is_heeded()
 }

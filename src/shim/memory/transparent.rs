@@ -87,12 +87,14 @@ pub fn are_available() -> bool {
 
 /// Whether advice would have any effect. If not, the runner hears why.
 pub fn can_advise() -> bool {
-    if sandbox::is_filtered() {
+    let is_allowed = || sys::allows(libc::SYS_madvise, &[0, 0, Advice::Huge as usize]);
+    let is_allowed = sandbox::unless_filtered(is_allowed) == Some(true);
+    if !is_allowed {
         record::obstacle(Obstacle::Sandboxed);
     } else if kernel_setting() == NEVER {
         record::obstacle(Obstacle::TransparentPagesOff);
     }
-    are_available() && !sandbox::is_filtered()
+    are_available() && is_allowed
 }
 
 /// Returns whether the kernel took the advice.

@@ -7,7 +7,7 @@ pub mod thread_state;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
-pub use linux::{futex, mutex, sandbox, signals, spare_stack, sys, thread, vfork};
+pub use linux::{control_group, futex, mutex, sandbox, signals, spare_stack, sys, thread, vfork};
 
 #[cfg(target_os = "macos")]
 mod macos;

@@ -77,6 +77,10 @@ pub struct Memory {
     pub growing_pool: Cell<u8>,
     /// The page manager's totals have moved.
     pub has_news: Cell<bool>,
+    /// It is inside an allocator that has replaced ours.
+    pub is_passing_block: Cell<bool>,
+    /// It is the background thread.
+    pub is_bare: Cell<bool>,
     /// It has ended, or the table of threads is full.
     pub goes_without_entry: Cell<bool>,
 }

@@ -94,6 +94,7 @@ unsafe extern "C" fn free_any(block: *mut u8) {
         // SAFETY: as for `free`.
         unsafe {
             note_free(block);
+            sampler::wait_for_readers();
             heap::free(block);
         }
     }

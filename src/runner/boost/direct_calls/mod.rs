@@ -2,6 +2,7 @@
 
 mod branches;
 mod planner;
+mod self_checking;
 mod shortcuts;
 mod store;
 

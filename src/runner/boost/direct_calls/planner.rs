@@ -11,10 +11,14 @@ use object::elf::{
 use object::read::elf::{Dyn, Rela, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use super::{branches, shortcuts};
+use super::{branches, self_checking, shortcuts};
 use crate::protocol::plan::x86::{self, Branch};
 use crate::protocol::plan::{Draft, PAGE_BYTES, Route, Run, Shortcut, cost};
 use crate::runner::binary::machine_code::{self, Binary, Code, ENDIAN, Elf};
+
+/// MPI and RDMA libraries redirect these through the GOT, to hear of pages that they have pinned.
+const HOOKED: [&str; 10] =
+    ["mmap", "mmap64", "munmap", "mremap", "madvise", "brk", "sbrk", "shmat", "shmdt", "dlopen"];
 
 /// A GOT slot and a PLT stub, or zero for none.
 type Way = (u32, u32);
@@ -23,6 +27,7 @@ pub fn plan(binary: &Binary, build_id: &[u8]) -> Result<Vec<u8>> {
     ensure!(binary.code_bytes() <= cost::MAX_CODE_BYTES, "it is too large");
     let (elf, code) = (binary.elf()?, binary.code()?);
     ensure!(!relocates_code(&elf)?, "the loader changes its code");
+    ensure!(!self_checking::may_check_itself(&elf, code), "it may checksum its code");
     let slots = slots(&elf)?;
     let mut sites = sites_by_way(&elf, code);
     sites.retain(|(slot, _), _| slots.contains_key(slot));
@@ -73,6 +78,8 @@ fn slot(elf: &Elf, relocation: &Rela64<LittleEndian>, index: u32) -> Option<Rout
     let symbol = relocation
         .symbol(ENDIAN, false)
         .and_then(|index| object::ObjectSymbolTable::symbol_by_index(&symbols, index).ok());
+    let name = symbol.and_then(|symbol| symbol.name().ok()).unwrap_or_default();
+    (!HOOKED.contains(&name)).then_some(())?;
     let own = symbol.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition());
     Some(Route {
         slot: address.try_into().ok()?,

@@ -14,6 +14,11 @@ use crate::runner::preload::library;
 const DROP_IN: &str = "mishim.conf";
 /// What ProtectHome and PrivateTmp hide.
 const HIDDEN: [&str; 5] = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"];
+/// Such a line adds to a list of allowed calls, and takes from a list of forbidden ones.
+const NEEDED_CALLS: &str = "# The service filters system calls, and would be killed for these.
+SystemCallFilter=madvise mremap munlock prctl clone tgkill getrusage sched_getaffinity getrandom getcpu
+SystemCallFilter=geteuid getpid getppid prlimit64 close_range rt_sigprocmask openat pread64 close
+";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,7 +81,8 @@ impl Setup for Args {
                 .filter_map(|variable| environment_line(variable, &service))
                 .collect(),
         };
-        Ok(format!("# A drop-in for {}.\n[Service]\n{lines}", self.unit.as_str()))
+        let calls = if service.has_filter { NEEDED_CALLS } else { "" };
+        Ok(format!("# A drop-in for {}.\n[Service]\n{lines}{calls}", self.unit.as_str()))
     }
 
     fn after_writing(&self, _: &Path) -> Option<String> {

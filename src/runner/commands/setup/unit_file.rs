@@ -61,6 +61,8 @@ pub struct Service {
     pub start_line: Option<String>,
     /// Each value, with its `%` specifiers still in it, and the drop-in that sets it.
     pub environment: BTreeMap<String, (String, Option<PathBuf>)>,
+    /// Whether it has a `SystemCallFilter=`, of either kind.
+    pub has_filter: bool,
 }
 
 impl Service {
@@ -101,6 +103,7 @@ impl Service {
         for (key, value) in service_entries(&text) {
             match key.as_str() {
                 "ExecStart" => self.start_line = Some(value).filter(|line| !line.is_empty()),
+                "SystemCallFilter" => self.has_filter = !value.is_empty(),
                 "Environment" if value.is_empty() => self.environment.clear(),
                 "Environment" => {
                     let words = shell_words::split(&value).unwrap_or_default();

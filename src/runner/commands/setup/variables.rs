@@ -72,7 +72,8 @@ pub fn prepare(choices: &Choices, command: &[OsString], site: &Site) -> Result<V
     let others = settings.boosts.iter().filter(|&boost| boost != Boost::DirectCalls);
     let boosts = others.fold(Boosts::NONE, Boosts::with);
     let Prepared { mut environment, verdict, boost_notes } =
-        Request { overrides, boosts, ..Request::new(choices, &library, command) }.prepare();
+        Request { overrides, boosts, is_child: false, ..Request::new(choices, &library, command) }
+            .prepare();
     if let Some(warning) = verdict.warning {
         // That boost is the only thing that works without the library.
         if verdict.omit_preload && !boosts.contains(Boost::BuiltinPages) {

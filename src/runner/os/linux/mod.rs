@@ -2,12 +2,14 @@
 
 pub mod cpu_list;
 pub mod descendants;
+mod filter_probe;
 pub mod huge_pages;
 pub mod memory;
 pub mod proc;
 pub mod process_tree;
 pub mod signals;
 
+pub use filter_probe::filter_variable;
 pub use huge_pages::{huge_page_advice, huge_page_warning};
 
 use crate::protocol::settings::Settings;

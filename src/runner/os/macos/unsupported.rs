@@ -39,3 +39,7 @@ pub fn huge_page_warning(_: HugePages) -> Option<String> {
 pub fn huge_page_advice(_: Obstacle, _: HugePages) -> Option<String> {
     None
 }
+
+pub fn filter_variable() -> Option<(&'static str, &'static str)> {
+    None
+}

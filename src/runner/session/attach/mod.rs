@@ -1,6 +1,5 @@
 //! Starting a session in a process that is already running; see [`crate::protocol::attach`].
 
-mod filter_program;
 mod mailbox;
 mod seccomp;
 

@@ -8,7 +8,7 @@ use std::{fs, io};
 use anyhow::{Result, bail, ensure};
 use libc::{c_long, pid_t, sock_filter};
 
-use super::filter_program;
+use crate::protocol::filter_program;
 use crate::protocol::session::THREAD_NAME;
 
 const PTRACE_SECCOMP_GET_FILTER: u32 = 0x420c;
@@ -85,9 +85,8 @@ fn check_thread(pid: u32, thread: pid_t) -> Result<()> {
     };
     let is_allowed = |number, given: [i32; 4]| {
         let arguments = std::array::from_fn(|place| given.get(place).map_or(0, |&it| it as u64));
-        let verdicts = filters.iter().map(|it| filter_program::verdict(it, number, arguments));
-        let mut actions = verdicts.map(|it| it.map(|it| it & libc::SECCOMP_RET_ACTION_FULL));
-        actions.all(|it| matches!(it, Some(libc::SECCOMP_RET_ALLOW | libc::SECCOMP_RET_LOG)))
+        let mut verdicts = filters.iter().map(|it| filter_program::verdict(it, number, arguments));
+        verdicts.all(|it| it.is_some_and(filter_program::lets_through))
     };
     let forbidden = calls().filter(|&(_, number, given)| !is_allowed(number, given));
     let forbidden = Vec::from_iter(forbidden.map(|(name, ..)| name).collect::<BTreeSet<_>>());

@@ -16,6 +16,7 @@ use super::{Attempt, Patched};
 use crate::protocol::boost::Outcome;
 use crate::protocol::plan::{FOLDER_VARIABLE, Header, PAGE_BYTES, Plan, cost};
 use crate::shim::loader::elf::{self, Object};
+use crate::shim::loader::hooks;
 use crate::shim::os::environment::Environment;
 use crate::shim::os::sys;
 
@@ -34,7 +35,7 @@ pub fn apply(environment: Environment) -> Attempt {
         }
         ControlFlow::Continue(())
     });
-    total
+    total.inspect(|_| hooks::watch_free())
 }
 
 /// Any success stands. Failing that, the first reason that the user could do something about.
@@ -59,6 +60,9 @@ fn measure_program(environment: Environment) -> Result<cost::Program, Outcome> {
         if object.path.is_empty() {
             audited |= object.dynamic().any(|[tag, _]| tag == DT_AUDIT || tag == DT_DEPAUDIT);
         }
+        // UCX may hook calls through the GOT.
+        let file = object.path.to_bytes().rsplit(|&byte| byte == b'/').next();
+        audited |= file.is_some_and(|file| file.starts_with(b"libucm."));
         code_bytes += own_code_bytes(&object).unwrap_or(0);
         ControlFlow::Continue(())
     });

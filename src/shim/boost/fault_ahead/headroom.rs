@@ -1,9 +1,9 @@
 //! Whether the machine and the process's control group have a core and memory to spare.
 
 use crate::protocol::boost::Outcome;
-use crate::protocol::residency::{kib_field, leading_number};
+use crate::protocol::residency::kib_field;
+use crate::shim::os::control_group::{self, Group};
 use crate::shim::os::sys;
-use crate::shim::os::text::Text;
 
 const LEAST_SPARE_BYTES: u64 = 256 << 20;
 
@@ -17,24 +17,11 @@ pub fn check() -> Result<(), Outcome> {
     if kib_field(status, b"MemAvailable:").is_some_and(|spare| spare < LEAST_SPARE_BYTES) {
         return Err(Outcome::MemoryTight);
     }
-    let groups = sys::read_file(c"/proc/self/cgroup", &mut buffer).unwrap_or_default();
-    let own = groups.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::"));
-    // A limit can sit on any group above ours.
-    core::iter::successors(own.or(Some(b"")), |path| {
-        path.get(..path.iter().rposition(|&byte| byte == b'/')?)
-    })
-    .try_for_each(|path| check_group(core::str::from_utf8(path).unwrap_or("")))
+    control_group::groups("", &mut buffer).try_for_each(check_group)
 }
 
-fn check_group(path: &str) -> Result<(), Outcome> {
-    let numbers = |file: &str| {
-        let mut buffer = [0; 48];
-        let path = Text::<300>::of(format_args!("/sys/fs/cgroup{path}/{file}"));
-        let mut words = sys::read_file(path.as_c_str(), &mut buffer)
-            .unwrap_or_default()
-            .split(|&byte| byte == b' ');
-        [(); 2].map(|()| words.next().and_then(leading_number))
-    };
+fn check_group(group: Group) -> Result<(), Outcome> {
+    let numbers = |file: &str| group.numbers(format_args!("{file}"));
     if let [Some(quota), Some(period)] = numbers("cpu.max")
         && quota <= period
     {

@@ -31,11 +31,11 @@ pub fn is_known_to_helper() -> bool {
     // SAFETY: it is never called.
     static CLOSE_RANGE: Function<extern "C" fn()> = unsafe { Function::new(c"close_range") };
     // Filters as new as a libc that makes this call know of it.
-    is_unfiltered() || CLOSE_RANGE.glibc().is_some()
+    has_mincore() || CLOSE_RANGE.glibc().is_some() && sys::allows(libc::SYS_close_range, &[])
 }
 
-fn is_unfiltered() -> bool {
-    !sandbox::may_be_inherited()
+fn has_mincore() -> bool {
+    sandbox::allows(libc::SYS_mincore)
 }
 
 /// Opens what the helper needs, while it still may. That is closed when the helper ends.
@@ -44,7 +44,7 @@ fn is_unfiltered() -> bool {
 /// This is the helper thread, which loses all its descriptors.
 pub unsafe fn prepare_helper() {
     let open = || {
-        (!is_unfiltered() && is_known_to_helper()).then_some(())?;
+        (!has_mincore() && is_known_to_helper()).then_some(())?;
         // With an empty table of its own, it neither takes a number from the program nor keeps a pipe open.
         // SAFETY: only that new table is affected.
         unsafe { sys::call(libc::SYS_close_range, [0, u32::MAX as usize, CLOSE_RANGE_UNSHARE]) }
@@ -57,13 +57,13 @@ pub unsafe fn prepare_helper() {
 impl Probe {
     /// For one of the program's threads, which is given no descriptor.
     pub fn for_caller() -> Self {
-        if is_unfiltered() { Self::Mincore } else { Self::Blind }
+        if has_mincore() { Self::Mincore } else { Self::Blind }
     }
 
     /// For the helper thread alone.
     pub fn for_helper() -> Option<Self> {
         match PAGE_MAP.load(Relaxed) {
-            0 => is_unfiltered().then_some(Self::HelpersMincore),
+            0 => has_mincore().then_some(Self::HelpersMincore),
             // SAFETY: the descriptor stays open, and this never closes it.
             number => {
                 Some(Self::PageMap(ManuallyDrop::new(unsafe { sys::File::adopt(number - 1) })))

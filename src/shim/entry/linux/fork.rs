@@ -65,7 +65,7 @@ unsafe extern "C" fn in_parent() {
             _IO_list_unlock();
         }
     }
-    background::allow();
+    background::allow_after_fork();
 }
 
 unsafe extern "C" fn in_child() {

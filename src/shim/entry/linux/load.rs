@@ -4,14 +4,15 @@ use core::ffi::{c_char, c_int, c_void};
 
 use super::{exports, fork, mappings, paging};
 use crate::protocol::boost::Boost;
+use crate::protocol::filter;
 use crate::protocol::session::{self as layout, HeapState};
 use crate::protocol::settings::{Heap, Settings};
 use crate::shim::heap::{self, gate, start};
-use crate::shim::loader::{malloc_debug, next_allocator, thread_keys};
+use crate::shim::loader::{hooks, malloc_debug, next_allocator, thread_keys};
 use crate::shim::memory::{background, manager, transparent};
 use crate::shim::mimalloc::{self, options};
 use crate::shim::os::environment::{Environment, is_privileged};
-use crate::shim::os::{sys, thread};
+use crate::shim::os::{sandbox, sys, thread};
 use crate::shim::profiler::{counters, exit_summary, last_reading, sampler};
 use crate::shim::session::{self, record};
 use crate::shim::{boost, zone};
@@ -34,6 +35,7 @@ unsafe extern "C" fn at_load(
     // SAFETY: glibc passes constructors the program's arguments and variables.
     let environment = unsafe { Environment::new(arguments, variables) };
     let errno = sys::errno().get();
+    environment.file_variable(filter::VARIABLE).inspect(|value| sandbox::learn_from_runner(value));
     let settings = environment.settings();
     let is_interposed = next_allocator::is_interposed();
     let heap = prepare_heap(environment, &settings, is_interposed);
@@ -44,6 +46,7 @@ unsafe extern "C" fn at_load(
     record::heap(heap);
     begin_counting(environment, &settings, heap);
     if heap == HeapState::BelowStart {
+        hooks::watch();
         zone::model::choose(settings.zone_model);
         transparent::choose(options::read(environment, &settings));
         options::chosen_purge_delay().inspect(|&delay| manager::delay_by(delay));

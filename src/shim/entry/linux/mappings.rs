@@ -12,7 +12,7 @@ use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::settings::Settings;
 use crate::shim::boost::runtime_heaps::{self, Change, Request};
 use crate::shim::loader::function::functions;
-use crate::shim::loader::{bindings, glibc, repoint};
+use crate::shim::loader::{bindings, glibc, hooks, repoint};
 use crate::shim::os::environment::is_privileged;
 use crate::shim::os::sys;
 use crate::shim::profiler::sampler::mappings as recorded;
@@ -73,6 +73,8 @@ fn redirect_once() {
             (old_remap, remap),
         ]);
     }
+    // SAFETY: an address and a pointer are passed alike.
+    hooks::watch_stand_in(unsafe { core::mem::transmute::<usize, hooks::Madvise>(advise) });
     // For lazy binding, and for objects that are loaded later.
     let is_repointed = repoint::libc_symbols([
         (c"mmap", map),

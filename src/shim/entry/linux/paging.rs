@@ -7,6 +7,7 @@ use crate::protocol::boost::Outcome;
 use crate::shim::boost::runtime_heaps;
 use crate::shim::loader::function::functions;
 use crate::shim::loader::{bindings, repoint};
+use crate::shim::memory::density;
 use crate::shim::os::sys;
 
 const USERFAULTFD_REQUESTS: u8 = 0xaa;
@@ -41,6 +42,7 @@ unsafe extern "C" fn protect(address: usize, length: usize, protection: c_int) -
 /// which both architectures pass like a named one.
 unsafe extern "C" fn control(file: c_int, request: usize, argument: usize) -> c_int {
     if (request >> 8) as u8 == USERFAULTFD_REQUESTS {
+        density::note_own_paging();
         runtime_heaps::stop(Outcome::OwnPaging);
     }
     // SAFETY: passed on to the caller.

@@ -5,9 +5,9 @@
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
 
+use crate::protocol::filter_program::ARCHITECTURE;
 use crate::shim::os::sys;
 
-const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 /// From here on, advice needs privilege.
 const MADV_HWPOISON: u32 = 100;
 
@@ -36,7 +36,7 @@ const RULES: [sock_filter; ALLOWED.len() + 8] = {
     let (count, equals) = (ALLOWED.len(), BPF_JMP | BPF_JEQ);
     let mut rules = [rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0); _];
     rules[0] = load(4);
-    rules[1] = rule(equals, ARCHITECTURE, 0, count + 4);
+    rules[1] = rule(equals, ARCHITECTURE as u32, 0, count + 4);
     rules[2] = load(0);
     let mut index = 0;
     while index < count {

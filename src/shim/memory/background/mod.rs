@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
 use super::observer;
 use crate::protocol::settings::BackgroundThread;
-use crate::shim::loader::glibc;
+use crate::shim::loader::{glibc, hooks};
 use crate::shim::os::{futex, sandbox, sys, vfork};
 use crate::shim::session::record;
 
@@ -106,6 +106,9 @@ pub fn wake() {
 #[inline(never)]
 fn start(work: Work, now: usize) -> bool {
     let spawn = || {
+        let needed = [libc::SYS_clone, libc::SYS_tgkill, libc::SYS_geteuid];
+        needed.iter().all(|&number| sys::allows(number, &[])).then_some(())?;
+        hooks::on_madvise().is_none().then_some(())?;
         // The last one may still be on its way out.
         wait_for_end();
         (STATE.id.load(Acquire) == 0).then_some(())?;
@@ -153,6 +156,7 @@ fn run() {
     while let alarm = STATE.alarm.load(SeqCst)
         && is_harmless
         && STATE.holds.load(SeqCst) == 0
+        && hooks::on_madvise().is_none()
     {
         STATE.phase.store(RUNNING, SeqCst);
         match work(false) {
@@ -223,6 +227,15 @@ pub fn hold_off() {
 
 pub fn allow() {
     STATE.holds.fetch_sub(1, SeqCst);
+}
+
+/// Python counts the threads just after a fork, and warns if there were others.
+pub fn allow_after_fork() {
+    const QUIET_MILLISECONDS: usize = 100;
+    let refused_at =
+        glibc::coarse_milliseconds().wrapping_sub(RETRY_MILLISECONDS - QUIET_MILLISECONDS);
+    STATE.refused_at.fetch_max(refused_at, Relaxed);
+    allow();
 }
 
 pub fn after_fork_in_child() {

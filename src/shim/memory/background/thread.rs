@@ -4,6 +4,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
+use crate::protocol::filter::THREAD_FLAGS;
 use crate::protocol::session::THREAD_NAME;
 use crate::shim::memory::threads;
 use crate::shim::mimalloc;
@@ -12,16 +13,6 @@ use crate::shim::os::{sys, thread};
 const STACK_BYTES: usize = 64 << 10;
 /// More than all of this library's thread-local variables, or what is read of a thread's header.
 const MARGIN: usize = 4096;
-
-const FLAGS: c_int = libc::CLONE_VM
-    | libc::CLONE_FS
-    | libc::CLONE_FILES
-    | libc::CLONE_SIGHAND
-    | libc::CLONE_THREAD
-    | libc::CLONE_SYSVSEM
-    | libc::CLONE_SETTLS
-    | libc::CLONE_PARENT_SETTID
-    | libc::CLONE_CHILD_CLEARTID;
 
 /// The address of a mapping that holds the stack and then the storage, or zero.
 pub struct Stack(AtomicUsize);
@@ -52,7 +43,7 @@ impl Stack {
             libc::clone(
                 begin,
                 top as _,
-                FLAGS,
+                THREAD_FLAGS,
                 run as *mut c_void,
                 id.as_ptr(),
                 pointer,
@@ -67,6 +58,7 @@ impl Stack {
 
 extern "C" fn begin(run: *mut c_void) -> c_int {
     threads::begin_bare_thread();
+    thread::state().memory.is_bare.set(true);
     // SAFETY: the loader has not filled in this thread's storage, and `spawn` passed a `fn()`.
     unsafe {
         let _ =

@@ -21,7 +21,7 @@ pub struct Probe {
     pub is_marked: bool,
 }
 
-/// The ledger passes no live byte to `discard` or `unmap`, and only those of a block that it is
+/// The ledger passes no live byte to `discard`, `restore`, `replace` or `unmap`, and only those of a block that it is
 /// handing out to `mark` and `zero`.
 ///
 /// # Safety
@@ -49,6 +49,13 @@ pub unsafe trait Kernel {
 
     /// On success the pages read as zeros.
     fn discard(&mut self, pages: Range<usize>) -> bool;
+
+    /// Undoes whatever the program may have asked for in a block, such as a protection, a lock or
+    /// `MADV_DONTFORK`. Returns whether that was possible.
+    fn restore(&mut self, pages: Range<usize>) -> bool;
+
+    /// Maps new pages in their place, with no advice for huge ones.
+    fn replace(&mut self, pages: Range<usize>) -> bool;
 
     /// A bit for each 4 KiB of a range, unless the kernel cannot be asked.
     fn resident(&mut self, range: usize) -> Option<[u64; RANGE_WORDS]>;

@@ -51,13 +51,32 @@ impl Ledger {
 
     /// Discards whole kernel pages, which are free.
     pub(super) fn discard(&mut self, pages: &Range<usize>, kernel: &mut impl Kernel) -> bool {
+        self.empty(pages, kernel, Kernel::discard)
+    }
+
+    /// Makes free pages as good as new, as unmapping their block would have.
+    #[cold]
+    pub(super) fn renew(&mut self, pages: &Range<usize>, kernel: &mut impl Kernel) {
+        let is_pinned = || self.indices(pages).any(|index| self.range(index).is_pinned);
+        if !pages.is_empty() && !is_pinned() && !kernel.restore(pages.clone()) {
+            self.advise(self.indices(pages), false, kernel);
+            self.empty(pages, kernel, Kernel::replace);
+        }
+    }
+
+    fn empty<K: Kernel>(
+        &mut self,
+        pages: &Range<usize>,
+        kernel: &mut K,
+        empty: fn(&mut K, Range<usize>) -> bool,
+    ) -> bool {
         let is_pinned = self.indices(pages).any(|index| self.range(index).is_pinned);
         for edge in
             [pages.start, pages.end].into_iter().filter(|it| !it.is_multiple_of(RANGE_BYTES))
         {
             self.split(edge, &mut Effort(0), kernel);
         }
-        if is_pinned || !kernel.discard(pages.clone()) {
+        if is_pinned || !empty(kernel, pages.clone()) {
             return false;
         }
         self.news.returned += self.count(pages, |word| word.resident | word.surplus);

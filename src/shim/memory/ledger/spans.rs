@@ -146,7 +146,7 @@ impl Spans {
         };
         self.gaps.reserve(kernel)?;
         let mut found = find(&self.gaps);
-        if found.is_none() && self.cached_bytes >= shape.bytes {
+        if found.is_none() && (self.cached_bytes >= shape.bytes || shape.bytes >= MIB) {
             self.flush(thresholds, kernel);
             found = find(&self.gaps);
         }
@@ -272,11 +272,12 @@ impl Spans {
         kernel: &mut impl Kernel,
     ) -> bool {
         let is_top = gap.end == usize::MAX;
-        let free_pages =
-            whole_pages(&(gap.start..gap.end.min(self.ledger.end)), kernel.page_bytes());
-        let pages_of = |bytes| overlap(&touched_pages(&bytes, kernel.page_bytes()), &free_pages);
+        let page = kernel.page_bytes();
+        let free_pages = whole_pages(&(gap.start..gap.end.min(self.ledger.end)), page);
+        let pages_of = |bytes| overlap(&touched_pages(&bytes, page), &free_pages);
         self.ledger.give(&pages_of(bytes.clone()));
         if is_mapped {
+            self.ledger.renew(&pages_of(bytes.clone()), kernel);
             self.ledger.call_surplus(&pages_of(bytes.clone()));
         }
         let gap = gap.start..gap.end.min(self.program_break);
@@ -320,6 +321,8 @@ impl Spans {
         (end <= self.gaps.gap(id).end && !self.gaps.is_lost(id)).then_some(())?;
         self.ledger.reach(end, kernel)?;
         self.gaps.resize(id, length);
+        let flags = self.gaps.flags(id);
+        flags.set(flags.get() | if length >= thresholds.mapping { IS_MAPPED } else { 0 });
         Some(self.take(old_end..end, order, kernel))
     }
 

@@ -1,5 +1,6 @@
 //! Linux with glibc.
 
+pub mod control_group;
 pub mod futex;
 pub mod mutex;
 pub mod sandbox;

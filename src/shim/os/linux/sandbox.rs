@@ -1,12 +1,17 @@
-//! Seccomp filters. Once the program has installed one, the shim makes only the system calls that
-//! glibc's malloc makes: `mmap`, `munmap`, `mprotect`, `futex` and `madvise(MADV_DONTNEED)`.
+//! Seccomp filters, which may kill the program for a call of ours.
+//!
+//! Once the program has installed one, the shim makes only the system calls that glibc's malloc makes:
+//! `mmap`, `munmap`, `mprotect`, `futex` and, if the filter allows it, `madvise(MADV_DONTNEED)`. Under
+//! an inherited one, it makes those that the runner has found allowed.
 
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use once_cell::race::OnceBool;
 
 use super::{futex, sys, thread};
+use crate::protocol::residency::leading_number;
+use crate::protocol::{filter, filter_program};
 
 /// Filters installed or being installed.
 static FILTERS: AtomicU32 = AtomicU32::new(0);
@@ -16,6 +21,43 @@ static CALLERS: AtomicU32 = AtomicU32::new(0);
 /// leaves the parent's memory.
 static FILTERED_CHILDREN: [AtomicU32; 8] = [const { AtomicU32::new(0) }; _];
 static TAGS_ARE_SHARED: AtomicBool = AtomicBool::new(false);
+
+/// One more than the count of filters that the runner had, or zero if no runner has said.
+static RUNNERS_FILTERS: AtomicU64 = AtomicU64::new(0);
+
+/// Call this at load, with the value of [`filter::VARIABLE`].
+pub fn learn_from_runner(value: &[u8]) {
+    let mut numbers = value.split(|&byte| byte == b':').map_while(leading_number);
+    if let Some((count, forbidden)) = numbers.next().zip(numbers.next()) {
+        RUNNERS_FILTERS.store(count.saturating_add(1), SeqCst);
+        sys::forbid(forbidden);
+    }
+}
+
+pub fn own_filters() -> u32 {
+    FILTERS.load(SeqCst)
+}
+
+/// Call this before the program installs a filter, with the address of its `sock_fprog`.
+pub fn read_own_filter(program: usize) {
+    let read = || {
+        futex::can_read_all(program, size_of::<libc::sock_fprog>()).then_some(())?;
+        // SAFETY: the kernel has found both readable, and any bytes are valid in them.
+        unsafe {
+            let libc::sock_fprog { len, filter } =
+                (program as *const libc::sock_fprog).read_unaligned();
+            let is_readable = filter.is_aligned()
+                && len > 0
+                && futex::can_read_all(filter.addr(), 8 * usize::from(len));
+            is_readable.then(|| core::slice::from_raw_parts(filter, len.into()))
+        }
+    };
+    let arguments = [1 << 45, 4096, libc::MADV_DONTNEED as u64, 0, 0, 0];
+    let verdict = |rules| filter_program::verdict(rules, libc::SYS_madvise, arguments);
+    if read().is_some_and(|rules| !verdict(rules).is_some_and(filter_program::lets_through)) {
+        sys::forbid(filter::bit_of(libc::SYS_madvise, &arguments.map(|it| it as usize)));
+    }
+}
 
 pub fn is_filtered() -> bool {
     FILTERS.load(SeqCst) != 0 || FILTERED_CHILDREN.iter().any(|child| child.load(SeqCst) != 0)
@@ -58,7 +100,12 @@ pub fn note_concurrent_child() {
 /// Runs code that makes other system calls, unless a filter might kill the program for them.
 pub fn unless_filtered<T>(calls: impl FnOnce() -> T) -> Option<T> {
     CALLERS.fetch_add(1, SeqCst);
-    let result = (!is_filtered()).then(calls);
+    let result = (!is_filtered()).then(|| {
+        if RUNNERS_FILTERS.load(SeqCst) != 0 {
+            has_unknown_filter();
+        }
+        calls()
+    });
     CALLERS.fetch_sub(1, SeqCst);
     result
 }
@@ -82,16 +129,31 @@ pub fn install(last_calls: impl FnOnce(), call: impl FnOnce() -> libc::c_long) -
     result
 }
 
-/// Whether the process may have inherited a filter. Such a filter allows the calls that any
-/// program makes, but may kill for a rare one.
-pub fn may_be_inherited() -> bool {
+/// Whether the process may have inherited a filter that the runner has not tried. With no runner, it
+/// is taken to be a container's or a service's, which allows the usual calls. One that came after
+/// the runner's is the sandbox of some program in between, and may allow next to nothing.
+#[inline(never)]
+fn has_unknown_filter() -> bool {
     static ANSWER: OnceBool = OnceBool::new();
-    ANSWER.get_or_init(|| !status_has(b"Seccomp:\t0"))
+    ANSWER.get_or_init(|| {
+        let count =
+            sys::read_file(c"/proc/self/status", &mut [0; 2048]).ok().and_then(filter::count_in);
+        let tried = RUNNERS_FILTERS.load(SeqCst).checked_sub(1);
+        if count.zip(tried).is_some_and(|(count, tried)| count > tried) {
+            sys::forbid(u64::MAX);
+        }
+        count != Some(tried.unwrap_or(0)) && count != Some(0)
+    })
 }
 
-/// Runs code that makes rare system calls, unless any filter may be in force.
+/// Runs code that makes rare system calls, unless a filter that nobody has tried may be in force.
 pub fn unless_any_filter<T>(calls: impl FnOnce() -> T) -> Option<T> {
-    if may_be_inherited() { None } else { unless_filtered(calls) }
+    unless_filtered(|| (!has_unknown_filter()).then(calls)).flatten()
+}
+
+/// Whether that rare call can be made.
+pub fn allows(number: libc::c_long) -> bool {
+    unless_any_filter(|| sys::allows(number, &[])) == Some(true)
 }
 
 /// Whether the kernel describes the calling thread's process with this line. False if it cannot be asked.

@@ -3,7 +3,10 @@
 use core::arch::asm;
 use core::ffi::{CStr, c_int, c_long};
 use core::ops::Range;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::SeqCst;
 
+use crate::protocol::filter;
 use crate::protocol::residency::{Residency, kib_field};
 
 /// The error is an `errno` value.
@@ -12,10 +15,29 @@ pub type Result<T> = core::result::Result<T, c_int>;
 pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 pub const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
+/// The optional calls that a seccomp filter forbids, as [`filter::bit_of`] numbers them.
+static FORBIDDEN: AtomicU64 = AtomicU64::new(0);
+
+pub fn forbid(calls: u64) {
+    FORBIDDEN.fetch_or(calls, SeqCst);
+}
+
+#[inline(always)]
+pub fn allows(number: c_long, arguments: &[usize]) -> bool {
+    #[cold]
+    #[inline(never)]
+    fn is_among(forbidden: u64, number: c_long, arguments: &[usize]) -> bool {
+        forbidden & filter::bit_of(number, arguments) != 0
+    }
+    let forbidden = FORBIDDEN.load(SeqCst);
+    forbidden == 0 || !is_among(forbidden, number, arguments)
+}
+
 /// # Safety
 /// The call must be sound with these arguments. Those left out are zero.
 #[inline]
 pub unsafe fn call<const N: usize>(number: c_long, given: [usize; N]) -> Result<usize> {
+    allows(number, &given).then_some(()).ok_or(libc::EPERM)?;
     let [a, b, c, d, e, f] = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
     let result: usize;
     // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
@@ -77,9 +99,12 @@ pub unsafe fn discard(address: usize, length: usize) -> Result<()> {
 /// Advice that changes how memory is backed, never what it holds.
 #[derive(Clone, Copy)]
 pub enum Advice {
+    DoFork = 11,
     Huge = 14,
     NotHuge = 15,
     DontDump = 16,
+    DoDump = 17,
+    KeepOnFork = 19,
     /// On part of a huge page, this splits it at once.
     Cold = 20,
     PopulateRead = 22,
@@ -112,6 +137,16 @@ pub fn fence_all_threads() -> Result<()> {
     let fence = || command(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED).map(drop);
     fence()
         .or_else(|_| command(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED).and_then(|_| fence()))
+}
+
+/// Has the kernel read a word, which gives an error where we would get a signal.
+pub fn copy_word(address: usize) -> Result<usize> {
+    let mut word = 0usize;
+    let [to, from] = [&raw mut word as usize, address].map(|start| [start, size_of::<usize>()]);
+    let arguments = [process_id() as usize, to.as_ptr() as usize, 1, from.as_ptr() as usize, 1];
+    // SAFETY: the kernel writes only `word`.
+    let length = unsafe { call(libc::SYS_process_vm_readv, arguments) }?;
+    (length == size_of::<usize>()).then_some(word).ok_or(libc::EFAULT)
 }
 
 /// Sets the lowest bit of a byte for each resident kernel page from `start`.

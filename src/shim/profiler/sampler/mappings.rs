@@ -57,6 +57,7 @@ pub fn mapped(range: Range<usize>) {
 
 /// Call this before the kernel unmaps the range, which lets another thread have it.
 pub fn unmapping(range: Range<usize>) {
+    super::python::wait_for_readers();
     let has_work = !range.is_empty() && !LIST.load(Relaxed).is_null();
     let Some(recorder) = own_recorder().filter(|_| has_work) else { return };
     let done = unless_busy(|guard| try_assign(recorder, guard, &range, None, false)).flatten();

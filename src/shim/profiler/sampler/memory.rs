@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use super::footprint;
+use crate::shim::memory::discard;
 use crate::shim::os::{sandbox, sys};
 
 /// # Safety
@@ -62,7 +63,9 @@ pub unsafe fn release<T>(start: *mut T, count: usize) {
 /// `words` is all that one call of [`zeroed`] returned.
 pub unsafe fn zero(words: &[AtomicU32]) {
     // SAFETY: the pages hold only these words, for which zero is valid.
-    if unsafe { sys::discard(words.as_ptr().addr(), size_of_val(words)) }.is_err() {
+    if !discard::is_heeded()
+        || unsafe { sys::discard(words.as_ptr().addr(), size_of_val(words)) }.is_err()
+    {
         words.iter().for_each(|word| word.store(0, Relaxed));
     }
 }

@@ -19,6 +19,8 @@ mod table;
 mod unmapped;
 mod unwind;
 
+pub use python::wait_for_readers;
+
 use core::ops::ControlFlow;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};

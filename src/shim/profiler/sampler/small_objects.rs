@@ -173,6 +173,7 @@ unsafe extern "C" fn allocate_arena(context: usize, size: usize) -> *mut u8 {
 
 /// After a late start, `munmap` does not pass through the sampler.
 unsafe extern "C" fn free_arena(context: usize, arena: *mut u8, size: usize) {
+    python::wait_for_readers();
     if size >= SMALLEST_ARENA {
         mappings::unmapping(arena.addr()..arena.addr() + size);
     }

@@ -14,6 +14,7 @@ use crate::shim::mimalloc::fork::ForkHandler;
 unsafe extern "C" {
     fn _mi_fork_child_zone();
     fn _mi_fork_child();
+    fn mishim_mi_repair_after_fork();
     static mut _mi_process: u8;
 }
 
@@ -36,6 +37,7 @@ unsafe extern "C" fn in_child() {
     const PENDING: usize = facts::adoption_pending(cfg!(target_arch = "aarch64"));
     // SAFETY: that handler unlocks only what is still locked, and the offset is of an atomic word.
     unsafe {
+        mishim_mi_repair_after_fork();
         _mi_fork_child();
         AtomicUsize::from_ptr((&raw mut _mi_process).wrapping_add(PENDING).cast())
             .store(0, Release);

@@ -58,6 +58,15 @@ unsafe extern "C" fn vfork() -> c_int {
     );
 }
 
+pub fn before_clone(flags: c_int) {
+    if flags & (libc::CLONE_VM | libc::CLONE_THREAD) == libc::CLONE_VM {
+        os::vfork::prepare();
+        if flags & libc::CLONE_VFORK == 0 {
+            os::sandbox::note_concurrent_child();
+        }
+    }
+}
+
 /// The last three arguments are variadic, which makes no difference for pointers.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clone(
@@ -70,12 +79,7 @@ unsafe extern "C" fn clone(
     child_id: *mut c_void,
 ) -> c_int {
     let Some(clone) = CLONE.next() else { return missing() as c_int };
-    if flags & (libc::CLONE_VM | libc::CLONE_THREAD) == libc::CLONE_VM {
-        os::vfork::prepare();
-        if flags & libc::CLONE_VFORK == 0 {
-            os::sandbox::note_concurrent_child();
-        }
-    }
+    before_clone(flags);
     // SAFETY: passed on to the caller.
     unsafe { clone(work, stack, flags, argument, parent_id, storage, child_id) }
 }

@@ -7,7 +7,7 @@ use crate::protocol::session::HeapState;
 use crate::shim::heap::usage::Usage;
 use crate::shim::heap::{self, start};
 use crate::shim::loader::function::functions;
-use crate::shim::memory::accounts::WISHES;
+use crate::shim::memory::accounts::{EVERYTHING, WISHES};
 use crate::shim::memory::manager;
 use crate::shim::os::text::Text;
 
@@ -39,6 +39,7 @@ extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
     match parameter {
         libc::M_TRIM_THRESHOLD => manager::keep_at_least(value),
         libc::M_MMAP_THRESHOLD => WISHES.mapping_threshold.set(value.max(1) as usize),
+        libc::M_MMAP_MAX if value == 0 => WISHES.mapping_threshold.set(EVERYTHING),
         libc::M_PERTURB if value != 0 => start::fall_back(HeapState::Perturbed),
         _ => {}
     }

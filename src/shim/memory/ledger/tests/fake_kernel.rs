@@ -199,6 +199,15 @@ unsafe impl Kernel for FakeKernel {
         true
     }
 
+    fn restore(&mut self, pages: Range<usize>) -> bool {
+        assert!(self.is_free(&pages), "{pages:x?} holds a live block");
+        self.machine.can_see
+    }
+
+    fn replace(&mut self, pages: Range<usize>) -> bool {
+        self.discard(pages)
+    }
+
     fn resident(&mut self, range: usize) -> Option<[u64; RANGE_WORDS]> {
         self.machine.can_see.then_some(())?;
         self.calls += 1;

@@ -2,11 +2,11 @@
 //!
 //! Only a thread itself changes its frames, and each keeps its code and names alive. The exception
 //! is finalization, which frees other threads' states. It announces that first, so no address is
-//! followed unless the interpreter was still running after that address was read. CPython's own
-//! threads rely on the same check when they take the GIL back.
+//! followed unless the interpreter was still running after that address was read. Nor does
+//! finalization unmap anything while a thread is reading; see [`wait_for_readers`].
 
-use core::sync::atomic::Ordering::Acquire;
-use core::sync::atomic::fence;
+use core::sync::atomic::Ordering::{Acquire, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicUsize, fence};
 
 use super::interpreter::Interpreter;
 use super::layout::{BYTES_CONTENT, LENGTH, OBJECT_TYPE, STR_HASH, STR_STATE, TYPE_NAME};
@@ -21,6 +21,33 @@ const OWNED_BY_EVALUATOR: u8 = 3;
 const MAX_THREAD_RECORD_BYTES: usize = 4096;
 /// Bounds a walk through frames that are left out.
 const MAX_FRAMES: usize = 4096;
+
+static READERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Call this before memory of the interpreter's may be unmapped.
+#[inline(always)]
+pub fn wait_for_readers() {
+    #[cold]
+    #[inline(never)]
+    fn wait() {
+        // A reader may have been stopped for good, or lost in a fork.
+        static HAS_WAITED: AtomicBool = AtomicBool::new(false);
+        if super::interpreter().is_some_and(|it| (it.is_finalizing)() != 0)
+            && !HAS_WAITED.swap(true, SeqCst)
+        {
+            (0..50_000).take_while(|_| READERS.load(SeqCst) != 0).for_each(|_| futex::pause());
+        }
+    }
+    if READERS.load(SeqCst) != 0 {
+        wait();
+    }
+}
+
+impl Drop for Frames<'_> {
+    fn drop(&mut self) {
+        READERS.fetch_sub(1, SeqCst);
+    }
+}
 
 pub struct Frames<'a> {
     interpreter: &'a Interpreter,
@@ -65,6 +92,7 @@ impl<'a> Frames<'a> {
     /// interpreter has called the current code, and no signal has interrupted it.
     pub unsafe fn of_this_thread(interpreter: &'a Interpreter, probes: bool) -> Option<Self> {
         let (layout, state) = (&interpreter.layout, (interpreter.thread_state)());
+        READERS.fetch_add(1, SeqCst);
         let mut frames = Self { interpreter, probes, next: 0, seen: 0 };
         // Another thread may have deleted this one's state.
         let owner = frames.field(state, layout.thread_id)?;

@@ -8,7 +8,7 @@ mod lines;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
-pub use frames::{Call, Frames, Text};
+pub use frames::{Call, Frames, Text, wait_for_readers};
 pub use interpreter::{Allocator, ArenaAllocator, Interpreter, evaluator_in};
 
 use super::memory;

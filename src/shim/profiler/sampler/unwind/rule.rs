@@ -72,6 +72,7 @@ impl Rule {
             if wild || has(Self::OUTERMOST) {
                 return None;
             }
+            stack.is_guessing |= has(Self::GUESSED);
             if has(Self::LOAD) {
                 cfa = stack.read(cfa)?.wrapping_add(self.after_load.into());
             }

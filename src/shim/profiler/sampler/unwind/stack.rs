@@ -1,10 +1,11 @@
 //! Reading a stack that may be broken, without a fault.
 //!
 //! A thread asks the kernel once about each page of its own stack. Any other page, such as a
-//! coroutine's, may be unmapped later, so it is asked about in every walk.
+//! coroutine's, may be unmapped later, so it is asked about in every walk. After a guess it may be
+//! anybody's and go at any moment, so then the kernel does the reading.
 
-use crate::shim::os::futex;
 use crate::shim::os::thread_state::StackBounds;
+use crate::shim::os::{futex, sandbox, sys};
 
 /// No page is smaller.
 const PAGE: usize = 4096;
@@ -16,6 +17,8 @@ pub struct Stack {
     low: usize,
     length: usize,
     other_page: usize,
+    /// The walk has passed a frame without unwind tables.
+    pub is_guessing: bool,
 }
 
 /// The thread's own stack, from some frame to the top.
@@ -41,7 +44,12 @@ impl Stack {
             extend(bounds, sp, top);
         }
         let low = Some(bounds.lowest_seen.get()).filter(|&low| low != 0).unwrap_or(top);
-        Self { low, length: (top & !7).saturating_sub(low), other_page: usize::MAX }
+        Self {
+            low,
+            length: (top & !7).saturating_sub(low),
+            other_page: usize::MAX,
+            is_guessing: false,
+        }
     }
 
     /// None if `sp` is on another stack.
@@ -55,12 +63,21 @@ impl Stack {
     pub fn read(&mut self, address: usize) -> Option<usize> {
         let address = address & !7;
         if address.wrapping_sub(self.low) >= self.length && address / PAGE != self.other_page {
+            if self.is_guessing {
+                return copy_word(address);
+            }
             futex::can_read(address).then_some(())?;
             self.other_page = address / PAGE;
         }
         // SAFETY: the word is aligned, and the kernel has found its page readable.
         Some(unsafe { (address as *const usize).read_volatile() })
     }
+}
+
+#[cold]
+#[inline(never)]
+fn copy_word(address: usize) -> Option<usize> {
+    sandbox::unless_any_filter(|| sys::copy_word(address))?.ok()
 }
 
 #[cold]

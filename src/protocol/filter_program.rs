@@ -7,21 +7,31 @@ use libc::{
 };
 
 /// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
-const ARCHITECTURE: u64 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+pub const ARCHITECTURE: u64 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 /// In a return, this takes the accumulator.
 const BPF_A: u32 = 0x10;
 
+pub fn lets_through(verdict: u32) -> bool {
+    matches!(
+        verdict & libc::SECCOMP_RET_ACTION_FULL,
+        libc::SECCOMP_RET_ALLOW | libc::SECCOMP_RET_LOG
+    )
+}
+
 /// What the filter returns. None for an instruction that no filter is known to use.
 pub fn verdict(filter: &[sock_filter], number: i64, arguments: [u64; 6]) -> Option<u32> {
-    let data = [number as u64 | ARCHITECTURE << 32, 0].into_iter().chain(arguments);
-    let data: Vec<_> = data.flat_map(|word| [word as u32, (word >> 32) as u32]).collect();
+    let data = |index: usize| {
+        let word =
+            [number as u64 | ARCHITECTURE << 32, 0].into_iter().chain(arguments).nth(index / 2)?;
+        Some((word >> (index % 2 * 32)) as u32)
+    };
     let (mut a, mut x, mut scratch, mut next) = (0u32, 0u32, [0u32; 16], 0);
     loop {
         let sock_filter { code, jt, jf, k } = *filter.get(next)?;
         let code = u32::from(code);
         let operand = if code & BPF_X != 0 { x } else { k };
         let load = || match code & 0xe0 {
-            BPF_ABS => data.get(k as usize / 4).copied(),
+            BPF_ABS => data(k as usize / 4),
             BPF_IMM => Some(k),
             BPF_MEM => scratch.get(k as usize).copied(),
             _ => None,

@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+int is_intact(void);
+
+int main(void) { return puts(is_intact() ? "intact" : "changed") < 0; }
