@@ -68,7 +68,7 @@ fn without_a_usable_setting_no_file_is_written() {
     tune(folder.path(), &["--max-memory", "1K"], "").exits_with(1).prints("No setting kept");
     tune(folder.path(), &[], "echo why; exit 3").exits_with(1).prints("status 3").prints("| why");
     let fixed = compile(&source("support/programs/malloc_by_address.c"), &["-static"]);
-    mishim(["tune", "--"]).arg(fixed).current_dir(&folder).exits_with(1).prints("no proof");
+    mishim(["tune", "--"]).arg(fixed).current_dir(&folder).exits_with(1).prints("proof");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
 

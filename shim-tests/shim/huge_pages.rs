@@ -89,10 +89,10 @@ fn auto_costs_a_small_heap_nothing() {
 }
 
 #[test]
-fn auto_leaves_barely_touched_blocks_on_small_pages() {
+fn auto_stakes_few_huge_pages_on_barely_touched_blocks() {
     for block_bytes in [64 << 10, 1 << 20] {
         let (heap, _) = build(&[], "sparse", block_bytes, 256);
-        assert!(heap.from_mimalloc && heap.advised == 0 && heap.resident <= 24, "{heap:?}");
+        assert!(heap.from_mimalloc && heap.advised <= 8 && heap.resident <= 24, "{heap:?}");
     }
 }
 

@@ -9,6 +9,7 @@ mod huge_pages;
 mod inherited_filters;
 mod library;
 mod old_glibc;
+mod operators;
 mod pg_json;
 mod runtime_heaps;
 mod stress;

@@ -88,7 +88,7 @@ impl Key {
             Self::StartAfter => Declaration {
                 variable: "MISHIM_START_AFTER",
                 value_name: "SIZE",
-                default: "1MiB",
+                default: "256KiB",
                 help: "Bytes a process allocates in total before mimalloc starts; 0 starts it at once",
                 ..PLAIN
             },
@@ -182,7 +182,7 @@ pub struct Settings<'a> {
 impl<'a> Settings<'a> {
     pub const DEFAULT: Self = Self {
         huge_pages: HugePages::Auto,
-        start_after: 1 << 20,
+        start_after: 256 << 10,
         background_thread: BackgroundThread::Auto,
         stats: false,
         repoint_libc: true,

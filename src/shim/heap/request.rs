@@ -1,5 +1,7 @@
 //! The kinds of allocation that a program can ask for.
 
+use crate::shim::memory::mapped_blocks::Origin;
+
 /// The longest block that mimalloc serves. glibc's header touches every kernel page of blocks up to
 /// this size, so mimalloc's lists and huge pages cost nothing more. Of longer ones, a program may
 /// touch only a part.
@@ -16,6 +18,10 @@ pub enum Request {
 }
 
 impl Request {
+    pub fn origin(self) -> Origin {
+        if matches!(self, Self::Zeroed) { Origin::Zeroed } else { Origin::Uninitialised }
+    }
+
     #[inline(always)]
     pub fn alignment(self) -> Option<usize> {
         match self {

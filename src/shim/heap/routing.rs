@@ -21,7 +21,7 @@ pub fn allocate(size: usize, request: Request) -> *mut u8 {
         return unsafe { libc::memset(block.cast(), 0, page.block_size()) }.cast();
     }
     let block = from_own_heap(size, request);
-    if block.is_null() { from_system(size, request, Origin::New) } else { block }
+    if block.is_null() { from_system(size, request, request.origin()) } else { block }
 }
 
 #[inline(never)]

@@ -2,7 +2,7 @@
 //! to pay off, and again after a fallback.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use super::{gate, usage};
 use crate::protocol::session::HeapState;
@@ -26,8 +26,6 @@ static BYTES_TO_GO: AtomicU64 = AtomicU64::new(0);
 /// Held during a step of the start and across a fork, so that no child gets half of a start.
 static BUSY: AtomicU8 = AtomicU8::new(NOT_BUSY);
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
-/// The size of glibc's heap when the shim took over.
-static SYSTEM_HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 static PAUSES_LEFT: AtomicU64 = AtomicU64::new(4096);
 
 pub fn after(bytes: u64) {
@@ -127,7 +125,7 @@ fn start() {
     if !window::limits_allow(window::LEAST_BYTES) {
         return fall_back(HeapState::AddressSpaceLimited);
     }
-    SYSTEM_HEAP_BYTES.store(usage::initialize_glibc(), Relaxed);
+    slices::prepare(usage::initialize_glibc());
     memory::prepare();
     HAS_RUN.store(true, Release);
     if PHASE.compare_exchange(WAITING, RUNNING, AcqRel, Acquire).is_ok() {
@@ -136,7 +134,6 @@ fn start() {
 }
 
 fn start_mimalloc() {
-    slices::prepare(SYSTEM_HEAP_BYTES.load(Relaxed));
     options::MAX_VABITS.set(window::address_bits().into());
     match mimalloc::start(|records| _ = memory::transparent::make_small(records)) {
         Some(_) => gate::open(),

@@ -1,10 +1,13 @@
 //! Calls to the system allocator, which stays in service beside mimalloc.
 
 use core::ptr::null_mut;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::request::Request;
 use super::{contents, start};
 use crate::shim::loader::{glibc, hooks, next_allocator as next};
+use crate::shim::memory::accounts::WISHES;
 use crate::shim::memory::mapped_blocks::{self, ALIGNMENT, Origin};
 use crate::shim::memory::{discard, strays, system_heap, window};
 use crate::shim::os::sys;
@@ -19,7 +22,7 @@ const CACHE_LINE: usize = 64;
 #[inline(always)]
 pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
     if size >= OWN_MAPPING_BYTES
-        && matches!(origin, Origin::New)
+        && !matches!(origin, Origin::Resized { .. })
         && let Some(block) = allocate_large(size, request)
     {
         system_heap::keep_small_if_asked(block, size);
@@ -54,7 +57,7 @@ pub extern "C" fn allocate_small(size: usize) -> *mut u8 {
 #[cold]
 #[inline(never)]
 extern "C" fn allocate_instead(size: usize) -> *mut u8 {
-    allocate(size, Request::Plain, Origin::New)
+    allocate(size, Request::Plain, Origin::Uninitialised)
 }
 
 /// After a dense block, the next is the one that was kept, or is aligned to a huge page.
@@ -76,7 +79,7 @@ fn allocate_large(size: usize, request: Request) -> Option<*mut u8> {
         };
         sys::errno().set(errno);
         // SAFETY: the system allocator has just returned it.
-        unsafe { advise(block, size, Origin::New) };
+        unsafe { advise(block, size, Origin::Uninitialised) };
         // One in the window is quarantined.
         (!block.is_null() && !window::contains(block)).then_some(block)
     })
@@ -85,14 +88,15 @@ fn allocate_large(size: usize, request: Request) -> Option<*mut u8> {
 /// Only where the block gets a mapping of its own. In glibc's heap, which a program can ask for, the
 /// scraps on either side of an aligned block would keep it from being reused or trimmed.
 fn allocate_at_cache_line(size: usize) -> *mut u8 {
-    let block = allocate_anywhere(size, Request::Plain);
-    // SAFETY: glibc has just returned it, and nobody has seen it.
-    unsafe {
-        let is_mapped = !block.is_null() && glibc::own_mapping_start(block).is_some();
-        let Some(free) = next::FREE.next().filter(|_| is_mapped) else { return block };
-        free(block);
+    static IS_IN_HEAP: AtomicBool = AtomicBool::new(false);
+    if IS_IN_HEAP.load(Relaxed) || WISHES.mapping_threshold.get() > size {
+        return allocate_anywhere(size, Request::Plain);
     }
-    allocate_anywhere(size, Request::Memalign(CACHE_LINE))
+    let block = allocate_anywhere(size, Request::Memalign(CACHE_LINE));
+    // SAFETY: glibc has just returned it.
+    IS_IN_HEAP
+        .store(!block.is_null() && unsafe { glibc::own_mapping_start(block) }.is_none(), Relaxed);
+    block
 }
 
 #[inline(always)]
@@ -172,7 +176,8 @@ unsafe fn resize_in_sight(block: *mut u8, size: usize) -> *mut u8 {
             return block;
         }
         // With room to grow, so that the copying stays linear.
-        let moved = allocate(size.max(old_size + old_size / 4), Request::Plain, Origin::New);
+        let moved =
+            allocate(size.max(old_size + old_size / 4), Request::Plain, Origin::Uninitialised);
         if !moved.is_null() {
             moved.copy_from_nonoverlapping(block, old_size);
             free(block);
@@ -205,7 +210,7 @@ unsafe fn grow_by_copying(block: *mut u8, size: usize) -> *mut u8 {
 #[cold]
 unsafe fn copy_out_of_window(block: *mut u8, size: usize) -> *mut u8 {
     let errno = sys::errno().get();
-    let copy = allocate(size, Request::Plain, Origin::New);
+    let copy = allocate(size, Request::Plain, Origin::Uninitialised);
     sys::errno().set(errno);
     if copy.is_null() {
         window::admit_stray(block);

@@ -53,12 +53,12 @@ functions! {
 
 /// Has glibc set up its heap, which it does without a lock: it counts on the first allocation
 /// coming before the second thread, and mimalloc is about to take those allocations.
-/// Returns the size of that heap.
+/// Returns the bytes that are live in it.
 pub fn initialize_glibc() -> usize {
     // SAFETY: it has no preconditions.
-    let held = MALLINFO.glibc().map_or(0, |mallinfo| unsafe { mallinfo() }.held);
+    let usage = MALLINFO.glibc().map(|mallinfo| unsafe { mallinfo() }).unwrap_or_default();
     next_allocator::spend_first_call_hook();
-    held as u32 as usize
+    usage.in_use.wrapping_add(usage.mapped) as u32 as usize
 }
 
 impl Usage<usize> {

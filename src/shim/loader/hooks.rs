@@ -96,7 +96,7 @@ pub fn miss_glibc() -> bool {
     STAND_INS_CODE.changed().is_some()
 }
 
-/// Call this at load, if calls have been made direct.
+/// Call this at load, if calls have been made to skip a reference to `free`.
 pub fn watch_free() {
     // SAFETY: this library is never unloaded.
     unsafe { CHANGED_FREE.begin(RELEASERS[0].as_ptr().addr()) }

@@ -91,6 +91,12 @@ pub fn is_crowded() -> bool {
     ACCOUNTS.threads.get() > 16
 }
 
+/// Whether huge pages may be given before it is known that they will be filled.
+#[inline(always)]
+pub fn may_stake() -> bool {
+    !WISHES.is_frugal.load(Relaxed) && !is_crowded()
+}
+
 #[inline(always)]
 pub fn budget() -> Budget {
     let Accounts { used, idle, backed, kept, risk, spare, between_blocks, in_holes, .. } =
@@ -121,6 +127,8 @@ pub struct Wishes {
     pub mapping_threshold: Total,
     /// This is one of what may be hundreds of forked workers.
     pub is_frugal: AtomicBool,
+    /// The heap was growing, and not just being reused, before the shim took over.
+    pub was_growing: AtomicBool,
 }
 
 // SAFETY: zeros are valid atomics.

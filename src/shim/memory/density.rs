@@ -90,8 +90,8 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn is_dense(self) -> bool {
-        Density::of(self.touched, self.sampled).is_dense()
+    pub fn density(self) -> Density {
+        Density::of(self.touched, self.sampled)
     }
 }
 
@@ -107,31 +107,29 @@ pub fn sampled_pages(
     (parts.map(move |part| part + ((hash(part) * pages) >> 24) * PAGE_BYTES), pages * PAGE_BYTES)
 }
 
-/// Memory that no ledger knows of. What was filled with zeros passes for untouched.
-pub fn of_span(span: Range<usize>, count: usize) -> Sample {
+/// What shows that the program has written to a page.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    /// What was filled with zeros then passes for untouched.
+    Contents,
+    Markers,
+    /// For a page that cannot be part of a huge one.
+    Residency,
+}
+
+/// Memory that no ledger knows of.
+pub fn of_span(span: Range<usize>, count: usize, evidence: impl Fn(usize) -> Evidence) -> Sample {
     let (pages, length) = sampled_pages(span, count);
     pages.fold(Sample::default(), |sum, page| {
-        // Reading an absent page would map one, or wake the program's own fault handler.
-        let is_touched =
-            is_resident(page) != Some(false) && is_written(Probe { page, is_marked: false });
+        let is_touched = match (is_resident(page), evidence(page)) {
+            // Reading an absent page would map one, or wake the program's own fault handler.
+            (Some(false), _) => false,
+            (Some(true), Evidence::Residency) => true,
+            (_, evidence) => is_written(Probe { page, is_marked: evidence == Evidence::Markers }),
+        };
         Sample {
             touched: sum.touched + usize::from(is_touched) * length,
             sampled: sum.sampled + length,
         }
     })
-}
-
-/// Makes used memory look untouched to [`of_span`].
-///
-/// # Safety
-/// The memory is the caller's, and its contents do not matter.
-pub unsafe fn erase_samples(span: Range<usize>, count: usize) {
-    for word in sampled_pages(span, count).0.flat_map(sampled_words) {
-        // SAFETY: the word is aligned and lies in the span. Reading first leaves an untouched page so.
-        unsafe {
-            if (word as *const u32).read_volatile() != 0 {
-                (word as *mut u32).write(0);
-            }
-        }
-    }
 }

@@ -82,7 +82,7 @@ fn allowance() -> usize {
 fn room_in_groups(page: usize) -> usize {
     let (count, unit) = match page {
         ..0x10_0000 => (page >> 10, "KB"),
-        ..0x4000_0000 => (page >> 20, "MB"),
+        0x10_0000..0x4000_0000 => (page >> 20, "MB"),
         _ => (page >> 30, "GB"),
     };
     let room = |group: control_group::Group| {

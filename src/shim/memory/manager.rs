@@ -15,9 +15,7 @@ use super::lock::{Lock, Wait};
 use super::notes::SliceRange;
 use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
-use super::{
-    background, commons, kept_block, mapped_blocks, observer, pools, slices, sweep, threads,
-};
+use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
 use crate::shim::mimalloc::{self, thread_heap::ThreadHeap};
 use crate::shim::os::{sys, thread};
@@ -429,5 +427,4 @@ pub fn after_fork_in_child() {
     SCHEDULE.reserve.with(Wait::Never, |reserve| *reserve = Reserve::FORKED);
     background::after_fork_in_child();
     threads::after_fork_in_child();
-    slices::after_fork_in_child();
 }

@@ -5,13 +5,13 @@
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
-use super::accounts::{ACCOUNTS, budget};
-use super::density::{self, Sample};
+use super::accounts::{self, ACCOUNTS, budget};
+use super::density::{self, Evidence, Sample};
 use super::discard::discard;
 use super::kept_block::{self, Kept};
-use super::ledger::RANGE_BYTES;
+use super::ledger::{Density, RANGE_BYTES};
 use super::observer;
 use super::transparent::{self, mode};
 use crate::protocol::settings::HugePages;
@@ -26,10 +26,14 @@ const SAMPLES: usize = 32;
 /// A block that keeps growing is measured again after this much.
 const GROWTH_BETWEEN_SAMPLES: usize = 8 << 20;
 
+/// What a block may have before any has been measured. If it is filled with zeros, that stays unproven.
+const MOST_STAKED_BYTES: usize = 32 << 20;
+
 /// How a block came to be.
 #[derive(Clone, Copy)]
 pub enum Origin {
-    New,
+    Uninitialised,
+    Zeroed,
     /// It begins with these contents, or is about to.
     Resized {
         contents: *mut u8,
@@ -46,12 +50,15 @@ struct Entry {
     /// Its length when its advice was chosen, and how much was advised.
     length: AtomicUsize,
     advised: AtomicUsize,
+    /// Its samples have markers up to the first address, and lie on small pages between the others.
+    marked_end: AtomicUsize,
+    small_start: AtomicUsize,
+    small_end: AtomicUsize,
     /// Its parts of the accounts' backed bytes, and of their risk.
     proven: AtomicUsize,
     unproven: AtomicUsize,
     /// What an earlier block left in it, which the samples can no longer tell from its own contents.
     stale: AtomicUsize,
-    is_reused: AtomicBool,
     is_measured: AtomicBool,
     /// Whether all of its mapping has the same advice.
     is_uniform: AtomicBool,
@@ -61,13 +68,18 @@ struct Entry {
 
 struct Blocks {
     entries: [Entry; 32],
-    latest_was_dense: AtomicBool,
+    /// The [`Density`] of the latest to be measured.
+    density: AtomicU8,
     /// In dense blocks that have been freed since one was last allocated.
     freed_in_a_row: AtomicUsize,
 }
 
 // SAFETY: zeros are valid atomics.
 static BLOCKS: Blocks = unsafe { core::mem::zeroed() };
+
+fn latest_density() -> Density {
+    Density(BLOCKS.density.load(Relaxed))
+}
 
 impl Entry {
     fn set_proof(&self, proven: usize, unproven: usize) {
@@ -80,16 +92,29 @@ impl Entry {
         self.block.store(0, Relaxed);
     }
 
+    /// Returns whether it is dense.
     #[inline(never)]
-    fn measure(&self) -> Sample {
-        let block = self.block.load(Relaxed);
-        if block == 0 || !transparent::can_advise() {
-            return Sample::default();
+    fn measure(&self) -> bool {
+        let span = self.block.load(Relaxed)..self.end.load(Relaxed);
+        if span.start == 0 || !transparent::can_advise() {
+            return false;
         }
         self.is_measured.store(true, Relaxed);
-        let mut found = density::of_span(block..self.end.load(Relaxed), SAMPLES);
+        let small = self.small_start.load(Relaxed)..self.small_end.load(Relaxed);
+        let in_small =
+            density::of_span(small.clone(), SAMPLES / 4, |_| Evidence::Residency).density();
+        // A block that is filled between its staked ends is filled there too, if only with zeros.
+        let has_won_stake = small.end < span.end && in_small.is_dense();
+        let evidence = |page| match page {
+            _ if page < self.marked_end.load(Relaxed) => Evidence::Markers,
+            _ if has_won_stake || small.contains(&page) => Evidence::Residency,
+            _ => Evidence::Contents,
+        };
+        let mut found = density::of_span(span.clone(), SAMPLES, evidence);
         found.touched = found.touched.saturating_sub(self.stale.load(Relaxed));
-        BLOCKS.latest_was_dense.store(found.is_dense(), Relaxed);
+        // Zeros on unmarked huge pages prove nothing, but the rest may still show what to expect.
+        let density = Density(found.density().0.max(in_small.0));
+        BLOCKS.density.store(density.0, Relaxed);
         let advised = self.advised.load(Relaxed);
         let past_end = advised.saturating_sub(found.sampled);
         // Touched memory leaves the same room under the promise on pages of either size.
@@ -98,7 +123,7 @@ impl Entry {
             // Another thread has freed it meanwhile.
             self.set_proof(0, 0);
         }
-        found
+        found.density().is_dense()
     }
 
     fn fill(&self, block: &Range<usize>, mapping_end: usize, advised: usize, touched: usize) {
@@ -108,6 +133,19 @@ impl Entry {
         self.advised.store(advised, Relaxed);
         self.set_proof(touched, advised.saturating_sub(touched));
         self.is_measured.store(false, Relaxed);
+    }
+
+    /// # Safety
+    /// The program has not seen the block, whose contents do not matter.
+    unsafe fn mark(&self, block: Range<usize>, end: usize) {
+        let pages = density::sampled_pages(block, SAMPLES).0.filter(|&page| page < end);
+        // SAFETY: passed on to the caller.
+        pages.for_each(|page| unsafe { density::mark(page) });
+        self.marked_end.store(end, Relaxed);
+    }
+
+    fn forget_evidence(&self) {
+        [&self.marked_end, &self.small_end].iter().for_each(|it| it.store(0, Relaxed));
     }
 }
 
@@ -132,7 +170,8 @@ fn is_choosing() -> bool {
 pub fn expects_dense() -> bool {
     is_choosing() && {
         measure_new();
-        BLOCKS.latest_was_dense.load(Relaxed)
+        review();
+        latest_density().is_dense()
     }
 }
 
@@ -156,18 +195,23 @@ pub fn may_have_entry(block: usize) -> bool {
 /// The block is glibc's and live, with `usable` bytes, of which the program asked for `size`.
 pub unsafe fn advise(block: *mut u8, size: usize, usable: usize, origin: Origin) {
     // SAFETY: passed on to the caller.
-    let mapping = unsafe { mapping_of(block, block.addr() + usable) };
-    match mode() {
-        HugePages::Auto if is_choosing() => {
-            advise_within_budget(block.addr()..block.addr() + size, mapping, origin, None)
+    unsafe {
+        let mapping = mapping_of(block, block.addr() + usable);
+        match mode() {
+            HugePages::Auto if is_choosing() => {
+                advise_within_budget(block.addr()..block.addr() + size, mapping, origin, None)
+            }
+            HugePages::Auto | HugePages::Never => {}
+            _ => _ = transparent::make_huge(mapping),
         }
-        HugePages::Auto | HugePages::Never => {}
-        _ => _ = transparent::make_huge(mapping),
     }
 }
 
 /// `earlier` is the entry of a block that has been resized.
-fn advise_within_budget(
+///
+/// # Safety
+/// `origin` is true.
+unsafe fn advise_within_budget(
     block: Range<usize>,
     mapping: Range<usize>,
     origin: Origin,
@@ -177,63 +221,91 @@ fn advise_within_budget(
     kept_block::release();
     measure_new();
     let is_in_loop = BLOCKS.freed_in_a_row.swap(0, Relaxed) != 0;
-    let (is_dense, found) = match origin {
-        Origin::New => (BLOCKS.latest_was_dense.load(Relaxed), Sample::default()),
+    let (density, found) = match origin {
         Origin::Resized { contents, length: old } => {
-            let mut found = sandbox::unless_filtered(|| {
-                density::of_span(contents.addr()..contents.addr() + old.min(length), SAMPLES)
-            })
-            .unwrap_or_default();
+            let contents = contents.addr()..contents.addr() + old.min(length);
+            let measure = || density::of_span(contents, SAMPLES, |_| Evidence::Contents);
+            let mut found = sandbox::unless_filtered(measure).unwrap_or_default();
             found.touched =
                 found.touched.saturating_sub(earlier.map_or(0, |it| it.stale.load(Relaxed)));
-            (found.is_dense(), found)
+            (found.density(), found)
         }
+        _ => (latest_density(), Sample::default()),
     };
-    let entry = earlier.or_else(|| may_have_entry(block.start).then(|| new_entry(block.start))?);
+    let Some(entry) =
+        earlier.or_else(|| may_have_entry(block.start).then(|| new_entry(block.start))?)
+    else {
+        return;
+    };
     // Huge pages stay resident when their advice ends.
     let resident = earlier.map_or(0, |entry| entry.advised.load(Relaxed).min(mapping.len()));
-    entry.inspect(|entry| entry.set_proof(found.touched, 0));
-    let allowed = match (is_dense && entry.is_some(), is_in_loop) {
+    entry.set_proof(found.touched, 0);
+    let allowed = match (density.is_dense(), is_in_loop) {
         (false, _) => 0,
-        (true, false) => found.touched + budget().allowance(),
-        (true, true) => found.touched + budget().allowance_in_loop(),
+        (true, false) => found.touched + budget().allowance() + budget().credit(),
+        (true, true) => found.touched + budget().allowance_in_loop() + budget().credit(),
     };
     // What pads an aligned block stays on small pages.
     let whole = match block.start.is_multiple_of(ALIGNMENT) && earlier.is_none() {
         true => block.start..block.end.next_multiple_of(ALIGNMENT).min(mapping.end),
         false => mapping.clone(),
     };
-    let huge = whole.start..if allowed >= whole.end.saturating_sub(whole.start) {
+    let huge = whole.start..if allowed >= whole.len() {
         whole.end
     } else {
         whole.start + allowed / RANGE_BYTES * RANGE_BYTES
     };
-    let advised = if transparent::make_huge(huge.clone()) { huge.len() } else { 0 };
-    // Advice follows a mapping as it grows.
-    if matches!(origin, Origin::Resized { .. }) && huge.end < mapping.end {
-        transparent::make_small(huge.end..mapping.end);
+    let mut advised = if transparent::make_huge(huge.clone()) { huge.len() } else { 0 };
+    let mut small = if advised == 0 { mapping.start } else { huge.end }..mapping.end;
+    let is_resized = matches!(origin, Origin::Resized { .. });
+    if is_resized {
+        // Advice follows a mapping as it grows.
+        transparent::make_small(small.clone());
+    } else if matches!(origin, Origin::Uninitialised) && advised > 0 {
+        // SAFETY: passed on to the caller.
+        unsafe { entry.mark(block.clone(), huge.end) };
+    } else if matches!(origin, Origin::Uninitialised)
+        && density == Density::UNKNOWN
+        && accounts::may_stake()
+    {
+        advised = stake(&mut small);
     }
-    if let Some(entry) = entry {
-        let unadvised = if advised == 0 { mapping.start } else { huge.end }..mapping.end;
-        let is_watched = matches!(origin, Origin::New)
-            && observer::tell(|it| (it.mapped_block)(unadvised, block.start)) == Some(true);
-        entry.fill(&block, mapping.end, advised.max(resident), found.touched);
-        entry.is_uniform.store(!is_watched && (advised == 0 || huge == mapping), Relaxed);
-        entry.is_in_loop.store(is_in_loop, Relaxed);
+    let is_watched = !is_resized
+        && observer::tell(|it| (it.mapped_block)(small.clone(), block.start)) == Some(true);
+    entry.fill(&block, mapping.end, advised.max(resident), found.touched);
+    if !is_watched && !is_resized {
+        entry.small_start.store(small.start.max(block.start), Relaxed);
+        entry.small_end.store(small.end.min(block.end), Relaxed);
     }
+    entry.is_uniform.store(!is_watched && (advised == 0 || huge == mapping), Relaxed);
+    entry.is_in_loop.store(is_in_loop, Relaxed);
+}
+
+/// Advises the ends of `small`, where filling begins, and leaves it what lies between. The very first
+/// pages stay small, so a barely used buffer costs nothing. Returns the bytes advised.
+fn stake(small: &mut Range<usize>) -> usize {
+    let whole = (small.start + 1).next_multiple_of(RANGE_BYTES)..small.end & !(RANGE_BYTES - 1);
+    let most = budget().allowance();
+    let ranges =
+        if whole.len() <= most { whole.len() } else { most.min(MOST_STAKED_BYTES) } / RANGE_BYTES;
+    *small =
+        whole.start + (ranges - ranges / 3) * RANGE_BYTES..whole.end - ranges / 3 * RANGE_BYTES;
+    let ends = [whole.start..small.start, small.end..whole.end].into_iter();
+    ends.filter(|end| transparent::make_huge(end.clone())).map(|end| end.len()).sum()
 }
 
 /// The kept block, if it suits. `usable_size` is glibc's.
 pub fn reuse(size: usize, usable_size: impl FnOnce(*mut u8) -> usize) -> Option<*mut u8> {
     let Kept { block, resident, .. } = kept_block::take(size)?;
     BLOCKS.freed_in_a_row.store(0, Relaxed);
-    // SAFETY: nobody has the block yet, and it is that long.
-    unsafe { density::erase_samples(block..block + size, SAMPLES) };
     if let Some(entry) = new_entry(block) {
         let mapping_end = (block + usable_size(block as _)).next_multiple_of(sys::page_size());
+        // SAFETY: nobody has the block yet.
+        unsafe { entry.mark(block..block + size, block + resident) };
         entry.fill(&(block..block + size), mapping_end, resident, 0);
+        entry.small_start.store(block + resident, Relaxed);
+        entry.small_end.store(block + size, Relaxed);
         entry.is_uniform.store(false, Relaxed);
-        entry.is_reused.store(true, Relaxed);
         entry.is_in_loop.store(true, Relaxed);
     } else {
         // SAFETY: as above. Nothing could account for what is resident.
@@ -256,7 +328,7 @@ fn new_entry(block: usize) -> Option<&'static Entry> {
     };
     let entry = BLOCKS.entries.iter().find(take).or_else(|| BLOCKS.entries.iter().find(evict))?;
     entry.stale.store(0, Relaxed);
-    entry.is_reused.store(false, Relaxed);
+    entry.forget_evidence();
     Some(entry)
 }
 
@@ -283,7 +355,9 @@ pub unsafe fn forget(block: *mut u8, usable_size: impl FnOnce(*mut u8) -> usize)
 
 #[inline(never)]
 unsafe fn retire(entry: &Entry, block: *mut u8, usable: usize) -> bool {
-    let is_dense = entry.measure().is_dense();
+    // The block that replaces this one has been filled by now.
+    review();
+    let is_dense = entry.measure();
     let is_in_loop = entry.is_in_loop.load(Relaxed);
     entry.vacate();
     let freed =
@@ -313,11 +387,12 @@ pub unsafe fn resize(
 ) -> (*mut u8, bool) {
     observer::tell(|it| (it.before_mapped_block_changes)(block.addr(), true));
     let Some(entry) = entry_of(block.addr()) else { return (realloc(true), false) };
-    if entry.is_reused.swap(false, Relaxed) {
-        // Only the samples of its present length were erased.
+    if entry.marked_end.load(Relaxed) != 0 {
+        // At another length the samples lie elsewhere, and would take markers and old contents for its own.
         entry.measure();
         entry.stale.store(entry.unproven.load(Relaxed), Relaxed);
     }
+    entry.forget_evidence();
     let is_uniform = entry.is_uniform.load(Relaxed);
     // SAFETY: passed on to the caller. Only glibc's blocks get entries.
     let resized = realloc(is_uniform || unsafe { join(block, entry.mapping_end.load(Relaxed)) });
@@ -341,12 +416,9 @@ pub unsafe fn resize(
         is_uniform && size.abs_diff(entry.length.load(Relaxed)) < GROWTH_BETWEEN_SAMPLES;
     if !advice_holds {
         entry.is_measured.store(true, Relaxed);
-        advise_within_budget(
-            span,
-            mapping,
-            Origin::Resized { contents: resized, length },
-            Some(entry),
-        );
+        let origin = Origin::Resized { contents: resized, length };
+        // SAFETY: it has been resized.
+        unsafe { advise_within_budget(span, mapping, origin, Some(entry)) };
     }
     (resized, true)
 }

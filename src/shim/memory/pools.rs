@@ -2,7 +2,7 @@
 //! threads do not queue for one. Each reports to the accounts when it has moved far enough.
 
 use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
 
 use super::accounts::{self, ACCOUNTS, WISHES};
 use super::deferred::Deferred;
@@ -107,11 +107,7 @@ impl Pool {
     #[inline(always)]
     pub fn room(&self) -> Room {
         let mut budget: Budget = accounts::budget();
-        let stake = if WISHES.is_frugal.load(Relaxed) || accounts::is_crowded() {
-            0
-        } else {
-            budget.stake()
-        };
+        let stake = if accounts::may_stake() { budget.stake() } else { 0 };
         budget.totals.risk = budget.totals.risk.saturating_sub(self.reported.risk);
         Room {
             most_risk: budget.allowance(),

@@ -1,40 +1,26 @@
 //! The memory for mimalloc's pages.
 
 use core::ops::Range;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::accounts::{self, ACCOUNTS};
-use super::ledger::{MIB, RANGE_BYTES, Use};
+use super::accounts::{self, ACCOUNTS, WISHES};
+use super::ledger::{MIB, Use};
 use super::lock::Wait;
 use super::notes::{self, SliceRange};
 use super::window::{self, SLICES};
-use super::{density, observer, pools};
-use crate::shim::loader::glibc;
+use super::{observer, pools};
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::mimalloc::{self};
-use crate::shim::os::{sandbox, thread};
+use crate::shim::os::thread;
 
 /// A smaller heap would mostly waste its one huge page.
 const LEAST_FILLED: usize = MIB;
 
-/// The heap was growing, and not just being reused, before mimalloc started.
-static WAS_GROWING: AtomicBool = AtomicBool::new(false);
-
-/// Call this just before mimalloc starts.
-pub fn prepare(system_heap_bytes: usize) {
-    let end = glibc::program_break();
-    let heap = end.saturating_sub(system_heap_bytes.min(64 * RANGE_BYTES))..end;
-    let is_filled = || density::of_span(heap, 8).touched >= LEAST_FILLED / 2;
-    let was_growing =
-        system_heap_bytes >= LEAST_FILLED / 2 && sandbox::unless_filtered(is_filled) == Some(true);
-    WAS_GROWING.store(was_growing, Relaxed);
-}
-
-/// How the parent began says nothing about a child, and a server may have hundreds.
-pub fn after_fork_in_child() {
-    WAS_GROWING.store(false, Relaxed);
+/// Call this as the shim takes over, with what is live in glibc's heap. A program that only reuses
+/// a few blocks would waste a huge page.
+pub fn prepare(live_bytes: usize) {
+    WISHES.was_growing.store(live_bytes >= SLICE_BYTES, Relaxed);
 }
 
 /// Returns a slice's address, and whether it is all zeros.
@@ -49,7 +35,8 @@ pub unsafe fn take() -> Option<(usize, bool)> {
     let has_filled_one = local.begun_classes.replace(local.begun_classes.get() | class) & class
         != 0
         || accounts::is_crowded();
-    let is_eager = WAS_GROWING.load(Relaxed) && ACCOUNTS.threads.get() <= 1;
+    let is_eager =
+        WISHES.was_growing.load(Relaxed) && accounts::may_stake() && ACCOUNTS.threads.get() <= 1;
     let slice = pools::with(SLICES, Wait::Briefly, |pool, kernel| {
         let ledger = &mut pool.spans.ledger;
         let is_full = is_eager || has_filled_one && ledger.totals().used >= LEAST_FILLED;

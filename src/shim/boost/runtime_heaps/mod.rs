@@ -24,7 +24,7 @@ use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::settings::HugePages;
 use crate::shim::memory::accounts::ACCOUNTS;
 use crate::shim::memory::ledger::MIB;
-use crate::shim::memory::transparent;
+use crate::shim::memory::{manager, transparent};
 use crate::shim::os::{sandbox, sys};
 use crate::shim::session::record;
 
@@ -157,6 +157,8 @@ pub fn watch(pages: Range<usize>, block: usize) -> bool {
     let is_watched =
         pages.len() >= watched::LEAST_BYTES && may_use_huge_pages() && watched::is_possible();
     if is_watched {
+        // On huge pages it can fill before the manager would notice.
+        manager::before_other_growth(pages.len());
         watched::add(pages, block);
     }
     is_watched

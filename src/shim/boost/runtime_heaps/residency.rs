@@ -64,8 +64,8 @@ impl Probe {
     pub fn for_helper() -> Option<Self> {
         match PAGE_MAP.load(Relaxed) {
             0 => has_mincore().then_some(Self::HelpersMincore),
-            // SAFETY: the descriptor stays open, and this never closes it.
             number => {
+                // SAFETY: the descriptor stays open, and this never closes it.
                 Some(Self::PageMap(ManuallyDrop::new(unsafe { sys::File::adopt(number - 1) })))
             }
         }

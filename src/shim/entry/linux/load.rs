@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use super::{exports, fork, mappings, paging};
+use super::{exports, fork, mappings, operators, paging};
 use crate::protocol::boost::Boost;
 use crate::protocol::filter;
 use crate::protocol::session::{self as layout, HeapState};
@@ -51,6 +51,9 @@ unsafe extern "C" fn at_load(
         transparent::choose(options::read(environment, &settings));
         options::chosen_purge_delay().inspect(|&delay| manager::delay_by(delay));
         start::after(settings.start_after);
+        if settings.repoint_libc && !is_interposed {
+            operators::redirect();
+        }
     }
     if is_interposed && !session::is_counting() {
         // SAFETY: constructors run after relocation, and `prepare_heap` has looked for that library.

@@ -5,6 +5,7 @@ mod fork;
 mod load;
 mod mappings;
 mod mimalloc_hooks;
+mod operators;
 mod paging;
 
 // On aarch64 the precompiled `compiler_builtins` names this, although nothing here unwinds.

@@ -6,7 +6,7 @@
 use super::MIB;
 use super::range::Totals;
 
-const SLACK: usize = 44 * MIB;
+pub(super) const SLACK: usize = 44 * MIB;
 /// What a loop over blocks of 32 MiB or more may have, since nothing else needs much then.
 const SLACK_IN_LOOP: usize = 60 * MIB;
 /// glibc may leave twice this at the top of its heap, but only just.
@@ -75,8 +75,11 @@ impl Budget {
         SLACK.saturating_sub(self.totals.risk)
     }
 
+    /// A process that has touched little has run briefly, and would feel a lost stake.
     pub fn stake(self) -> usize {
-        (SLACK / 2).saturating_sub(self.totals.risk + self.totals.spare)
+        SLACK
+            .min(LEAST_RESERVE + 32 * self.needed())
+            .saturating_sub(self.totals.risk + self.totals.spare)
     }
 
     pub fn credit(self) -> usize {

@@ -8,6 +8,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::kernel::Kernel;
+use super::range::{RANGE_BYTES, WORD_BYTES};
 use super::table::{Table, Zeroable};
 use super::table_start;
 
@@ -112,12 +113,14 @@ impl Gaps {
         self.records = Table::at(table_start(addresses, 2));
     }
 
-    /// Makes sure that [`Self::insert`] has a record. The first is an empty block at the start.
+    /// Makes sure that [`Self::insert`] has a record. The first is an empty block. It lies
+    /// near the end of the first range, which is on small pages, so that a larger arena soon leaves that.
     #[inline(always)]
     pub fn reserve(&mut self, kernel: &mut impl Kernel) -> Option<()> {
         self.records.reach(self.record_count + 2, kernel)?;
         if self.last == 0 {
             (self.last, self.record_count) = (1, 1);
+            self.records[1].offset.set((RANGE_BYTES - WORD_BYTES) / UNIT);
         }
         Some(())
     }

@@ -2,9 +2,9 @@
 
 use core::ops::Range;
 
-use super::budget::Room;
+use super::budget::{Room, SLACK};
 use super::density::{Density, probe_page, usual_probe_page};
-use super::kernel::Kernel;
+use super::kernel::{Kernel, Probe};
 use super::range::{PAGE_BYTES, RANGE_BYTES, RangeState, Set, WORD_BYTES, Word};
 use super::{Ledger, MIB, overlap, touched_pages, whole_pages, word_number, word_starts};
 
@@ -147,6 +147,10 @@ impl Ledger {
         // Little is gained by knowing more, as long as there is room to spare.
         let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
         let is_careless = self.density.is_sparse() && has_room;
+        let is_staked = match self.density.is_sparse() {
+            true => pages.len() <= MOST_STAKED_BYTES && order.room.stake >= SLACK / 2 + RANGE_BYTES,
+            false => vacant > 0 && order.room.stake >= vacant * RANGE_BYTES,
+        };
         self.unaudited += vacant * RANGE_BYTES;
         let (interval, count) = match self.density.is_sparse() {
             true => (8 * MIB, 1),
@@ -154,7 +158,14 @@ impl Ledger {
         };
         if self.unaudited >= interval && (vacant > 0 || !has_room) {
             self.unaudited = 0;
-            self.audit_some(Set::Unaudited, count, Some(order.thread), kernel);
+            // Large blocks are often allocated together and filled later, so for now none counts as sparse.
+            let is_patient = is_staked && pages.len() >= MIB;
+            self.audit_some(
+                Set::Unaudited,
+                count,
+                Some(if is_patient { !order.thread } else { order.thread }),
+                kernel,
+            );
         }
         for index in indices.clone().filter(|_| !is_careless) {
             let part = overlap(pages, &self.bytes_of(index..index + 1));
@@ -176,19 +187,16 @@ impl Ledger {
                 self.clean(index, kernel);
             }
         }
-        let is_worth_a_stake = pages.len() <= MOST_STAKED_BYTES
-            && self.totals.used >= MIB
-            && order.room.stake >= vacant * RANGE_BYTES;
         let promising = match self.density {
-            density if density.is_dense() || is_worth_a_stake => touched_pages(pages, RANGE_BYTES),
-            // An uninitialised block is nearly always filled from its start. If that stays on small
-            // pages, huge ones for the rest cost a barely used buffer nothing.
+            density if density.is_dense() || is_staked => touched_pages(pages, RANGE_BYTES),
+            // A block is nearly always filled from its start. If that stays on small pages, huge
+            // ones for the rest cost a barely used buffer nothing.
             Density::UNKNOWN if !order.is_zeroed => {
-                whole_pages(&(pages.start + MIB..pages.end), RANGE_BYTES)
+                whole_pages(&(pages.start + WORD_BYTES..pages.end), RANGE_BYTES)
             }
             _ => self.start..self.start,
         };
-        let promising = self.index_of(promising.start)..self.index_of(promising.end);
+        let promising = self.index_of(promising.start).max(1)..self.index_of(promising.end);
         self.open(indices, promising, room(self).saturating_sub(inherited), kernel);
     }
 
@@ -262,7 +270,13 @@ impl Ledger {
         };
         if middle.len() > 4 * PAGE_BYTES && room.may_discard && !is_resident(self) {
             self.indices(&middle).for_each(|index| self.measure(index, kernel));
-            if !is_resident(self) && self.discard(&middle, kernel) {
+            // If the kernel will not tell, the last block's contents can.
+            let sample =
+                |eighth: usize| (middle.start + middle.len() / 8 * eighth) & !(PAGE_BYTES - 1);
+            let is_written =
+                |eighth| kernel.probe(Probe { page: sample(eighth), is_marked: false });
+            let was_filled = !self.can_see && [2, 5, 7].into_iter().all(is_written);
+            if !was_filled && !is_resident(self) && self.discard(&middle, kernel) {
                 return [head, 0..0, tail];
             }
         }

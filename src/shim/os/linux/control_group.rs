@@ -14,15 +14,20 @@ pub struct Group<'a> {
 /// From the process's own upwards. Version 1 has a tree for each controller, and version 2 one for all.
 pub fn groups<'a>(controller: &'a str, buffer: &'a mut [u8]) -> impl Iterator<Item = Group<'a>> {
     let text = sys::read_file(c"/proc/self/cgroup", buffer).unwrap_or_default();
-    let lines = || core::str::from_utf8(text).unwrap_or_default().lines();
-    let find = |controller| {
-        let path = lines()
-            .find_map(|line| line.split_once(':')?.1.strip_prefix(controller)?.strip_prefix(':'))?;
-        Some(Group { controller, path })
+    // On bytes, because searching a string could panic.
+    let find = |controller: &'a str| {
+        let path = text.split(|&byte| byte == b'\n').find_map(|line| {
+            let mut fields = line.splitn(3, |&byte| byte == b':').skip(1);
+            (fields.next()? == controller.as_bytes()).then(|| fields.next())?
+        })?;
+        Some(Group { controller, path: core::str::from_utf8(path).ok()? })
     };
     let own = find(controller).or_else(|| find("")).unwrap_or(Group { controller: "", path: "" });
     core::iter::successors(Some(own), |group| {
-        Some(Group { path: group.path.rsplit_once('/')?.0, ..*group })
+        Some(Group {
+            path: group.path.get(..group.path.bytes().rposition(|byte| byte == b'/')?)?,
+            ..*group
+        })
     })
 }
 

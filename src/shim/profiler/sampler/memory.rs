@@ -62,8 +62,8 @@ pub unsafe fn release<T>(start: *mut T, count: usize) {
 /// # Safety
 /// `words` is all that one call of [`zeroed`] returned.
 pub unsafe fn zero(words: &[AtomicU32]) {
-    // SAFETY: the pages hold only these words, for which zero is valid.
     if !discard::is_heeded()
+        // SAFETY: the pages hold only these words, for which zero is valid.
         || unsafe { sys::discard(words.as_ptr().addr(), size_of_val(words)) }.is_err()
     {
         words.iter().for_each(|word| word.store(0, Relaxed));

@@ -112,6 +112,8 @@ core::arch::global_asm!(
     ".balign 64",
     ".section .text.mishim.free,\"ax\"",
     ".balign 64",
+    ".section .text.mishim.new,\"ax\"",
+    ".balign 64",
     ".section .text.mishim.calloc,\"ax\"",
     ".balign 64",
     ".section .text.mishim.realloc,\"ax\"",
