@@ -108,6 +108,7 @@ fn run(args: &Args, folder: &Path) -> Result<ExitCode> {
     let mut work = WorkDir::open(folder, runner, args.rounds)?;
     work.build = machine::build(runner)?;
     if let Some(older) = &args.baseline {
+        work.baseline = Some(machine::build(older)?);
         work.install_baseline(older)?;
     }
     let chosen = |job: &&Job| match args.jobs.as_slice() {

@@ -19,6 +19,7 @@ const fn candidate(name: &'static str, allocator: &'static str) -> Candidate {
 pub const GLIBC: Candidate = candidate("glibc", "system");
 pub const GLIBC_HUGE: Candidate = candidate("glibc-huge", "glibc-huge");
 pub const PLAIN_MIMALLOC: Candidate = candidate("mimalloc 3.7.3", "./libmimalloc-3.7.3.so");
+pub const SNMALLOC: Candidate = candidate("snmalloc", "./libsnmalloc-0.7.6.so");
 pub const JEMALLOC: Candidate = candidate("jemalloc", "jemalloc");
 pub const TCMALLOC: Candidate = candidate("tcmalloc", "tcmalloc");
 pub const MISHIM: Candidate = candidate("mishim", "mishim");
@@ -52,6 +53,12 @@ pub fn all(work: &WorkDir) -> Result<Vec<Candidate>> {
     builds::plain_mimalloc(work)?;
     let libraries = work.run("/sbin/ldconfig -p").unwrap_or_default();
     let mut candidates = vec![GLIBC, GLIBC_HUGE, PLAIN_MIMALLOC];
+    if work.has("g++") {
+        builds::snmalloc(work)?;
+        candidates.push(SNMALLOC);
+    } else {
+        eprintln!("Leaving out snmalloc; on Debian: sudo apt-get install g++");
+    }
     for (rival, library, package) in PACKAGED {
         if libraries.contains(&format!("{library}.so")) {
             candidates.push(rival);

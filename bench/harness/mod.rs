@@ -2,6 +2,7 @@
 
 pub mod candidates;
 pub mod compare;
+mod cpu_shares;
 pub mod interrupt;
 pub mod machine;
 pub mod record;

@@ -61,6 +61,15 @@ pub struct Comparison {
     pub measure: Measure,
     /// The first is the reference.
     pub candidates: Vec<Measured>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_shares: Option<CpuShares>,
+}
+
+/// Fractions of a program's CPU time, under mishim's defaults.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct CpuShares {
+    pub allocator: f64,
+    pub paging: f64,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -72,6 +81,10 @@ pub enum Measure {
     Stopwatch,
     /// pgbench's transactions a second.
     Transactions,
+    /// wrk's requests a second.
+    Requests,
+    /// Milliseconds within which wrk got 99% of its answers.
+    Latency,
     /// soak.c's late memory over its early memory.
     Growth,
     /// Seconds that the longest call of pauses.c took.
@@ -152,6 +165,11 @@ impl Record {
 }
 
 impl Measure {
+    /// Whether it is a server's throughput.
+    pub fn is_rate(self) -> bool {
+        matches!(self, Self::Transactions | Self::Requests)
+    }
+
     /// Whether a ratio of two values is a ratio of speeds.
     pub fn is_speed(self) -> bool {
         !matches!(self, Self::Growth | Self::Pause)

@@ -12,7 +12,6 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::machine;
 use crate::support::postgres;
 
 /// All that commands inherit. Cargo's `LD_LIBRARY_PATH` alone would slow every program's start.
@@ -59,8 +58,7 @@ impl WorkDir {
         Ok(work)
     }
 
-    pub fn install_baseline(&mut self, runner: &Path) -> Result<()> {
-        self.baseline = Some(machine::build(runner)?);
+    pub fn install_baseline(&self, runner: &Path) -> Result<()> {
         output_of(Command::new(runner).args(["lib", "--install"]).arg(self.path("baseline")))
             .map(drop)
     }

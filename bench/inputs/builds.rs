@@ -36,6 +36,21 @@ pub fn plain_mimalloc(work: &WorkDir) -> Result<()> {
     compile(work, PLAIN_MIMALLOC, &format!("cc {shared} {MIMALLOC}"))
 }
 
+/// As its own build makes `libsnmallocshim.so`.
+pub fn snmalloc(work: &WorkDir) -> Result<()> {
+    crates::unpack(work, crates::SNMALLOC)?;
+    let sources = "snmalloc-sys/upstream/src";
+    let wide_atomics = if cfg!(target_arch = "x86_64") { "-mcx16" } else { "" };
+    let line = format!(
+        "g++ -std=c++20 -O3 -DNDEBUG -shared -fPIC -fvisibility=hidden -ftls-model=initial-exec \
+         -fno-builtin -fno-rtti {wide_atomics} -DSNMALLOC_USE_WAIT_ON_ADDRESS=1 -DSNMALLOC_HAS_LINUX_FUTEX_H \
+         -DSNMALLOC_PLATFORM_HAS_GETENTROPY -DSNMALLOC_USE_PTHREAD_DESTRUCTORS \
+         '-DSNMALLOC_EXPORT=__attribute__((visibility(\"default\")))' -I{sources} \
+         {sources}/snmalloc/override/malloc.cc {sources}/snmalloc/override/new.cc -Wl,--as-needed"
+    );
+    compile(work, "libsnmalloc-0.7.6.so", &line)
+}
+
 pub fn jemalloc(work: &WorkDir) -> Result<PathBuf> {
     installed(work, "libjemalloc.so.2", "libjemalloc2")
 }

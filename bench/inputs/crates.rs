@@ -17,8 +17,9 @@ pub struct Crate {
 }
 
 pub const MIMALLOC: Crate = Crate { name: "libmimalloc-sys", version: "3.7.3" };
+pub const SNMALLOC: Crate = Crate { name: "snmalloc-sys", version: "0.7.6" };
 pub const JQ: Crate = Crate { name: "jq-src", version: "0.4.1" };
-/// Real, small, and without dependencies, so that sixty rounds of it take little time.
+/// Real, small, and without dependencies, so that many rounds of it take little time.
 pub const SEMVER: Crate = Crate { name: "semver", version: "1.0.28" };
 pub const REGEX_SYNTAX: Crate = Crate { name: "regex-syntax", version: "0.8.12" };
 

@@ -16,14 +16,6 @@ const QUERY: &str =
 /// A little more than jq needs for 50 MB.
 pub const HEAP_MIB: usize = 512;
 
-pub const DEMO: Job = Job {
-    name: "demo",
-    about: "A short run of the jq job that needs only Rust and a C compiler.",
-    on_request: true,
-    tools: &[CC],
-    measure: demo,
-};
-
 pub const PARCELS: Job = Job {
     name: "jq",
     about: "jq picks cities out of 50 MB of GeoJSON parcels. The rebuilt jq is 1.6, compiled as one \
@@ -78,21 +70,13 @@ impl Stock {
     }
 }
 
-fn demo(work: &WorkDir) -> Result<Measurements> {
-    let jq = Stock::find(work)?;
-    let comparison = Compare::new("demo", 8)
-        .warming(HEAP_MIB)
-        .candidates([GLIBC, MISHIM, BOOST])
-        .run(work, &jq.query(work, 50)?)?;
-    Ok(Measurements::of([jq.software], [comparison]))
-}
-
 fn parcels(work: &WorkDir) -> Result<Measurements> {
     let jq = Stock::find(work)?;
     let stock = jq.query(work, 50)?;
     let allocators = Compare::new("jq", 16)
         .warming(HEAP_MIB)
         .candidates(candidates::all(work)?)
+        .profiled()
         .run(work, &stock)?;
     let rebuilt = stock.replacen(jq.program, builds::rebuilt_jq(work)?, 1);
     let builds = Compare::new("jq, rebuilt", 16)
@@ -121,6 +105,7 @@ fn many_files(work: &WorkDir) -> Result<Measurements> {
     let comparison = Compare::new("jq, many files", 30)
         .warming(64)
         .candidates(candidates::all(work)?)
+        .profiled()
         .run(work, &shell_words::join(["sh", "-c", &pipeline]))?;
     Ok(Measurements::of([jq.software], [comparison]))
 }

@@ -1,11 +1,13 @@
 //! Programs that keep most of their data in a few large blocks.
 
+use anyhow::Result;
+
 use super::programs::against_all;
 use super::{CC, Job, PYTHON3};
 use crate::harness::candidates::{self, BOOST, GLIBC, MISHIM, PLAIN_MIMALLOC};
 use crate::harness::compare::Compare;
 use crate::harness::record::Measurements;
-use crate::harness::work_dir::Tool;
+use crate::harness::work_dir::{Tool, WorkDir};
 use crate::inputs::{self, builds};
 
 pub const NUMPY: Job = Job {
@@ -15,13 +17,26 @@ pub const NUMPY: Job = Job {
     on_request: false,
     tools: &[CC, PYTHON3, Tool { program: "f2py3", package: "python3-numpy" }],
     measure: |work| {
-        work.write("readings.py", include_str!("../inputs/programs/readings.py"))?;
-        let version = work.run("python3 -c 'import numpy; print(numpy.__version__)'")?;
-        let mut measured = against_all(work, "numpy", "python3 readings.py")?;
-        measured.software.push(format!("NumPy {}", version.trim()));
-        Ok(measured)
+        with_numpy(work, "numpy", "readings.py", include_str!("../inputs/programs/readings.py"))
     },
 };
+
+pub const FRAMES: Job = Job {
+    name: "numpy-frames",
+    about: "NumPy stacks and blends frames of 2 MiB, with several arrays of up to 11 MiB live at once.",
+    measure: |work| {
+        with_numpy(work, "numpy, frames", "frames.py", include_str!("../inputs/programs/frames.py"))
+    },
+    ..NUMPY
+};
+
+fn with_numpy(work: &WorkDir, name: &str, file: &str, source: &str) -> Result<Measurements> {
+    work.write(file, source)?;
+    let version = work.run("python3 -c 'import numpy; print(numpy.__version__)'")?;
+    let mut measured = against_all(work, name, &format!("python3 {file}"))?;
+    measured.software.push(format!("NumPy {}", version.trim()));
+    Ok(measured)
+}
 
 pub const SORT: Job = Job {
     name: "sort",

@@ -1,5 +1,6 @@
 //! Every job: its name, what it needs, and the function that measures it.
 
+mod cpp;
 mod histories;
 mod jq;
 mod large_blocks;
@@ -9,6 +10,7 @@ mod memory;
 mod postgres;
 mod profiler;
 mod programs;
+mod puma;
 mod runtimes;
 mod services;
 mod zones;
@@ -31,7 +33,6 @@ pub struct Job {
 }
 
 pub const ALL: &[Job] = &[
-    jq::DEMO,
     jq::PARCELS,
     jq::ONE_CORE,
     jq::MANY_FILES,
@@ -45,14 +46,20 @@ pub const ALL: &[Job] = &[
     runtimes::NODE,
     runtimes::RUBY,
     large_blocks::NUMPY,
+    large_blocks::FRAMES,
     large_blocks::SORT,
     large_blocks::ZSTD,
     large_blocks::IMAGEMAGICK,
+    cpp::Z3,
+    cpp::YOSYS,
+    cpp::CMAKE,
+    cpp::CPPCHECK,
     runtimes::GXX,
     programs::CLANG,
     programs::CARGO_CHECK,
     programs::CARGO_BUILD,
     programs::LARGER_CARGO_CHECK,
+    puma::PUMA,
     postgres::ALLOCATORS,
     postgres::ESCAPING,
     programs::LS,

@@ -92,7 +92,8 @@ fn measure(
     let run = |test: &Test| {
         load(&cluster, test);
         let load = format!("pgbench -n -M prepared -t {} -f query.sql", test.transactions);
-        Compare::new(test.name, rounds)
+        let compare = Compare::new(test.name, rounds);
+        if series.query == WITH_CAST.query { compare.profiled() } else { compare }
             .options(["--server", "postgres", "--ready", "pg_isready"])
             .measure(Measure::Transactions)
             .candidates(candidates.to_vec())
@@ -111,7 +112,9 @@ pub fn cluster(outer: &WorkDir) -> Result<(Cluster, WorkDir)> {
     work.user = cluster.owner;
     work.variables = cluster.variables();
     work.variables.push(("MISHIM_CACHE_DIR", work.path("cache")));
-    for library in [candidates::PLAIN_MIMALLOC, BASELINE].map(|it| it.allocator) {
+    for library in
+        [candidates::PLAIN_MIMALLOC, candidates::SNMALLOC, BASELINE].map(|it| it.allocator)
+    {
         if outer.path(library).exists() {
             work.write(library, fs::read(outer.path(library))?)?;
         }

@@ -13,7 +13,7 @@ use crate::harness::work_dir::{Tool, WorkDir};
 use crate::inputs::crates::{self, Crate};
 use crate::inputs::{self, builds};
 
-const ROUNDS: u32 = 30;
+const ROUNDS: u32 = 16;
 
 pub const SQLITE: Job = Job {
     name: "sqlite3",
@@ -66,7 +66,7 @@ pub const CARGO_CHECK: Job = Job {
         The other packaged rivals are left out.",
     on_request: false,
     tools: &[CC],
-    measure: |work| cargo(work, "cargo check", "check", crates::SEMVER, 60),
+    measure: |work| cargo(work, "cargo check", "check", crates::SEMVER, 40),
 };
 
 pub const CARGO_BUILD: Job = Job {
@@ -119,6 +119,7 @@ pub fn against_all(work: &WorkDir, name: &str, command: &str) -> Result<Measurem
     let comparison = Compare::new(name, ROUNDS)
         .warming(256)
         .candidates(candidates::all(work)?)
+        .profiled()
         .run(work, command)?;
     Ok(Measurements::of([software], [comparison]))
 }
@@ -143,6 +144,7 @@ fn cargo(
         .own_allocator()
         .preparing(format!("cargo clean {crate_only}"))
         .candidates(candidates)
+        .profiled()
         .run(&work, &format!("cargo {action} {crate_only}"))?;
     Ok(Measurements::of([machine::version(&work, "cargo")?], [comparison]))
 }

@@ -4,7 +4,7 @@ use super::estimate::Estimate;
 use super::results::{Figure, Gap, Results};
 use super::statistics::median;
 use super::svg::{self, Axis, curve, line, rectangle, text};
-use super::tables::Table;
+use super::table::Table;
 use crate::harness::candidates::{BOOST, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC, TCMALLOC};
 use crate::harness::record::Trace;
 

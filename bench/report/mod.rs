@@ -12,6 +12,7 @@ mod statistics;
 #[allow(dead_code, reason = "the runner uses the rest")]
 #[path = "../../src/runner/base/plot.rs"]
 mod svg;
+mod table;
 mod tables;
 mod targets;
 
@@ -24,12 +25,16 @@ use crate::harness::record::Record;
 use crate::harness::work_dir::write_whole;
 use results::Gap;
 pub use results::Results;
-use tables::Table;
+use table::Table;
 
 pub fn targets_as_text(results: &Results, with_unmeasured: bool) -> String {
     let traced = results.records.iter().map(|record| &record.measurements.traces);
     let tables = traced.filter(|traces| !traces.is_empty()).map(|traces| memory::table(traces));
-    let programs = [tables::overview(results), tables::faults_and_memory(results)];
+    let programs = [
+        tables::overview(results),
+        tables::faults_and_memory(results),
+        tables::cpu_shares(results),
+    ];
     let tables = programs.into_iter().chain(tables).chain(memory::summary(results));
     let mut text: String =
         tables.filter(Table::has_rows).map(|table| format!("\n{}", table.text())).collect();
@@ -48,7 +53,6 @@ pub fn publish(saved: Results) -> Result<()> {
     let manual = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference/benchmarks.md");
     let data = published("benchmarks.jsonl");
     let mut records = saved.records;
-    records.retain(|record| record.job != "demo");
     records.extend(Record::read_all(&data)?);
     let results = Results::new(records);
     let old =

@@ -42,6 +42,7 @@ pub fn in_full(results: &Results) -> String {
     blocks.push("![Speed against glibc for each real program](benchmarks.svg)".into());
     blocks.push(tables::overview(results).markdown());
     blocks.push(tables::faults_and_memory(results).markdown());
+    blocks.push(tables::cpu_shares(results).markdown());
     blocks.push("## Targets".into());
     for (title, targets) in targets::groups(results) {
         blocks.extend([format!("### {title}"), tables::targets(&targets).markdown()]);

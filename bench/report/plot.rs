@@ -1,14 +1,14 @@
 //! The README's plot: each real program's speed against glibc, as bars with their intervals.
 
 use super::estimate::Estimate;
-use super::results::Results;
+use super::results::{Figure, Results};
 use super::svg::{self, Axis, line, rectangle, text};
 use crate::harness::candidates::{BOOST, GLIBC, MISHIM};
 use crate::harness::record::Comparison;
 
-const WIDTH: f64 = 780.0;
+const WIDTH: f64 = 860.0;
 const LEFT: f64 = 150.0;
-const RIGHT: f64 = WIDTH - 190.0;
+const RIGHT: f64 = WIDTH - 270.0;
 const TOP: f64 = 76.0;
 const BAR: f64 = 12.0;
 const ROW: f64 = 3.0 * BAR + 12.0;
@@ -64,17 +64,20 @@ fn axis(bars: &[Bar]) -> Axis {
 }
 
 fn bars(top: f64, run: &Comparison) -> Vec<Bar> {
-    let bar = |(place, name): (usize, Option<&str>)| {
-        let name = name?;
+    let speeds = [
+        (run.speed_of_best_rival(), run.best_rival().unwrap_or_default()),
+        (run.speed(MISHIM.name, GLIBC.name), String::new()),
+        (run.speed(BOOST.name, GLIBC.name), String::new()),
+    ];
+    let bar = |(place, (speed, note)): (usize, (Figure, _))| {
         Some(Bar {
             top: top + BAR * place as f64,
             class: SERIES[place].1,
-            speed: run.speed(name, GLIBC.name).ok()?,
-            note: if place == 0 { name.into() } else { String::new() },
+            speed: speed.ok()?,
+            note,
         })
     };
-    let names = [run.best_rival().ok(), Some(MISHIM.name), Some(BOOST.name)];
-    names.into_iter().enumerate().filter_map(bar).collect()
+    speeds.into_iter().enumerate().filter_map(bar).collect()
 }
 
 fn legend() -> Vec<String> {

@@ -3,11 +3,11 @@
 use super::estimate::Estimate;
 use super::statistics::{Ratio, median};
 use crate::harness::candidates::{self, GLIBC};
-use crate::harness::record::{Comparison, Measure, Measured, OUTDATED, Record};
+use crate::harness::record::{Comparison, Measured, OUTDATED, Record};
 use crate::jobs;
 
 /// The comparisons that count as real programs, each with the same weight.
-pub const REAL_PROGRAMS: [&str; 21] = [
+pub const REAL_PROGRAMS: [&str; 27] = [
     "jq",
     "jq, many files",
     "sqlite3",
@@ -19,13 +19,19 @@ pub const REAL_PROGRAMS: [&str; 21] = [
     "node",
     "ruby",
     "numpy",
+    "numpy, frames",
     "sort",
     "zstd",
     "imagemagick",
+    "z3",
+    "yosys",
+    "cmake",
+    "cppcheck",
     "g++",
     "clang",
     "cargo check",
     "cargo build",
+    "puma",
     "postgres, 0-1 KiB",
     "postgres, 10 KiB",
     "postgres, 1 MiB",
@@ -84,9 +90,11 @@ impl Comparison {
 
     /// How many times as fast `name` is as `other`.
     pub fn speed(&self, name: &str, other: &str) -> Figure {
-        let (ours, theirs) = (&self.valid(name)?.values, &self.valid(other)?.values);
-        let is_rate = self.measure == Measure::Transactions;
-        if is_rate { ratio(ours, theirs) } else { ratio(theirs, ours) }
+        self.speed_of(&self.valid(name)?.values, &self.valid(other)?.values)
+    }
+
+    fn speed_of(&self, ours: &[f64], theirs: &[f64]) -> Figure {
+        if self.measure.is_rate() { ratio(ours, theirs) } else { ratio(theirs, ours) }
     }
 
     /// How many times the peak memory of `other` is that of `name`.
@@ -130,21 +138,46 @@ impl Comparison {
         Ok(Estimate::exact(largest))
     }
 
-    /// The fastest candidate that is not mishim. It may be glibc itself. It is unknown if a rival
-    /// had worse settings, because leaving that one out would flatter mishim just as much.
-    pub fn best_rival(&self) -> Result<&str, Gap> {
+    /// The fastest candidate that is not mishim, in the even rounds and in the odd ones. It may be glibc
+    /// itself. It is unknown if a rival had worse settings, because leaving that one out would flatter
+    /// mishim just as much.
+    fn best_rivals(&self) -> Result<[&Measured; 2], Gap> {
         if self.candidates.iter().any(|it| it.flaw.as_deref() == Some(OUTDATED)) {
             return Err(Gap::Flawed("rivals need measuring again".into()));
         }
-        let names = self.candidates.iter().map(|candidate| candidate.name.as_str());
-        let speed = |name| Some((name, self.speed(name, GLIBC.name).ok()?.value));
-        let rivals = names.filter(|name| candidates::is_rival(name)).filter_map(speed);
-        Ok(rivals.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(GLIBC.name, |(name, _)| name))
+        let glibc = self.valid(GLIBC.name)?;
+        Ok([0, 1].map(|parity| {
+            let half =
+                |of: &Measured| Vec::from_iter(of.values.iter().copied().skip(parity).step_by(2));
+            let speed = |it| Some((it, self.speed_of(&half(it), &half(glibc)).ok()?.value));
+            let rivals = self
+                .candidates
+                .iter()
+                .filter(|it| it.flaw.is_none() && candidates::is_rival(&it.name));
+            rivals.filter_map(speed).max_by(|a, b| a.1.total_cmp(&b.1)).map_or(glibc, |(it, _)| it)
+        }))
+    }
+
+    /// Each round's value of the rival that was best in the other half of the rounds, so that none is
+    /// chosen for its luck.
+    fn rival_values(&self) -> Result<Vec<f64>, Gap> {
+        let [even, odd] = self.best_rivals()?;
+        let rounds = odd.values.iter().zip(&even.values).enumerate();
+        Ok(rounds.map(|(round, (&odd, &even))| if round % 2 == 0 { odd } else { even }).collect())
+    }
+
+    pub fn best_rival(&self) -> Result<String, Gap> {
+        let [even, odd] = self.best_rivals()?.map(|it| &it.name);
+        Ok(if even == odd { even.clone() } else { format!("{even} or {odd}") })
+    }
+
+    pub fn speed_of_best_rival(&self) -> Figure {
+        self.speed_of(&self.rival_values()?, &self.valid(GLIBC.name)?.values)
     }
 
     /// How many times as fast `name` is as the best rival.
     pub fn lead(&self, name: &str) -> Figure {
-        self.speed(name, self.best_rival()?)
+        self.speed_of(&self.valid(name)?.values, &self.rival_values()?)
     }
 }
 

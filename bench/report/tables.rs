@@ -1,45 +1,12 @@
-//! Results as rows of text, and rows as Markdown or as columns in a terminal.
-
-use std::ops::Range;
+//! Results as tables.
 
 use super::estimate::{Bound, Estimate};
 use super::results::{Figure, Gap, Results};
 use super::statistics::median;
+use super::table::Table;
 use super::targets::{MILLISECONDS, TIMES, Target};
 use crate::harness::candidates::{BARE_PRELOAD, BOOST, GLIBC, MISHIM, PLAIN_MIMALLOC};
-use crate::harness::record::{Comparison, Measure, Measured};
-
-/// The first row is the heading.
-pub struct Table(Vec<Vec<String>>);
-
-impl Table {
-    pub fn new(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Self {
-        Self([heading.iter().map(|&cell| cell.into()).collect()].into_iter().chain(rows).collect())
-    }
-
-    pub fn has_rows(&self) -> bool {
-        self.0.len() > 1
-    }
-
-    fn remove_columns(&mut self, columns: Range<usize>) {
-        self.0.iter_mut().for_each(|row| drop(row.drain(columns.clone())));
-    }
-
-    pub fn markdown(&self) -> String {
-        let mut lines: Vec<_> =
-            self.0.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
-        lines.insert(1, "|---".repeat(self.0[0].len()) + "|\n");
-        lines.concat()
-    }
-
-    pub fn text(&self) -> String {
-        let width = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max();
-        let padded =
-            |(column, cell): (usize, &String)| format!("{cell:<0$}", width(column).unwrap_or(0));
-        let line = |row: &Vec<String>| row.iter().enumerate().map(padded).collect::<Vec<_>>();
-        self.0.iter().map(|row| format!("  {}\n", line(row).join("  ").trim_end())).collect()
-    }
-}
+use crate::harness::record::{Comparison, CpuShares, Measure, Measured};
 
 pub fn targets<'a>(targets: impl IntoIterator<Item = &'a Target>) -> Table {
     let row = |Target { measure, bound, unit, figure }: &Target| {
@@ -85,7 +52,7 @@ pub fn slower_than_glibc(results: &Results) -> Table {
 
 pub fn overview(results: &Results) -> Table {
     let row = |run: &Comparison| {
-        let rival = run.best_rival().unwrap_or("unknown");
+        let rival = run.best_rival().unwrap_or("unknown".into());
         let figures = [
             run.speed(MISHIM.name, GLIBC.name),
             run.speed(BOOST.name, GLIBC.name),
@@ -93,7 +60,7 @@ pub fn overview(results: &Results) -> Table {
             run.memory(BOOST.name, PLAIN_MIMALLOC.name),
         ];
         let [plain, boosted, lead, memory] = figures.map(|figure| shown(&figure, TIMES));
-        vec![run.name.clone(), plain, boosted, rival.into(), lead, memory]
+        vec![run.name.clone(), plain, boosted, rival, lead, memory]
     };
     let heading = [
         "Program",
@@ -122,11 +89,23 @@ pub fn faults_and_memory(results: &Results) -> Table {
     Table::new(&heading, runs.filter_map(row))
 }
 
+pub fn cpu_shares(results: &Results) -> Table {
+    let row = |run: &Comparison| {
+        let CpuShares { allocator, paging } = run.cpu_shares?;
+        let [allocator, paging] = [allocator, paging].map(|it| format!("{:.1}%", 100.0 * it));
+        Some(vec![run.name.clone(), allocator, paging])
+    };
+    let heading = ["CPU time under mishim", "In the allocator", "In the kernel's paging"];
+    Table::new(&heading, results.real_programs().filter_map(row))
+}
+
 pub fn comparison(run: &Comparison) -> Table {
     let (heading, show): (_, fn(f64) -> String) = match run.measure {
         Measure::Wall | Measure::Stopwatch => ("Time", milliseconds),
         Measure::Pause => ("Longest call", |seconds| format!("{:.2} ms", seconds * 1e3)),
         Measure::Transactions => ("Transactions a second", |rate| format!("{rate:.1}")),
+        Measure::Requests => ("Requests a second", |rate| format!("{rate:.1}")),
+        Measure::Latency => ("99th percentile", |milliseconds| format!("{milliseconds:.1} ms")),
         Measure::Growth => ("Growth", |growth| format!("{growth:.3}x")),
     };
     let row = |candidate: &Measured| {

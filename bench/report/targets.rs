@@ -7,7 +7,7 @@ use super::results::{Figure, Gap, REAL_PROGRAMS, Results};
 use crate::harness::candidates::{
     BARE_PRELOAD, BASELINE, BOOST, BUILTIN_PAGES, COUNTERS, GLIBC, MISHIM, PG_JSON, PLAIN_MIMALLOC,
 };
-use crate::harness::record::{Comparison, Measure};
+use crate::harness::record::Comparison;
 use crate::jobs::latency;
 
 pub struct Target {
@@ -58,6 +58,12 @@ impl Results {
         names.iter().map(|&name| Ok((name, figure(self.comparison(name)?)?))).collect()
     }
 
+    /// A server's faults are not counted.
+    fn without_servers(&self, mut names: Vec<&'static str>) -> Vec<&'static str> {
+        names.retain(|name| !self.comparison(name).is_ok_and(|it| it.measure.is_rate()));
+        names
+    }
+
     /// The real programs that take more than 50 MiB on glibc.
     fn large_programs(&self) -> Result<Vec<&'static str>, Gap> {
         let sizes = self.each(&REAL_PROGRAMS, |run| run.usual_kib(GLIBC.name).map(Estimate::exact));
@@ -92,7 +98,22 @@ fn shim(results: &Results) -> Vec<Target> {
         let measure = format!("{name}: memory against glibc");
         times(&measure, AtMost(1.05), results.memory(name, mishim, glibc))
     };
+    let against_mimalloc = results.each(&REAL_PROGRAMS, |run| run.speed(mishim, mimalloc));
+    let beyond_allowance = |run: &Comparison| {
+        Ok(Estimate::exact((run.usual_faults(mishim)? - 1000.0) / run.usual_faults(mimalloc)?))
+    };
+    let faults = results.each(&results.without_servers(REAL_PROGRAMS.into()), beyond_allowance);
     vec![
+        times(
+            "real programs: speed against mimalloc 3.7.3, mean",
+            AtLeast(1.0),
+            mean(against_mimalloc),
+        ),
+        worst_program(
+            "real programs: page faults less 1,000 against mimalloc 3.7.3, worst",
+            AtMost(1.5),
+            faults,
+        ),
         speed("jq: speed against glibc", 1.15, "jq", mishim, glibc),
         speed("jq: speed against mimalloc 3.7.3", 0.98, "jq", mishim, mimalloc),
         times("jq: memory against mimalloc 3.7.3", AtMost(1.03), jq_memory),
@@ -169,15 +190,21 @@ fn boosts(results: &Results) -> Vec<Target> {
     let speeds = |names| results.each(names, |run| run.speed(BOOST.name, GLIBC.name));
     let memory = results.each(&REAL_PROGRAMS, |run| run.memory(BOOST.name, mimalloc));
     let runtimes = mean(speeds(&["python", "g++", "php", "java"]));
+    let against_mimalloc = results.each(&REAL_PROGRAMS, |run| run.speed(BOOST.name, mimalloc));
     let (mean_lead, further) = (mean(leads()), mean(leads()));
     let jq_memory = results.memory("jq", BOOST.name, mimalloc);
     vec![
         speed("jq: speed against mimalloc 3.7.3", 1.15, "jq", mimalloc),
-        speed("jq: speed against glibc", 1.75, "jq", GLIBC.name),
+        speed("jq: speed against glibc", 1.9, "jq", GLIBC.name),
         speed("jq: speed against the rebuilt jq", 1.0, "jq, rebuilt", "rebuilt jq"),
         speed("jq on one core: speed against mimalloc 3.7.3", 1.05, "jq, one core", mimalloc),
-        times("real programs: speed against the best rival, mean", AtLeast(1.05), mean_lead),
-        times("real programs: speed against the best rival, further aim", AtLeast(1.08), further),
+        times("real programs: speed against the best rival, mean", AtLeast(1.03), mean_lead),
+        times(
+            "real programs: speed against mimalloc 3.7.3, mean",
+            AtLeast(1.05),
+            mean(against_mimalloc),
+        ),
+        times("real programs: speed against the best rival, further aim", AtLeast(1.10), further),
         worst_program(
             "real programs: speed against glibc, worst",
             AtLeast(0.98),
@@ -193,10 +220,8 @@ fn boosts(results: &Results) -> Vec<Target> {
 
 fn faults_and_memory(results: &Results) -> Vec<Target> {
     let (boost, glibc) = (BOOST.name, GLIBC.name);
-    let faults = results.large_programs().and_then(|mut names| {
-        // A server's faults are not counted.
-        names.retain(|name| results.comparison(name).is_ok_and(|it| it.measure == Measure::Wall));
-        results.each(&names, |run| run.faults(boost, glibc))
+    let faults = results.large_programs().and_then(|names| {
+        results.each(&results.without_servers(names), |run| run.faults(boost, glibc))
     });
     let beyond_allowance = |run: &Comparison| {
         let allowance = 16.0 * 1024.0 / run.usual_kib(glibc)?;
