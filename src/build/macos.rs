@@ -32,7 +32,7 @@ fn configure(mode: &str) {
     let fork = ("offsetof(mi_process_t, fork.pending)".to_owned(), pending);
     let facts = layout::FIELDS.iter().flat_map(facts_of_field).chain([fork]);
     assertions::check(&["malloc/malloc.h", "mimalloc/heap/process.h"], facts);
-    let repair = "src/shim/mimalloc/fork_repair.c";
+    let repair = format!("{}/src/shim/mimalloc/fork_repair.c", variable("CARGO_MANIFEST_DIR"));
     println!("cargo:rerun-if-changed={repair}");
     assertions::beside_mimalloc().file(repair).compile("fork_repair");
     // The `libc` crate asks for libiconv, which every program would then have to load.

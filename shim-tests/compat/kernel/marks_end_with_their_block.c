@@ -20,14 +20,15 @@ static void free_and_allocate(void) { free(buffer), new_block(size, 1); }
 static void read_buffer(void) { MUST(holds_only(buffer, size, 2)); }
 
 int main(void) {
-    enum { PROTECT = -1, LOCK = -2 };
-    int marks[] = {MADV_DONTFORK, MADV_WIPEONFORK, MADV_DONTDUMP, PROTECT, LOCK};
+    enum { PROTECT = -1, LOCK = -2, SHARE = -3 };
+    int marks[] = {MADV_DONTFORK, MADV_WIPEONFORK, MADV_DONTDUMP, PROTECT, LOCK, SHARE};
     size_t page = getpagesize();
     warm_up();
     // Each is longer than the last, or glibc would take it from its heap.
     for (size_t i = 0; i < COUNT(marks); i++, size += MIB) {
         buffer = filled(aligned_alloc(page, size), size, 1);
         if (marks[i] == PROTECT) MUST(mprotect(buffer, size, PROT_READ) == 0);
+        else if (marks[i] == SHARE) mmap(buffer, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
         else if (marks[i] == LOCK) mlock(buffer + size / 2, page);
         else madvise(buffer, size, marks[i]);
         in_child(free_and_allocate);

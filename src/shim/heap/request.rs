@@ -1,5 +1,6 @@
 //! The kinds of allocation that a program can ask for.
 
+use crate::shim::memory::ledger::PAGE_BYTES;
 use crate::shim::memory::mapped_blocks::Origin;
 
 /// The longest block that mimalloc serves. glibc's header touches every kernel page of blocks up to
@@ -18,8 +19,12 @@ pub enum Request {
 }
 
 impl Request {
+    /// Whoever asks for whole pages may supply them through a `userfaultfd`.
     pub fn origin(self) -> Origin {
-        if matches!(self, Self::Zeroed) { Origin::Zeroed } else { Origin::Uninitialised }
+        match matches!(self, Self::Zeroed) || self.alignment() >= Some(PAGE_BYTES) {
+            true => Origin::Untouched,
+            false => Origin::Uninitialised,
+        }
     }
 
     #[inline(always)]

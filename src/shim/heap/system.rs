@@ -69,20 +69,22 @@ fn allocate_large(size: usize, request: Request) -> Option<*mut u8> {
     (can_align && start::is_running() && !next::is_interposed() && window::is_unlimited())
         .then_some(())?;
     // SAFETY: the kept block is the system allocator's.
-    mapped_blocks::reuse(size, |block| unsafe { usable_size(block) }).or_else(|| {
-        let rounded = size.checked_next_multiple_of(ALIGNMENT)?;
-        let errno = sys::errno().get();
-        let block = match mapped_blocks::expects_dense() {
-            true => allocate_anywhere(rounded, Request::Memalign(ALIGNMENT)),
-            false if matches!(request, Request::Plain) => allocate_at_cache_line(size),
-            false => return None,
-        };
-        sys::errno().set(errno);
-        // SAFETY: the system allocator has just returned it.
-        unsafe { advise(block, size, Origin::Uninitialised) };
-        // One in the window is quarantined.
-        (!block.is_null() && !window::contains(block)).then_some(block)
-    })
+    mapped_blocks::reuse(size, request.origin(), |block| unsafe { usable_size(block) }).or_else(
+        || {
+            let rounded = size.checked_next_multiple_of(ALIGNMENT)?;
+            let errno = sys::errno().get();
+            let block = match mapped_blocks::expects_dense() {
+                true => allocate_anywhere(rounded, Request::Memalign(ALIGNMENT)),
+                false if matches!(request, Request::Plain) => allocate_at_cache_line(size),
+                false => return None,
+            };
+            sys::errno().set(errno);
+            // SAFETY: the system allocator has just returned it.
+            unsafe { advise(block, size, request.origin()) };
+            // One in the window is quarantined.
+            (!block.is_null() && !window::contains(block)).then_some(block)
+        },
+    )
 }
 
 /// Only where the block gets a mapping of its own. In glibc's heap, which a program can ask for, the
@@ -242,12 +244,13 @@ pub unsafe extern "C" fn free(block: *mut u8) {
 /// As for [`free`], which needs no stack frame while this stays apart.
 #[inline(never)]
 unsafe extern "C" fn forget_and_free(block: *mut u8) {
-    strays::forget(block);
     // SAFETY: passed on to the caller.
     unsafe {
         if hooks::release_elsewhere(block, None).is_some() {
             return;
-        } else if hooks::miss_glibc() {
+        }
+        strays::forget(block);
+        if hooks::miss_glibc() && next::is_measurable() {
             discard::announce(block.addr()..block.addr() + usable_size(block));
         }
         if !mapped_blocks::forget(block, |block| usable_size(block))

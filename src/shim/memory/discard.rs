@@ -27,7 +27,7 @@ unsafe fn advise(pages: Range<usize>) -> bool {
         match hooks::on_madvise() {
             None => sys::discard(pages.start, pages.len()).is_ok(),
             // A hook needs a thread that glibc has set up.
-            Some(_) if thread::state().memory.is_bare.get() => false,
+            Some(_) if thread::state().memory.is_bare.get() || !is_allowed() => false,
             Some(madvise) => {
                 let errno = sys::errno().get();
                 let result = madvise(pages.start as _, pages.len(), libc::MADV_DONTNEED);
@@ -45,8 +45,11 @@ pub fn is_heeded() -> bool {
         let Some(is_heeded) = try_on_own_page() else { return false };
         TRIAL.store(filters << 1 | u32::from(!is_heeded), Relaxed);
     }
-    TRIAL.load(Relaxed) & 1 == 0
-        && sys::allows(libc::SYS_madvise, &[0, 0, libc::MADV_DONTNEED as usize])
+    TRIAL.load(Relaxed) & 1 == 0 && is_allowed()
+}
+
+fn is_allowed() -> bool {
+    sys::allows(libc::SYS_madvise, &[0, 0, libc::MADV_DONTNEED as usize])
 }
 
 #[cold]
@@ -58,13 +61,14 @@ fn try_on_own_page() -> Option<bool> {
     let start = ROOM.0.as_ptr().addr();
     let page = start.next_multiple_of(sys::page_size());
     let word = ROOM.0.get((page - start) / 4)?;
-    // Another thread is at it, or the latest trial failed.
-    word.compare_exchange(0, 1, Relaxed, Relaxed).ok()?;
+    // Once the page is discarded, another thread may begin its own trial.
+    let tag = sandbox::thread_tag();
+    word.compare_exchange(0, tag, Relaxed, Relaxed).ok()?;
     // SAFETY: the page holds only that word.
     let result = unsafe { sys::discard(page, sys::page_size()) };
-    let is_zero = word.swap(0, Relaxed) == 0;
+    let is_gone = word.compare_exchange(tag, 0, Relaxed, Relaxed).is_err();
     // A call that is refused, as it is for a locked page, tells no lie.
-    Some(is_zero || result.is_err())
+    Some(is_gone || result.is_err())
 }
 
 /// Maps fresh pages in their place, which needs no `madvise` and ends whatever the program had
@@ -81,7 +85,7 @@ pub unsafe fn replace(pages: Range<usize>) -> bool {
         if hooks::on_madvise().is_some() && !advise(pages) && thread::state().memory.is_bare.get() {
             return false;
         }
-        sys::call(libc::SYS_mmap, arguments).is_ok()
+        !sandbox::is_strict() && sys::call(libc::SYS_mmap, arguments).is_ok()
     }
 }
 

@@ -121,6 +121,8 @@ unsafe impl Kernel for Linux {
     fn restore(&mut self, pages: Range<usize>) -> bool {
         let undo = || {
             let advise = |&advice: &Advice| sys::advise(pages.clone(), advice).is_ok();
+            // Old kernels have no guards, and refuse this.
+            advise(&Advice::RemoveGuards);
             // SAFETY: the pages are the ledger's again, and only gain permissions.
             [Advice::DoFork, Advice::KeepOnFork, Advice::DoDump].iter().all(advise)
                 && unsafe {
@@ -130,15 +132,16 @@ unsafe impl Kernel for Linux {
                         && sys::protect(pages.start, pages.len(), sys::READ_WRITE).is_ok()
                 }
         };
-        !density::has_own_paging()
+        // A hook must hear that pinned pages have lost their fork mark.
+        hooks::on_madvise().is_none()
+            && !density::has_own_paging()
             && discard::is_heeded()
             && sandbox::unless_filtered(undo) == Some(true)
     }
 
     fn replace(&mut self, pages: Range<usize>) -> bool {
         // SAFETY: the ledger passes only pages whose contents nobody needs.
-        let is_replaced = window::refusal() != Some(HeapState::StrictSeccomp)
-            && unsafe { discard::replace(pages.clone()) };
+        let is_replaced = unsafe { discard::replace(pages.clone()) };
         transparent::make_small(pages);
         is_replaced
     }

@@ -33,12 +33,19 @@ const MOST_STAKED_BYTES: usize = 32 << 20;
 #[derive(Clone, Copy)]
 pub enum Origin {
     Uninitialised,
-    Zeroed,
+    /// It must stay as the kernel gave it.
+    Untouched,
     /// It begins with these contents, or is about to.
     Resized {
         contents: *mut u8,
         length: usize,
     },
+}
+
+impl Origin {
+    fn may_be_written(self) -> bool {
+        matches!(self, Self::Uninitialised) && !density::has_own_paging()
+    }
 }
 
 struct Entry {
@@ -261,7 +268,7 @@ unsafe fn advise_within_budget(
     if is_resized {
         // Advice follows a mapping as it grows.
         transparent::make_small(small.clone());
-    } else if matches!(origin, Origin::Uninitialised) && advised > 0 {
+    } else if origin.may_be_written() && advised > 0 {
         // SAFETY: passed on to the caller.
         unsafe { entry.mark(block.clone(), huge.end) };
     } else if matches!(origin, Origin::Uninitialised)
@@ -295,7 +302,12 @@ fn stake(small: &mut Range<usize>) -> usize {
 }
 
 /// The kept block, if it suits. `usable_size` is glibc's.
-pub fn reuse(size: usize, usable_size: impl FnOnce(*mut u8) -> usize) -> Option<*mut u8> {
+pub fn reuse(
+    size: usize,
+    origin: Origin,
+    usable_size: impl FnOnce(*mut u8) -> usize,
+) -> Option<*mut u8> {
+    origin.may_be_written().then_some(())?;
     let Kept { block, resident, .. } = kept_block::take(size)?;
     BLOCKS.freed_in_a_row.store(0, Relaxed);
     if let Some(entry) = new_entry(block) {

@@ -9,6 +9,7 @@ use super::lock::Wait;
 use super::notes::{self, SliceRange};
 use super::window::{self, SLICES};
 use super::{observer, pools};
+use crate::shim::loader::hooks;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::mimalloc::{self};
@@ -66,8 +67,8 @@ pub unsafe fn give(start: *mut u8) {
     let had_holes = unsafe { notes::of_slice(start.addr()) }.forget_holes(start.addr()) > 0;
     let given = pools::with(SLICES, Wait::Briefly, |pool, kernel| {
         pool.spans.ledger.give_slice(start.addr());
-        // Filling the holes again would be growth that nothing saw.
-        if had_holes {
+        // Filling the holes again would be growth that nothing saw. But a hook must not run inside mimalloc.
+        if had_holes && hooks::on_madvise().is_none() {
             pool.spans.ledger.discard_slice(start.addr(), kernel);
         }
         pool.report_if_moved(SLICES);

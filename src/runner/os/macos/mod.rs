@@ -6,7 +6,7 @@ pub mod process_tree;
 pub mod signals;
 pub mod unsupported;
 
-pub use unsupported::{cpu_list, huge_page_advice, huge_page_warning, require};
+pub use unsupported::{cpu_list, filter_variable, huge_page_advice, huge_page_warning, require};
 
 use crate::protocol::settings::Settings;
 use crate::runner::binary::macho::Cpu;

@@ -54,11 +54,17 @@ impl Ledger {
         self.empty(pages, kernel, Kernel::discard)
     }
 
-    /// Makes free pages as good as new, as unmapping their block would have.
+    /// Makes free pages as good as new, as unmapping their block would have. The program may have mapped
+    /// something else over a block of whole pages.
     #[cold]
-    pub(super) fn renew(&mut self, pages: &Range<usize>, kernel: &mut impl Kernel) {
+    pub(super) fn renew(
+        &mut self,
+        pages: &Range<usize>,
+        is_aligned: bool,
+        kernel: &mut impl Kernel,
+    ) {
         let is_pinned = || self.indices(pages).any(|index| self.range(index).is_pinned);
-        if !pages.is_empty() && !is_pinned() && !kernel.restore(pages.clone()) {
+        if !pages.is_empty() && !is_pinned() && (is_aligned || !kernel.restore(pages.clone())) {
             self.advise(self.indices(pages), false, kernel);
             self.empty(pages, kernel, Kernel::replace);
         }

@@ -277,7 +277,8 @@ impl Spans {
         let pages_of = |bytes| overlap(&touched_pages(&bytes, page), &free_pages);
         self.ledger.give(&pages_of(bytes.clone()));
         if is_mapped {
-            self.ledger.renew(&pages_of(bytes.clone()), kernel);
+            let is_aligned = (bytes.start | bytes.end).is_multiple_of(page);
+            self.ledger.renew(&pages_of(bytes.clone()), is_aligned, kernel);
             self.ledger.call_surplus(&pages_of(bytes.clone()));
         }
         let gap = gap.start..gap.end.min(self.program_break);

@@ -20,6 +20,7 @@ static CALLERS: AtomicU32 = AtomicU32::new(0);
 /// The [`thread_tag`] of each vfork child that has a filter. The kernel clears it when the child
 /// leaves the parent's memory.
 static FILTERED_CHILDREN: [AtomicU32; 8] = [const { AtomicU32::new(0) }; _];
+static IS_STRICT: AtomicBool = AtomicBool::new(false);
 static TAGS_ARE_SHARED: AtomicBool = AtomicBool::new(false);
 
 /// One more than the count of filters that the runner had, or zero if no runner has said.
@@ -59,12 +60,22 @@ pub fn read_own_filter(program: usize) {
     }
 }
 
+/// Strict mode forbids even the calls that glibc's malloc makes.
+pub fn note_strict_mode() {
+    IS_STRICT.store(true, SeqCst);
+    sys::forbid(u64::MAX);
+}
+
+pub fn is_strict() -> bool {
+    IS_STRICT.load(SeqCst)
+}
+
 pub fn is_filtered() -> bool {
     FILTERS.load(SeqCst) != 0 || FILTERED_CHILDREN.iter().any(|child| child.load(SeqCst) != 0)
 }
 
 /// A vfork child has that of the thread which waits for it. It is never zero.
-fn thread_tag() -> u32 {
+pub fn thread_tag() -> u32 {
     (thread::pointer() >> 8) as u32 | 1
 }
 
@@ -113,6 +124,8 @@ pub fn unless_filtered<T>(calls: impl FnOnce() -> T) -> Option<T> {
 /// Runs the program's call that installs a filter, which may reach every thread at once.
 /// Before the first filter, `last_calls` may make the last system calls of the shim's own.
 pub fn install(last_calls: impl FnOnce(), call: impl FnOnce() -> libc::c_long) -> libc::c_long {
+    // Afterwards, it could not be told whether another program had added a filter.
+    unless_filtered(|| ());
     let is_first = FILTERS.fetch_add(1, SeqCst) == 0;
     // Bounded, because a signal handler could be waiting here for its own thread.
     for _ in (0..10_000).take_while(|_| CALLERS.load(SeqCst) != 0) {

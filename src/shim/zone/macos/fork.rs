@@ -37,7 +37,6 @@ unsafe extern "C" fn in_child() {
     const PENDING: usize = facts::adoption_pending(cfg!(target_arch = "aarch64"));
     // SAFETY: that handler unlocks only what is still locked, and the offset is of an atomic word.
     unsafe {
-        mishim_mi_repair_after_fork();
         _mi_fork_child();
         AtomicUsize::from_ptr((&raw mut _mi_process).wrapping_add(PENDING).cast())
             .store(0, Release);
@@ -58,5 +57,8 @@ pub fn unlock() {
 pub fn unlock_in_child() {
     unlock();
     // SAFETY: the zone is registered once, so this runs once in each child, as mimalloc needs.
-    unsafe { _mi_fork_child_zone() };
+    unsafe {
+        mishim_mi_repair_after_fork();
+        _mi_fork_child_zone();
+    }
 }

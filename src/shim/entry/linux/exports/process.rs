@@ -182,6 +182,7 @@ fn around_seccomp(program: Option<usize>, call: impl FnOnce() -> c_long) -> c_lo
     sampler::before_filter();
     let result = without_thread(|| sandbox::install(pools::before_filter, call));
     if strict && result == 0 {
+        sandbox::note_strict_mode();
         sampler::stop();
     }
     // Strict mode allows no mapping at all, so mimalloc must not start.

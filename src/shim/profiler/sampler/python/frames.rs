@@ -31,11 +31,12 @@ pub fn wait_for_readers() {
     #[inline(never)]
     fn wait() {
         // A reader may have been stopped for good, or lost in a fork.
-        static HAS_WAITED: AtomicBool = AtomicBool::new(false);
+        static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+        let is_awaited = |_: &_| READERS.load(SeqCst) != 0 && !HAS_GIVEN_UP.load(SeqCst);
         if super::interpreter().is_some_and(|it| (it.is_finalizing)() != 0)
-            && !HAS_WAITED.swap(true, SeqCst)
+            && (0..50_000).take_while(is_awaited).inspect(|_| futex::pause()).count() == 50_000
         {
-            (0..50_000).take_while(|_| READERS.load(SeqCst) != 0).for_each(|_| futex::pause());
+            HAS_GIVEN_UP.store(true, SeqCst);
         }
     }
     if READERS.load(SeqCst) != 0 {
