@@ -17,7 +17,7 @@ int main(int count, char **arguments) {
         void *lazy = aligned_alloc(getpagesize(), size);
         struct uffdio_register range = {.range = {(uintptr_t)lazy, size}, .mode = UFFDIO_REGISTER_MODE_MISSING};
         MUST(ioctl(faults, UFFDIO_REGISTER, &range) == 0);
-        // None of a block that is too large for glibc's heap has been touched.
+        // A block that is too large for glibc's heap is untouched, and lies in one mapping.
         struct uffdio_zeropage supply = {.range = {(uintptr_t)lazy + 4 * MIB, size - 8 * MIB}};
         MUST(size < 64 * MIB || ioctl(faults, UFFDIO_ZEROPAGE, &supply) == 0);
         void *other = new_block(size, 1);

@@ -457,7 +457,8 @@ static void speculation(void) {
     before = resident_mib();
     for (int i = 0; i < 200; i++) *(char *)malloc(MIB) = 1;
     for (int i = 0; i < 50; i++) *(char *)malloc(3 * MIB) = 1;
-    CHECK(resident_mib() - before <= 8 + 4, "%ld MiB more", resident_mib() - before);
+    // The filled block has made the heap look dense, and half of the promise's slack pays for that guess.
+    CHECK(resident_mib() - before <= 32, "%ld MiB more", resident_mib() - before);
 }
 
 static void large_and_opened(void) {

@@ -8,7 +8,7 @@ use super::{draining, small, spans, start};
 use crate::shim::memory::ledger::PAGE_BYTES;
 use crate::shim::memory::mapped_blocks::Origin;
 use crate::shim::memory::window::{self, SLICES};
-use crate::shim::memory::{self, arenas, manager};
+use crate::shim::memory::{self, arenas, density, manager};
 use crate::shim::mimalloc::page::Page;
 
 #[inline(always)]
@@ -54,8 +54,10 @@ pub(super) fn from_own_heap(size: usize, request: Request) -> *mut u8 {
 #[inline(always)]
 pub(super) fn ask_own_heap(size: usize, request: Request) -> *mut u8 {
     let alignment = request.alignment().unwrap_or(1);
-    // Whoever asks for whole pages may protect or discard them, which a hugetlb page does not allow.
-    let needs_small_pages = alignment >= PAGE_BYTES && memory::uses_pool();
+    // Whoever asks for whole pages may protect or discard them, which a hugetlb page does not allow,
+    // or supply them through a `userfaultfd`, which cannot cross a change of advice in one step.
+    let needs_small_pages =
+        alignment >= PAGE_BYTES && (memory::uses_pool() || density::has_own_paging());
     if !alignment.is_power_of_two() || alignment > spans::MOST_ALIGNMENT || needs_small_pages {
         null_mut()
     } else if size.max(alignment) <= MOST_SMALL_BYTES {

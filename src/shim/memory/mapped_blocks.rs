@@ -169,8 +169,12 @@ pub fn review() {
     most_unproven.filter(|entry| entry.unproven.load(Relaxed) > RANGE_BYTES).map(Entry::measure);
 }
 
+/// Advice splits a mapping, and a `userfaultfd` cannot fill pages across the split in one step.
 fn is_choosing() -> bool {
-    mode() == HugePages::Auto && !transparent::come_unasked() && transparent::can_advise()
+    mode() == HugePages::Auto
+        && !transparent::come_unasked()
+        && transparent::can_advise()
+        && !density::has_own_paging()
 }
 
 /// Whether the next block will get huge pages, so that it is worth aligning.
@@ -271,14 +275,13 @@ unsafe fn advise_within_budget(
     } else if origin.may_be_written() && advised > 0 {
         // SAFETY: passed on to the caller.
         unsafe { entry.mark(block.clone(), huge.end) };
-    } else if matches!(origin, Origin::Uninitialised)
-        && density == Density::UNKNOWN
-        && accounts::may_stake()
-    {
-        advised = stake(&mut small);
     }
     let is_watched = !is_resized
         && observer::tell(|it| (it.mapped_block)(small.clone(), block.start)) == Some(true);
+    let is_guess = matches!(origin, Origin::Uninitialised) && density == Density::UNKNOWN;
+    if is_guess && !is_watched && accounts::may_stake() {
+        advised = stake(&mut small);
+    }
     entry.fill(&block, mapping.end, advised.max(resident), found.touched);
     if !is_watched && !is_resized {
         entry.small_start.store(small.start.max(block.start), Relaxed);

@@ -29,6 +29,12 @@ pub fn set(observer: &'static Observer) {
     let _ = OBSERVER.set(observer);
 }
 
+/// Whether the user has asked for more speed than the default gives.
+#[inline(always)]
+pub fn is_set() -> bool {
+    OBSERVER.get().is_some()
+}
+
 #[inline(always)]
 pub fn tell<T>(event: impl FnOnce(&Observer) -> T) -> Option<T> {
     OBSERVER.get().map(event)

@@ -114,7 +114,7 @@ fn start(work: Work, now: usize) -> bool {
         (STATE.id.load(Acquire) == 0).then_some(())?;
         // glibc does not notice that its threads have ended, or were lost in a fork.
         let is_alone = glibc::is_single_threaded() || sandbox::status_has(b"Threads:\t1");
-        (!is_alone || is_set_to(BackgroundThread::On)).then_some(())?;
+        (!is_alone || is_set_to(BackgroundThread::On) || observer::is_set()).then_some(())?;
         // A filter of its own would keep the program from giving one to all its threads at once.
         let must_confine = is_alone || !sandbox::status_has(b"CapPrm:\t0000000000000000");
         STATE.must_confine.store(must_confine, Relaxed);
