@@ -127,7 +127,7 @@ impl Compare {
     fn arguments(&self, rounds: u32, candidates: &[Candidate]) -> Vec<String> {
         let rounds = rounds.to_string();
         let warming = self.warmed_mib.map(|mebibytes| format!("--warm-memory={mebibytes}M"));
-        let mut words = vec!["compare", "--runs", &rounds];
+        let mut words = vec!["compare", "--no-lean", "--runs", &rounds];
         words.extend(self.preparation.iter().flat_map(|command| ["--prepare", command]));
         words.extend(warming.as_deref());
         words.extend(metric(self.measure).into_iter().flat_map(|metric| ["--metric", metric]));

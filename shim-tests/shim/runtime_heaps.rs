@@ -66,11 +66,17 @@ scenarios! {
     a_large_mapping_that_mprotect_opens_is_followed = "large_and_opened",
     trimmed_chunks_are_populated_while_they_get_filled = "trimmed",
     small_blocks_without_huge_pages_are_populated = "small_blocks",
-    a_little_of_the_heap_gets_huge_pages_before_any_proves_dense = "speculation",
     a_block_is_followed_from_both_ends_and_can_be_remapped = "block",
     a_sparse_block_stays_sparse = "block_and_sparse",
     an_idle_program_and_a_child_have_no_helper_and_no_advice = "block_and_idle",
     a_block_is_followed_under_an_inherited_filter = "block_under_inherited_filter",
+}
+
+#[test]
+#[ignore = "needs transparent huge pages on request"]
+fn a_long_block_gets_huge_pages_among_sparse_ones() {
+    let mut run = mishim(["run", BOOST, "--"]);
+    run.arg(program("own_mappings")).args(["speculation", "boosted"]).succeeds().prints("ok");
 }
 
 #[test]

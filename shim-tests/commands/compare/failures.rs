@@ -36,7 +36,7 @@ fn a_timeout_ends_a_hung_command_and_all_it_started() {
 }
 
 #[test]
-fn a_background_process_neither_delays_a_run_nor_outlives_the_comparison() {
+fn a_background_process_does_not_outlive_the_comparison() {
     let fixture = Fixture::new();
     fixture.compare("-r 2 --timeout 50 -a mishim", &["sleep 100 & echo $! >> pids"]);
     fixture.assert_none_left();

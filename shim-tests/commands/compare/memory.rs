@@ -7,7 +7,7 @@ const RESIZE: &str =
     "resize() { echo $1 > size; kill -USR1 $(cat up); while test -e size; do sleep 0.01; done; }";
 
 fn serve(fixture: &Fixture, options: &str, server: &str, load: &str) -> crate::support::Outcome {
-    fixture.compare(options, &["--server", server, "--ready", "test -e up", load])
+    fixture.compare(options, &["--no-lean", "--server", server, "--ready", "test -e up", load])
 }
 
 #[track_caller]
@@ -72,7 +72,7 @@ fn memory_has_a_verdict_of_its_own() {
         text(&program("resizing_server")),
         "echo 1",
     );
-    outcome.prints("Memory: lean needs").prints("No clear difference");
+    outcome.prints("Memory: lean needs").prints("lean won on memory");
     assert_eq!(
         fixture.column("memory_verdict"),
         json!(["reference", "less", "more", "no-clear-difference"])

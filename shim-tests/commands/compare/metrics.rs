@@ -48,3 +48,40 @@ fn the_first_metric_decides_and_each_gets_a_verdict() {
     );
     fixture.command("--metric a=1 --metric a:lower=2 true", &[]).exits_with(2).says("two metrics");
 }
+
+#[test]
+fn no_verdict_rests_on_the_base_of_a_prefix() {
+    let cases = [
+        ("1000 MB/s", "1.0 GB/s", None),
+        ("1010 MB/s", "1.0 GB/s", None),
+        ("990 MiB/s", "1000 MB/s", None),
+        ("990 MB/s", "1000 MB/s", Some("faster")),
+        ("1000 MiB/s", "1.0 GiB/s", Some("faster")),
+        ("900 MB/s", "1.1 GB/s", Some("faster")),
+    ];
+    for (first, second, verdict) in cases {
+        let fixture = Fixture::new();
+        let [first, second] = [first, second].map(|rate| format!("echo {rate}"));
+        let outcome = fixture.compare("-r 6 --metric rate=([0-9.]+)", &[&first, &second]);
+        assert_eq!(fixture.column("verdict")[1], json!(verdict), "{outcome}");
+        assert_eq!(outcome.stdout.contains("1024"), verdict.is_none(), "{outcome}");
+    }
+}
+
+#[test]
+fn the_closing_sentence_weighs_memory_and_further_metrics() {
+    let held =
+        |mebibytes| format!("dd if=/dev/zero of=/dev/null bs={mebibytes}M count=1 2>/dev/null");
+    let cases = [
+        ([(5, 9, 40), (5, 9, 10)], "new won on memory"),
+        ([(5, 9, 40), (4, 9, 10)], "It is a trade: old is better in rate, and new"),
+        ([(5, 9, 10), (5, 9, 40)], "No clear difference in rate, and old needs the least memory"),
+        ([(5, 9, 10), (5, 3, 40)], "new won on p99: 3.00x as good"),
+    ];
+    for (figures, closing) in cases {
+        let [old, new] =
+            figures.map(|(rate, p99, memory)| format!("echo r{rate} p{p99}; {}", held(memory)));
+        let options = r"-r 6 -n old -n new --metric rate=r(\d) --metric p99:lower=p(\d)";
+        Fixture::new().compare(options, &[&old, &new]).prints(closing);
+    }
+}

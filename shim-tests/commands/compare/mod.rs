@@ -9,6 +9,8 @@ mod memory;
 mod metrics;
 mod programs;
 mod proof;
+mod rivals;
+mod same_work;
 mod servers;
 
 use std::fs;

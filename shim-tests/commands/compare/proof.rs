@@ -41,7 +41,7 @@ fn installed_rivals_take_part_with_huge_pages() {
     fixture
         .compare("-r 1 --output null", &["echo $MALLOC_CONF $MIMALLOC_LARGE_OS_PAGES >> seen; ls"]);
     let names = fixture.column("allocator").to_string();
-    assert!(names.ends_with(r#""mimalloc","jemalloc","tcmalloc"]"#), "{names}");
+    assert!(names.contains(r#""mimalloc","jemalloc","tcmalloc","mimalloc-lean","#), "{names}");
     assert!(!fixture.column("active").to_string().contains("false"));
     assert!(
         ["thp:always,metadata_thp:auto", "1"]

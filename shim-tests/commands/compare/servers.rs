@@ -19,7 +19,8 @@ fn the_server_gets_the_allocator_and_the_load_does_not() {
         let outcome =
             fixture.compare("-r 2 -a system -a mishim --metric preloaded:lower=(\\d+)", &more);
         outcome.prints("Server PSS");
-        assert_eq!(fixture.column("active"), json!([true, true]), "{start}");
+        assert_eq!(fixture.column("active"), json!([true, true, true]), "{start}");
+        assert_eq!(fixture.column("variables")[2], json!({"MALLOC_ARENA_MAX": "2"}));
         let metrics = fixture.column("metrics");
         assert_eq!(
             [0, 1].map(|one| metrics[one]["preloaded"]["median"].as_f64().unwrap()),
@@ -59,7 +60,7 @@ fn a_stop_command_replaces_the_signal() {
     let fixture = Fixture::new();
     let stop = "kill $(tail -n 1 pids); echo >> stops";
     fixture.compare(
-        "-r 1 -a mishim --server",
+        "-r 1 --no-lean -a mishim --server",
         &[&server(), READY[0], READY[1], "--server-stop", stop, "true"],
     );
     assert_eq!(fixture.read("stops").len(), 4);

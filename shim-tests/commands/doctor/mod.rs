@@ -1,5 +1,6 @@
 //! `mishim doctor`, and the check that `run` shares with it.
 
+mod allocator_checks;
 mod commands;
 mod machine;
 mod macho;

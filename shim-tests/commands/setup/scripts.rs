@@ -58,8 +58,11 @@ fn a_program_that_the_library_would_break_is_not_wrapped() {
 fn the_exports_work_twice_over_and_keep_other_preloads() {
     let home = Home::new();
     let other = compile(&source("support/programs/allocator_library.c"), &["-shared", "-fPIC"]);
-    let exports =
-        home.setup(&["shell", "--only", AWKWARD]).env("LD_PRELOAD", &other).succeeds().stdout;
+    let exports = home
+        .setup(&["shell", "--install", "--only", AWKWARD])
+        .env("LD_PRELOAD", &other)
+        .succeeds()
+        .stdout;
     assert!(!exports.contains(other.to_str().unwrap()), "{exports}");
     let script = r#"eval "$1"; eval "$1"; "$2"; printenv LD_PRELOAD MISHIM_ONLY"#;
     let mut shell = command("sh");

@@ -88,7 +88,7 @@ fn systemd_reads_back_what_was_meant() {
 #[ignore = "needs root"]
 fn another_user_can_load_the_library_whatever_the_umask() {
     let home = Home::new();
-    let script = "umask 077; exec \"$0\" setup systemd app --lib-dir=data/mishim";
+    let script = "umask 077; exec \"$0\" setup systemd app --install --lib-dir=data/mishim";
     command("sh").args(["-c", script, crate::support::RUNNER]).current_dir(home.at("")).succeeds();
     let mut service = command("cat");
     service.arg("/proc/self/maps").env("LD_PRELOAD", home.library()).uid(65534).gid(65534);

@@ -522,6 +522,8 @@ static void block_with_pipe(void) {
 static void block_under_inherited_filter(void) {
     struct sock_filter rules[] = {LOAD(nr), FORBID(mincore), ANSWER(SECCOMP_RET_ALLOW)};
     install(FILTER(rules));
+    // As if a service manager had installed it, and no runner had looked at it.
+    unsetenv("MISHIM_SECCOMP");
     execl("/proc/self/exe", "own_mappings", "block_with_pipe", is_boosted ? "boosted" : NULL, NULL);
     fail("no exec");
 }

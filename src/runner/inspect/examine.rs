@@ -1,9 +1,11 @@
 //! Whether a preload can help a program, in whichever format it is.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 
 use super::{Depth, Subject, elf};
-use super::{Finding, Resolved, Severity, macho};
+use super::{Finding, Resolved, Severity, macho, sharp};
 use crate::protocol::settings::Settings;
 use crate::runner::binary::Source;
 use crate::runner::binary::elf::Elf;
@@ -30,6 +32,12 @@ pub fn examine(
             "put mishim after env: env ... mishim run -- PROGRAM",
         ));
     }
+    let paths = || {
+        let named = resolved.arguments.iter().map(Path::new).chain([Path::new(".")]);
+        named.filter_map(|path| path.canonicalize().ok()).collect()
+    };
+    let is_set = |name: &str| environment.get(name).is_some_and(|value| !value.is_empty());
+    findings.extend(sharp::finding(&resolved.executable, paths, is_set));
     if ["sh", "bash", "dash", "zsh", "ksh"].contains(&subject.name().as_str()) {
         findings.push(Severity::Info.finding(
             "shell",

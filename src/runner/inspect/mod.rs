@@ -13,6 +13,7 @@ mod macho;
 pub mod preflight;
 mod resolve;
 mod rustup;
+pub mod sharp;
 mod subject;
 
 #[cfg(target_os = "linux")]

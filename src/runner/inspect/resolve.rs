@@ -26,6 +26,8 @@ pub struct Resolved {
     pub route: Vec<PathBuf>,
     /// The file that holds the machine code, with links followed.
     pub executable: PathBuf,
+    /// The executable's, which begin with the script if there is one.
+    pub arguments: Vec<OsString>,
     /// Whether an `env` on the way unsets or replaces the list of preloaded libraries.
     pub drops_preload: bool,
 }
@@ -47,7 +49,12 @@ pub fn resolve(command: &[OsString], environment: &Environment) -> Result<Resolv
             walk.step(file, &mut arguments).with_context(|| format!("in {}", shown(file)))?;
         let Some(next) = next else {
             let executable = file.canonicalize()?;
-            return Ok(Resolved { route, executable, drops_preload: walk.drops_preload });
+            return Ok(Resolved {
+                route,
+                executable,
+                arguments,
+                drops_preload: walk.drops_preload,
+            });
         };
         route.push(next);
     }

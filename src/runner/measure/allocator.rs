@@ -167,15 +167,37 @@ impl Allocator {
         })
     }
 
+    /// Its variables, as a shell would take them.
+    pub fn assignments(&self) -> String {
+        let each = self.variables.iter().map(|(name, value)| format!("{name}={}", quote(value)));
+        each.collect::<Vec<_>>().join(" ")
+    }
+
+    /// The same rival at its leanest usual settings, unless the user has chosen the settings.
+    pub fn lean_variant(&self) -> Option<Self> {
+        let tuning: Vec<_> =
+            self.variables.iter().filter(|(name, _)| tunes(name)).cloned().collect();
+        rivals::NAMES.iter().find_map(|lean| {
+            let fast = Self::base(lean.strip_suffix("-lean")?).ok()?;
+            let is_same = fast.heap == self.heap && fast.variables == tuning;
+            (is_same && self.heap != Heap::System).then(|| self.replaced_by(lean))?
+        })
+    }
+
+    /// Another allocator, with those of this one's variables that are meant for the program.
+    pub fn replaced_by(&self, name: &str) -> Option<Self> {
+        let mut other = Self::parse(name).ok()?;
+        other.variables.extend(self.variables.iter().filter(|(name, _)| !tunes(name)).cloned());
+        Some(other)
+    }
+
     /// What to type before a program to run it this way.
     pub fn prefix(&self) -> String {
-        let assignment = |name: &str, value: &str| format!("{name}={} ", quote(value));
-        let variables: String =
-            self.variables.iter().map(|(name, value)| assignment(name, value)).collect();
+        let variables = self.assignments() + if self.variables.is_empty() { "" } else { " " };
         match &self.heap {
             Heap::System => variables,
             Heap::Library(path) => {
-                variables + &assignment(PRELOAD_VARIABLE, &path.to_string_lossy())
+                format!("{variables}{PRELOAD_VARIABLE}={} ", quote(&path.to_string_lossy()))
             }
             Heap::Shim(choices) => {
                 let flags: String = choices.flags().iter().map(|flag| quote(flag) + " ").collect();
@@ -204,6 +226,11 @@ fn loadable(path: &Path) -> Result<PathBuf> {
         return Err(refuse(&"it is not a file"));
     }
     preload_obstacle(&path).map_or(Ok(path), |why| Err(refuse(&why)))
+}
+
+/// Whether an allocator reads it, and not the program.
+pub fn tunes(variable: &str) -> bool {
+    variable.contains("MALLOC_") || variable == "GLIBC_TUNABLES"
 }
 
 fn is_variable(name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::allocator::{Allocator, Prepared};
+use super::allocator::{Allocator, Prepared, tunes};
 use super::failure::Failure;
 use super::proof::Proof;
 use super::sample::Sample;
@@ -54,6 +54,31 @@ impl Candidate {
 
     pub fn is_running(&self) -> bool {
         self.failure.is_none()
+    }
+
+    /// The statuses of its timed runs, in ascending order.
+    pub fn statuses(&self) -> Vec<i32> {
+        let mut codes: Vec<_> = self.samples.iter().map(|sample| sample.exit_code).collect();
+        codes.sort();
+        codes
+    }
+
+    pub fn leaves_work(&self) -> bool {
+        self.samples.iter().any(|sample| sample.left_work)
+    }
+
+    /// Its name, with any settings that the name does not show.
+    pub fn full_name(&self) -> String {
+        match self.unnamed_variables() {
+            Some(variables) => format!("{} (with {variables})", self.name),
+            None => self.name.clone(),
+        }
+    }
+
+    pub fn unnamed_variables(&self) -> Option<String> {
+        let is_named =
+            |(name, _): &(String, String)| !tunes(name) || self.name.contains(&format!("{name}="));
+        (!self.allocator.variables.iter().all(is_named)).then(|| self.allocator.assignments())
     }
 
     pub fn series(&self, figure: impl Fn(&Sample) -> f64) -> Vec<f64> {

@@ -140,7 +140,7 @@ mod tests {
         for size in 1..output.len() {
             let mut capture = Capture::new(&metrics);
             output.chunks(size).for_each(|chunk| capture.take(chunk).unwrap());
-            assert_eq!(metrics[0].value(capture.metric(0).unwrap()), Ok(333.0));
+            assert_eq!(metrics[0].values(capture.metric(0).unwrap()), Ok((333.0, 333.0)));
             assert_eq!(capture.last_lines(), ["rate 1", "rate 22.5", "other", "rate 333"]);
         }
     }

@@ -126,9 +126,32 @@ impl<'a> Comparison<'a> {
         self.judge(figure, index, self.gain(figure, index, 0))
     }
 
+    /// Whether a candidate and the reference are known to have done the work that they claim.
+    fn is_comparable(&self, index: usize) -> bool {
+        let is_sound = |one: &Candidate| one.proof.active && !one.leaves_work();
+        is_sound(&self.candidates[index])
+            && is_sound(&self.candidates[0])
+            && !self.ends_differently(index)
+    }
+
+    /// A run that fails may have skipped any part of the work.
+    pub fn ends_differently(&self, index: usize) -> bool {
+        let [own, reference] = [index, 0].map(|one| &self.candidates[one]);
+        own.is_running() && reference.is_running() && own.statuses() != reference.statuses()
+    }
+
+    /// Whether the verdict depends on `KB` being 1000 bytes or 1024.
+    pub fn is_base_in_doubt(&self, figure: Figure, index: usize) -> bool {
+        let verdict = |figure| self.verdict_by(figure, index, self.gain(figure, index, 0));
+        figure.in_other_base().is_some_and(|other| verdict(other) != verdict(figure))
+    }
+
     fn judge(&self, figure: Figure, index: usize, gain: Option<Ratio>) -> Option<Verdict> {
-        let proven = self.candidates[index].proof.active && self.candidates[0].proof.active;
-        gain.filter(|_| proven).map(|gain| match index {
+        self.verdict_by(figure, index, gain).filter(|_| !self.is_base_in_doubt(figure, index))
+    }
+
+    fn verdict_by(&self, figure: Figure, index: usize, gain: Option<Ratio>) -> Option<Verdict> {
+        gain.filter(|_| self.is_comparable(index)).map(|gain| match index {
             0 => Verdict::Reference,
             _ if (gain.estimate - 1.0).abs() < figure.least_difference() => {
                 Verdict::NoClearDifference
@@ -151,7 +174,9 @@ impl<'a> Comparison<'a> {
 
     /// The gain over the reference, if there is a verdict on it.
     pub fn judged_gain(&self, figure: Figure, index: usize) -> Option<Ratio> {
-        self.verdict(index).filter(|_| index > 0).and_then(|_| self.gain(figure, index, 0))
+        let is_judged =
+            index > 0 && self.verdict(index).is_some() && !self.is_base_in_doubt(figure, index);
+        self.gain(figure, index, 0).filter(|_| is_judged)
     }
 
     /// The speed-up to show to people, who would take one without a verdict for a verdict.
@@ -171,6 +196,8 @@ impl<'a> Comparison<'a> {
             None if !candidate.is_running() => "failed",
             None if candidate.samples.is_empty() => "not timed",
             None if !candidate.proof.active => "no proof of use",
+            None if candidate.leaves_work() => "left work running",
+            None if self.ends_differently(index) => "ended differently",
             None => "no verdict",
         }
     }
@@ -181,10 +208,16 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn best_in(&self, figure: Figure) -> Option<usize> {
+        self.best_among(figure, |_| true)
+    }
+
+    pub fn best_among(&self, figure: Figure, is_eligible: impl Fn(usize) -> bool) -> Option<usize> {
         let estimate =
             |&index: &usize| self.gain(figure, index, 0).map_or(0.0, |gain| gain.estimate);
         self.contenders()
-            .filter(|&index| self.verdict_on(figure, index) == Some(Verdict::Faster))
+            .filter(|&index| {
+                is_eligible(index) && self.verdict_on(figure, index) == Some(Verdict::Faster)
+            })
             .max_by(|a, b| estimate(a).total_cmp(&estimate(b)))
     }
 
@@ -192,7 +225,10 @@ impl<'a> Comparison<'a> {
     pub fn close_to(&self, winner: usize) -> Vec<usize> {
         let pairs = self.candidates.len() * self.comparisons() / 2;
         let is_beaten = |other| {
-            self.gain_among(self.speed(), winner, other, pairs).is_some_and(Ratio::is_above_one)
+            let mut readings = [self.speed()].into_iter().chain(self.speed().in_other_base());
+            readings.all(|it| {
+                self.gain_among(it, winner, other, pairs).is_some_and(Ratio::is_above_one)
+            })
         };
         let faster =
             self.contenders().filter(|&other| self.verdict(other) == Some(Verdict::Faster));

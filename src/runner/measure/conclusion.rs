@@ -20,13 +20,17 @@ pub fn conclusion(comparison: &Comparison) -> Conclusion {
     let other_findings =
         memory_finding(comparison).into_iter().chain(program_finding(comparison)).collect();
     let Some(winner) = comparison.winner() else {
-        return Conclusion { other_findings, text: without_winner(comparison), command: None };
+        let (text, command) = match winner_on_other_grounds(comparison) {
+            Some((index, text)) => (text, Some(comparison.candidates[index].command_line())),
+            None => (without_winner(comparison), None),
+        };
+        return Conclusion { other_findings, text, command };
     };
     let mut text = advantage(comparison, winner);
     let close = comparison.close_to(winner);
     if !close.is_empty() {
         let names: Vec<_> =
-            close.iter().map(|&other| &*comparison.candidates[other].name).collect();
+            close.iter().map(|&other| comparison.candidates[other].full_name()).collect();
         text += &format!(" It is not clearly ahead of {}.", names.join(", "));
     }
     Conclusion {
@@ -44,14 +48,20 @@ pub fn advantage(comparison: &Comparison, winner: usize) -> String {
         Some(metric) => format!("as good in {} as", metric.name),
         None => "as fast as".into(),
     };
-    let mut text = format!(
+    let text = format!(
         "{} won: {} {quality} {} ({}), with {}.",
-        candidate.name,
+        candidate.full_name(),
         times(speedup),
-        reference.name,
+        reference.full_name(),
         interval(speedup),
         memory_change(comparison, comparison.memory_level(), winner),
     );
+    text + &cautions(comparison, winner)
+}
+
+/// What else a reader must know before choosing `winner`.
+fn cautions(comparison: &Comparison, winner: usize) -> String {
+    let (candidate, mut text) = (&comparison.candidates[winner], String::new());
     for (figure, metric) in comparison.further_metrics() {
         if comparison.verdict_on(figure, winner) == Some(Verdict::Slower) {
             let gain = times(comparison.gain(figure, winner, 0));
@@ -65,8 +75,47 @@ pub fn advantage(comparison: &Comparison, winner: usize) -> String {
     text
 }
 
+/// Where nobody is faster: who does best in memory or in a further metric, and at what cost.
+fn winner_on_other_grounds(comparison: &Comparison) -> Option<(usize, String)> {
+    let levels = [comparison.memory_level()].into_iter().chain(Level::ALL).map(Figure::Memory);
+    let mut figures = levels.chain(comparison.further_metrics().map(|(figure, _)| figure));
+    let is_slower = |index| comparison.verdict(index) == Some(Verdict::Slower);
+    let (figure, index) = figures.find_map(|figure| {
+        let at_no_cost = comparison.best_among(figure, |index| !is_slower(index));
+        Some((figure, at_no_cost.or(comparison.best_in(figure))?))
+    })?;
+    let [name, reference] = [index, 0].map(|one| comparison.candidates[one].full_name());
+    let (ground, gain) = match figure {
+        Figure::Memory(level) => ("memory", memory_change(comparison, level, index)),
+        Figure::Metric(_, metric) => {
+            let gain = times(comparison.gain(figure, index, 0));
+            let memory = memory_change(comparison, comparison.memory_level(), index);
+            (&*metric.name, format!("{gain} as good, with {memory}"))
+        }
+        _ => return None,
+    };
+    let (speedup, speed) = (comparison.speedups[index], speed_name(comparison));
+    let cost = format!("{}, {}", times(speedup), interval(speedup));
+    let mut text = match is_slower(index) {
+        true => format!(
+            "It is a trade: {reference} is better in {speed}, and {name} ({cost}) in {ground}: {gain}."
+        ),
+        false => format!(
+            "{name} won on {ground}: {gain}, and no clear difference from {reference} in {speed} ({cost})."
+        ),
+    };
+    text += &cautions(comparison, index);
+    Some((index, text + if is_slower(index) { " To make that trade:" } else { " To use it:" }))
+}
+
+fn speed_name<'a>(comparison: &Comparison<'a>) -> &'a str {
+    comparison.metrics.first().map_or("speed", |metric| &metric.name)
+}
+
 fn without_winner(comparison: &Comparison) -> String {
-    let reference = &comparison.candidates[0].name;
+    let reference = &comparison.candidates[0].full_name();
+    let memory = Figure::Memory(comparison.memory_level());
+    let needs_more = |index| comparison.verdict_on(memory, index) == Some(Verdict::Slower);
     let verdicts: Vec<_> = comparison.contenders().map(|index| comparison.verdict(index)).collect();
     if comparison.rounds() == 0 {
         "No round was completed.".into()
@@ -77,8 +126,16 @@ fn without_winner(comparison: &Comparison) -> String {
         let memory = Bytes(memory.unwrap_or(0.0) as u64);
         let name = memory_name(comparison, comparison.memory_level());
         format!("{reference} won, with {memory} of {name}: keep it as it is.")
+    } else if comparison.contenders().all(needs_more) {
+        let speed = speed_name(comparison);
+        format!(
+            "No clear difference in {speed}, and {reference} needs the least memory: keep it as it is."
+        )
     } else {
-        format!("No clear difference: nothing beat {reference} by more than the noise.")
+        let speed = speed_name(comparison);
+        format!(
+            "No clear difference: nothing beat {reference} by more than the noise, in {speed} or in memory."
+        )
     }
 }
 
@@ -106,16 +163,20 @@ fn memory_name(comparison: &Comparison, level: Level) -> String {
 
 /// Who needs the least. For a command, only if that is news.
 fn memory_finding(comparison: &Comparison) -> Option<String> {
-    let reference = &comparison.candidates[0].name;
+    let reference = &comparison.candidates[0].full_name();
+    let chosen =
+        comparison.winner().or(winner_on_other_grounds(comparison).map(|(index, _)| index));
     let (mut sentences, mut won_by_reference, mut open) = (Vec::new(), Vec::new(), Vec::new());
     for level in Level::ALL {
         let figure = Figure::Memory(level);
         let verdicts: Vec<_> =
             comparison.contenders().filter_map(|one| comparison.verdict_on(figure, one)).collect();
         match comparison.best_in(figure) {
-            Some(best) if comparison.is_server() || Some(best) != comparison.winner() => {
-                let (name, change) =
-                    (&comparison.candidates[best].name, memory_change(comparison, level, best));
+            Some(best) if comparison.is_server() || Some(best) != chosen => {
+                let (name, change) = (
+                    comparison.candidates[best].full_name(),
+                    memory_change(comparison, level, best),
+                );
                 sentences.push(format!("{name} needs {change}."));
             }
             _ if verdicts.is_empty() || !comparison.is_server() => {}

@@ -8,6 +8,8 @@ pub enum Figure<'a> {
     WallTime,
     /// With its place among the metrics.
     Metric(usize, &'a Metric),
+    /// The same, if `KB` and `MB` count in powers of 1000.
+    DecimalMetric(usize, &'a Metric),
     Memory(Level),
     /// The processor time of the program with this name.
     Program(&'a str),
@@ -34,6 +36,7 @@ impl Figure<'_> {
         Some(match self {
             Self::WallTime => sample.seconds,
             Self::Metric(place, _) => sample.metrics[place],
+            Self::DecimalMetric(place, _) => sample.decimal_metrics[place],
             Self::Memory(Level::Peak) => sample.peak_memory() as f64,
             Self::Memory(Level::Steady) => sample.server.as_ref()?.steady as f64,
             Self::Memory(Level::Settled) => sample.server.as_ref()?.settled? as f64,
@@ -41,8 +44,17 @@ impl Figure<'_> {
         })
     }
 
+    /// The other way to read it, if there is one.
+    pub fn in_other_base(self) -> Option<Self> {
+        if let Self::Metric(place, metric) = self {
+            Some(Self::DecimalMetric(place, metric))
+        } else {
+            None
+        }
+    }
+
     pub fn higher_is_better(self) -> bool {
-        matches!(self, Self::Metric(_, metric) if metric.higher_is_better)
+        matches!(self, Self::Metric(_, metric) | Self::DecimalMetric(_, metric) if metric.higher_is_better)
     }
 
     /// Memory varies so little between runs that a page or two would be a clear difference.
@@ -54,7 +66,7 @@ impl Figure<'_> {
     pub fn words(self) -> [&'static str; 2] {
         match self {
             Self::WallTime | Self::Program(_) => ["faster", "slower"],
-            Self::Metric(..) => ["better", "worse"],
+            Self::Metric(..) | Self::DecimalMetric(..) => ["better", "worse"],
             Self::Memory(_) => ["less", "more"],
         }
     }

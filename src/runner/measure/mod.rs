@@ -8,6 +8,7 @@ pub mod conclusion;
 pub mod engine;
 pub mod failure;
 pub mod figure;
+mod input;
 #[cfg(target_os = "linux")]
 mod instruments;
 mod job;

@@ -1,21 +1,30 @@
-//! The progress bar. It is drawn between runs only, so that it takes no time from them.
+//! The progress bar, or plain lines in its place. It is drawn between runs only, so that it takes no time from them.
 
 use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::runner::base::output;
+
 const REDRAWS_A_SECOND: u8 = 5;
+const FIRST_LINE_AFTER: Duration = Duration::from_secs(10);
+const BETWEEN_LINES: Duration = Duration::from_secs(30);
 
 pub struct Progress {
     bar: ProgressBar,
     started: Instant,
+    next_line: Option<Instant>,
 }
 
 impl Progress {
-    /// Nothing is drawn unless standard error is a terminal.
-    pub fn new(visible: bool) -> Self {
-        let target = match visible {
+    pub fn silent() -> Self {
+        Self { next_line: None, ..Self::new(false) }
+    }
+
+    /// No bar is drawn unless standard error is a terminal.
+    pub fn new(wants_bar: bool) -> Self {
+        let target = match wants_bar {
             true => ProgressDrawTarget::stderr_with_hz(REDRAWS_A_SECOND),
             false => ProgressDrawTarget::hidden(),
         };
@@ -23,7 +32,8 @@ impl Progress {
             ProgressStyle::with_template("{prefix:16} {wide_bar} {pos}/{len} runs {msg:16}");
         let bar = ProgressBar::with_draw_target(Some(0), target)
             .with_style(style.expect("the template is valid"));
-        Self { bar, started: Instant::now() }
+        let next_line = bar.is_hidden().then(|| Instant::now() + FIRST_LINE_AFTER);
+        Self { bar, started: Instant::now(), next_line }
     }
 
     pub fn begin(&mut self, title: &str, runs: usize) {
@@ -42,7 +52,7 @@ impl Progress {
         self.rewind();
     }
 
-    pub fn step(&self) {
+    pub fn step(&mut self) {
         self.bar.inc(1);
         let done = self.bar.position();
         let left = self.bar.length().unwrap_or(0).saturating_sub(done);
@@ -51,6 +61,11 @@ impl Progress {
             Duration::try_from_secs_f64(seconds.ceil()).unwrap_or_default(),
         ));
         self.rewind();
+        if self.next_line.is_some_and(|due| Instant::now() >= due) {
+            self.next_line = Some(Instant::now() + BETWEEN_LINES);
+            let (title, time) = (self.bar.prefix(), self.bar.message());
+            output::warn(format!("{title}: {done} of {} runs, {time}", done + left));
+        }
     }
 
     /// The bar leaves the cursor at the right edge. From there the terminal's echo of Ctrl-C would

@@ -17,7 +17,11 @@ pub struct Sample {
     /// By file name, for a command that runs several programs.
     pub programs: BTreeMap<String, ProgramUsage>,
     pub exit_code: i32,
+    /// Whether a process that it started went on after it had ended.
+    pub left_work: bool,
     pub metrics: Vec<f64>,
+    /// The same, if `KB` and `MB` count in powers of 1000.
+    pub decimal_metrics: Vec<f64>,
     /// How much memory was warmed for it.
     pub warmed_bytes: u64,
 }

@@ -15,6 +15,7 @@ use crate::runner::os::interrupt;
 
 /// The longest sleep, in case a signal comes just before it.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_WAIT_FOR_LEFTOVERS: Duration = Duration::from_secs(1);
 
 /// Called while a job runs. It returns how soon it wants to be called again.
 pub type Tick<'a> = &'a mut dyn FnMut(&Job) -> Duration;
@@ -104,6 +105,26 @@ pub fn wait(
             return Ok(None);
         }
     }
+}
+
+/// Whether something that a job started goes on for another tenth of the job's `seconds`. Helpers
+/// that end with their parent take less. It waits a little longer, to spare the next run.
+pub fn outlives(job: &mut Job, captures: &mut [Capture], seconds: f64) -> Result<bool> {
+    let (ended, mut outlived) = (Instant::now(), false);
+    let longest = LONGEST_WAIT_FOR_LEFTOVERS.max(Duration::from_secs_f64(seconds / 10.0));
+    while let waited = ended.elapsed()
+        && !job.is_over()
+        && job.processes().iter().any(|process| process.resident_bytes() > 0)
+    {
+        outlived = waited.as_secs_f64() > seconds / 10.0;
+        if waited > longest {
+            break;
+        }
+        interrupt::check()?;
+        captures.iter_mut().try_for_each(Capture::drain)?;
+        std::thread::sleep(waited / 8);
+    }
+    Ok(outlived)
 }
 
 /// Sleeps until there is output or the first process has ended, and tells whether it has.

@@ -8,6 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::comparison::Comparison;
 use super::conclusion::Conclusion;
 use super::figure::Figure;
+use super::progress::Progress;
 use super::tables::{self, Column, Table, TimeUnit};
 use super::wording;
 use crate::protocol::settings::ZONE_MODEL_LABEL;
@@ -33,8 +34,13 @@ pub enum Style {
 }
 
 impl Style {
-    pub fn shows_progress(self) -> bool {
-        matches!(self, Self::Auto | Self::Full | Self::Nocolor)
+    pub fn progress(self, shares_terminal: bool) -> Progress {
+        match self {
+            Self::None => Progress::silent(),
+            _ => Progress::new(
+                matches!(self, Self::Auto | Self::Full | Self::Nocolor) && !shares_terminal,
+            ),
+        }
     }
 
     fn has_colour(self) -> bool {
@@ -126,7 +132,7 @@ fn draw(names: &Column, table: &[Column], style: Style) -> String {
 
 fn colour(cell: &str) -> Option<u8> {
     match cell {
-        "differs" | "no proof of use" => Some(YELLOW),
+        "differs" | "no proof of use" | "left work running" | "ended differently" => Some(YELLOW),
         _ => tables::is_gain(cell).map(|is_gain| if is_gain { GREEN } else { RED }),
     }
 }

@@ -1,7 +1,7 @@
 //! One run of one candidate, with the hooks around it.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::process::Stdio;
 use std::time::Instant;
@@ -12,6 +12,7 @@ use super::allocator::unshimmed;
 use super::candidate::Candidate;
 use super::capture::Capture;
 use super::failure::{Failure, exit_code};
+use super::input::Inputs;
 use super::job::{Ending, Job};
 use super::launchers::is_launcher;
 use super::metric::Metric;
@@ -51,6 +52,7 @@ struct Run {
 pub struct Trials<'a> {
     workload: &'a Workload,
     supervisor: Supervisor,
+    inputs: Inputs,
     /// The stage whose `--setup` ran last.
     stage: Option<Stage>,
     seen: Seen,
@@ -70,6 +72,7 @@ impl<'a> Trials<'a> {
         Ok(Self {
             workload,
             supervisor: Supervisor::new(workload.show_output)?,
+            inputs: Inputs::default(),
             stage: None,
             seen: Seen::default(),
         })
@@ -225,15 +228,22 @@ impl<'a> Trials<'a> {
             let reason = format!("the command timed out after {limit}");
             return Err(Failure::new(reason, last_lines(&captures)).into());
         };
-        if !ending.status.success() && !workload.ignore_failure {
+        let is_ignored =
+            workload.ignore_failure.as_ref().is_some_and(|it| it.covers(ending.status));
+        if !ending.status.success() && !is_ignored {
             return Err(Failure::ended("the command", ending.status, last_lines(&captures)).into());
         }
+        let (metrics, decimal_metrics) = self.read_metrics(&mut captures)?.into_iter().unzip();
         let sample = Sample {
+            // An untimed run may start a daemon that the others count on.
+            left_work: purpose == Purpose::Timing
+                && supervisor::outlives(&mut job, &mut captures, ending.seconds)?,
             seconds: ending.seconds,
             usage: ending.usage,
             memory: ending.peak_memory,
             exit_code: exit_code(ending.status),
-            metrics: self.read_metrics(&mut captures)?,
+            metrics,
+            decimal_metrics,
             ..Sample::default()
         };
         let digest = captures[0].hasher.take().map(|hasher| digest(hasher, task, &sample));
@@ -244,16 +254,14 @@ impl<'a> Trials<'a> {
 
     /// Output passes through us only where we need to see it.
     fn connect(
-        &self,
+        &mut self,
         task: &Task,
         purpose: Purpose,
         captures: &mut [Capture; 2],
     ) -> Result<[Stdio; 3]> {
         let [out, err] = captures;
         let stdin = match &task.input {
-            Some(path) => {
-                File::open(path).with_context(|| format!("--input {}", path.display()))?.into()
-            }
+            Some(path) => self.inputs.open(path)?.into(),
             None => Stdio::null(),
         };
         match &task.output {
@@ -269,25 +277,30 @@ impl<'a> Trials<'a> {
             _ => {}
         }
         out.hasher = (purpose == Purpose::Checking).then(blake3::Hasher::new);
-        if out.hasher.is_some() || !self.workload.metrics.is_empty() || task.output == Output::Pipe
-        {
+        let is_piped = match task.output {
+            Output::Pipe => true,
+            // Our own output may be /dev/null.
+            Output::Inherit => !io::stdout().is_terminal(),
+            Output::Null | Output::File(_) => false,
+        };
+        if is_piped || out.hasher.is_some() || !self.workload.metrics.is_empty() {
             return Ok([stdin, out.open()?, err.open()?]);
         }
         let stdout = out.copy.take().map_or(Stdio::null(), Stdio::from);
         Ok([stdin, stdout, err.copy.take().map_or_else(|| err.open(), |file| Ok(file.into()))?])
     }
 
-    fn read_metrics(&self, captures: &mut [Capture; 2]) -> Result<Vec<f64>, Failure> {
+    fn read_metrics(&self, captures: &mut [Capture; 2]) -> Result<Vec<(f64, f64)>, Failure> {
         let read = |(index, metric): (usize, &Metric)| {
             let reading = captures.iter_mut().find_map(|capture| capture.metric(index));
-            let reason = match reading.map(|reading| metric.value(reading)) {
+            let reason = match reading.map(|reading| metric.values(reading)) {
                 None => format!("--metric {} found no number in the output", metric.name),
                 Some(Err(why)) => format!("--metric {}: {why}", metric.name),
-                Some(Ok(value)) if index == 0 && value <= 0.0 => format!(
+                Some(Ok((value, _))) if index == 0 && value <= 0.0 => format!(
                     "--metric {} was {value}, and a ratio needs more than zero",
                     metric.name
                 ),
-                Some(Ok(value)) => return Ok(value),
+                Some(Ok(values)) => return Ok(values),
             };
             Err(Failure::new(reason, last_lines(captures)))
         };

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::failure::Ignored;
+use super::input;
 use super::metric::Metric;
 use super::parameters::Parameters;
 use super::script::{Script, Shell};
@@ -51,13 +53,13 @@ pub struct Workload {
     /// The same as --shell=none
     #[arg(short = 'N', conflicts_with = "shell")]
     no_shell: bool,
-    /// Time a command even if it fails
-    #[arg(short, long)]
-    pub ignore_failure: bool,
-    /// Standard input: null or a file [default: null]
+    /// Time a command even if it fails, or only with these statuses, as in --ignore-failure=1,2
+    #[arg(short, long, value_name = "CODES", num_args = 0..=1, require_equals = true, default_missing_value = "all-non-zero")]
+    pub ignore_failure: Option<Ignored>,
+    /// Standard input of every run: null, a file or a pipe [default: null]
     #[arg(long, value_name = "WHERE")]
     input: Option<String>,
-    /// Standard output of the timed runs: null, pipe, inherit or a file [default: null]
+    /// Standard output of the timed runs: null, pipe, inherit or a file [default: pipe]
     #[arg(long, value_name = "WHERE")]
     output: Vec<String>,
     /// Show the output of timed runs and hooks
@@ -146,6 +148,10 @@ impl Workload {
                 )));
             }
         }
+        let words = self.arguments.iter().map(|word| word.to_string_lossy());
+        words
+            .chain(self.lines.iter().map(Into::into))
+            .try_for_each(|it| input::refuse_pipes(&it))?;
         let mut names = BTreeSet::new();
         if let Some(repeated) = self.metrics.iter().find(|metric| !names.insert(&metric.name)) {
             return Err(usage(format!("two metrics are named '{}'", printable(&repeated.name))));
@@ -166,8 +172,9 @@ impl Workload {
         };
         let output = match own(&self.output).as_deref() {
             _ if self.show_output => Output::Inherit,
-            None | Some("null") => Output::Null,
-            Some("pipe") => Output::Pipe,
+            // As in the untimed run: grep and tar skip work when they write to /dev/null.
+            None | Some("pipe") => Output::Pipe,
+            Some("null" | "/dev/null") => Output::Null,
             Some("inherit") => Output::Inherit,
             Some(file) => Output::File(parameters.fill(file).into()),
         };

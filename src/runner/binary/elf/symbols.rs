@@ -30,13 +30,22 @@ impl Elf {
 
     /// The symbols that it needs from others. No table indexes those, so this reads every symbol.
     pub fn imports(&self) -> Result<Vec<String>> {
+        self.imports_where(|_| true)
+    }
+
+    /// Those that it can do without.
+    pub fn weak_imports(&self) -> Result<Vec<String>> {
+        self.imports_where(|symbol| symbol.st_bind() == elf::STB_WEAK)
+    }
+
+    fn imports_where(&self, is_wanted: fn(&Sym64<Endianness>) -> bool) -> Result<Vec<String>> {
         let Some(table) = self.table(elf::DT_SYMTAB) else { return Ok(Vec::new()) };
         // Nothing records the table's length, but it ends where another begins.
         let others = [elf::DT_STRTAB, elf::DT_VERSYM, elf::DT_GNU_HASH, elf::DT_HASH, elf::DT_RELA];
         let gaps = others.iter().filter_map(|&tag| self.value(tag)?.checked_sub(table.address));
         let count = gaps.fold(table.size, u64::min) / SYMBOL_BYTES;
         let symbols = self.source.table(table.offset, count, "symbols")?;
-        let imports = symbols.iter().filter(|symbol| self.is_import(symbol));
+        let imports = symbols.iter().filter(|symbol| self.is_import(symbol) && is_wanted(symbol));
         Ok(imports.filter_map(|symbol| self.symbol_name(symbol).ok()).collect())
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::runner::base::failure::usage;
-use crate::runner::measure::allocator::Allocator;
+use crate::runner::measure::allocator::{Allocator, Heap};
 use crate::runner::measure::candidate::Candidate;
 use crate::runner::measure::parameters::{ParameterArgs, check_count};
 use crate::runner::measure::rivals;
@@ -16,7 +16,8 @@ use crate::runner::measure::workload::{Task, Workload};
 pub struct CandidateArgs {
     /// An allocator to compare; the first is the reference
     ///
-    /// BASE is system, glibc-huge, mishim, mimalloc, jemalloc, tcmalloc or a library's path. Each
+    /// BASE is system, glibc-huge, mishim, mimalloc, jemalloc, tcmalloc or a library's path; with
+    /// -lean, as in glibc-lean or jemalloc-lean, a rival has its usual settings for memory. Each
     /// ITEM is VARIABLE=VALUE, label=TEXT or, for mishim, SETTING=VALUE or config=FILE. For example:
     /// -a mishim:boost,huge-pages=always -a ./libmine.so:MINE_ARENAS=1,label=mine
     ///
@@ -27,6 +28,9 @@ pub struct CandidateArgs {
     /// Give the first command the first allocator and so on, instead of trying each with each
     #[arg(long, requires = "allocators")]
     pair: bool,
+    /// Do not add each rival at its leanest settings, nor glibc-lean for a server
+    #[arg(long)]
+    no_lean: bool,
     /// Name the commands, or all the candidates, in order
     #[arg(short = 'n', long = "command-name", value_name = "NAME")]
     names: Vec<String>,
@@ -37,7 +41,7 @@ pub struct CandidateArgs {
 impl CandidateArgs {
     pub fn candidates(&self, workload: &Workload) -> Result<Vec<Candidate>> {
         let tasks = workload.tasks(&self.parameters.combinations()?)?;
-        let pairs = self.pairs(&tasks, workload.command_count())?;
+        let mut pairs = self.pairs(&tasks, workload.command_count())?;
         let names_candidates = self.names.len() == pairs.len() && pairs.len() > tasks.len();
         if self.names.len() > tasks.len() && !names_candidates {
             let (commands, candidates) = (tasks.len(), pairs.len());
@@ -45,6 +49,9 @@ impl CandidateArgs {
                 "-n is given {} times, for {commands} commands and {candidates} candidates",
                 self.names.len()
             )));
+        }
+        if !self.no_lean && !self.pair {
+            add_lean_rivals(&mut pairs, &tasks);
         }
         let allocators_differ = pairs.iter().any(|(_, allocator)| *allocator != pairs[0].1);
         let (mut candidates, mut counts) = (Vec::new(), BTreeMap::new());
@@ -92,6 +99,23 @@ impl CandidateArgs {
         let repeats = !task.parameters.0.is_empty() && self.names.len() == workload.command_count();
         let name = self.names.get(if repeats { index % self.names.len() } else { index })?;
         Some(task.parameters.fill(name))
+    }
+}
+
+/// Memory is judged too, and rivals that are tuned for speed would flatter us there. These come
+/// last, so that the candidates that were asked for keep their places.
+fn add_lean_rivals(pairs: &mut Vec<(usize, Allocator)>, tasks: &[Task]) {
+    for (index, allocator) in pairs.clone() {
+        let for_server = tasks[index].server.is_some() && allocator.heap != Heap::System;
+        let glibc = for_server.then(|| pairs[0].1.replaced_by("glibc-lean")).flatten();
+        for lean in allocator.lean_variant().into_iter().chain(glibc) {
+            let is_there = |(task, other): &(usize, Allocator)| {
+                (*task, &other.heap, &other.variables) == (index, &lean.heap, &lean.variables)
+            };
+            if !pairs.iter().any(is_there) {
+                pairs.push((index, lean));
+            }
+        }
     }
 }
 

@@ -15,7 +15,6 @@ use crate::runner::measure::candidate::Candidate;
 use crate::runner::measure::comparison::Comparison;
 use crate::runner::measure::engine::{BUDGET_FOR_EACH_CANDIDATE, USUAL_MIN_ROUNDS};
 use crate::runner::measure::engine::{Engine, Schedule};
-use crate::runner::measure::progress::Progress;
 use crate::runner::measure::terminal::Style;
 use crate::runner::measure::workload::{Output, Workload};
 use crate::runner::measure::{conclusion, statistics, tables, terminal};
@@ -80,8 +79,7 @@ pub fn execute(args: Args) -> Result<i32> {
     let exports = args.exports.check()?;
 
     let shares_terminal = candidates.iter().any(|one| one.task.output == Output::Inherit);
-    let mut engine =
-        Engine::new(workload, Progress::new(style.shows_progress() && !shares_terminal))?;
+    let mut engine = Engine::new(workload, style.progress(shares_terminal))?;
     let seed = engine.seed;
     let work = engine
         .check(&mut candidates)

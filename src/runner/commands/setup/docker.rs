@@ -16,7 +16,8 @@ use crate::runner::inspect::glibc;
 use crate::runner::preload::{cache, library};
 
 /// The folder in the build context that the image copies.
-const STAGE: &str = "libmishim";
+pub const STAGE: &str = "libmishim";
+pub const USUAL_FILE: &str = "Dockerfile.mishim";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,10 +31,13 @@ pub struct Args {
 
 impl Setup for Args {
     fn usual_file(&self) -> Result<PathBuf> {
-        Ok("Dockerfile.mishim".into())
+        Ok(USUAL_FILE.into())
     }
 
-    fn text(&self, Request { choices, lib_dir, file }: Request) -> Result<String> {
+    fn text(&self, Request { choices, lib_dir, file, installs }: Request) -> Result<String> {
+        if installs && file.is_none() {
+            return Err(usage("an image's library goes beside its file, so use --write or -o"));
+        }
         let seen_as = lib_dir.unwrap_or(places::SHARED_LIBRARY_FOLDER.as_ref());
         if !seen_as.is_absolute() {
             return Err(usage("--lib-dir names a folder in the image, so it must be absolute"));

@@ -1,6 +1,7 @@
 //! `mishim setup`: one module a format, above the variables and the file handling that they share.
 
 mod docker;
+mod list;
 mod owned_file;
 mod places;
 mod postgres_cluster;
@@ -37,6 +38,8 @@ enum Format {
     Docker(With<docker::Args>),
     /// Exports for a POSIX shell, which apply to every program that it starts
     Shell(With<shell::Args>),
+    /// What setup has written, and whether its library is current
+    List,
 }
 
 /// A format's own arguments, with those that every format takes.
@@ -50,6 +53,9 @@ struct With<S: clap::Args> {
     /// Write this file instead of printing
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Print the file, and install the library and whatever else it refers to
+    #[arg(long, conflicts_with_all = ["write", "output", "undo"])]
+    install: bool,
     /// Remove the file that the same command wrote
     #[arg(long, conflicts_with = "write")]
     undo: bool,
@@ -66,6 +72,8 @@ struct Request<'a> {
     lib_dir: Option<&'a Path>,
     /// Where the text will be written, unless it is only printed.
     file: Option<&'a Path>,
+    /// False for a preview, which changes nothing.
+    installs: bool,
 }
 
 /// One way of making a choice permanent.
@@ -92,17 +100,19 @@ pub fn execute(args: Args) -> Result<i32> {
         Format::Systemd(args) => carry_out(&args),
         Format::Docker(args) => carry_out(&args),
         Format::Shell(args) => carry_out(&args),
+        Format::List => list::show(),
     }
     .map(|()| 0)
 }
 
 fn carry_out<S: Setup>(args: &With<S>) -> Result<()> {
     let setup = &args.setup;
-    let text = |file| {
+    let text = |file: Option<&Path>| {
         setup.text(Request {
             choices: &args.settings.choices()?,
             lib_dir: args.lib_dir.as_deref(),
             file,
+            installs: args.install || file.is_some(),
         })
     };
     if !(args.write || args.undo || args.output.is_some()) {
@@ -112,8 +122,10 @@ fn carry_out<S: Setup>(args: &With<S>) -> Result<()> {
     let file = OwnedFile::claim(&path)?;
     let (done, next) = if !args.undo {
         file.write(&text(Some(file.path()))?, S::MODE)?;
+        list::remember(file.path());
         ("wrote", setup.after_writing(file.path()))
     } else if file.remove()? {
+        list::forget(file.path());
         ("removed", setup.after_removing())
     } else {
         ("nothing to undo: there is no", None)

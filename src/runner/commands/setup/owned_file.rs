@@ -94,9 +94,13 @@ pub fn stamped(text: &str) -> String {
     format!("{first_line}{MARK}{checksum}); --undo removes it.\n{rest}")
 }
 
-pub fn origin(path: &Path) -> Origin {
+pub fn text_of(path: &Path) -> String {
     let content = Source::open(path).ok().and_then(|file| file.read_up_to(0, MAX_BYTES).ok());
-    let text = String::from_utf8_lossy(content.as_deref().unwrap_or_default());
+    String::from_utf8_lossy(content.as_deref().unwrap_or_default()).into_owned()
+}
+
+pub fn origin(path: &Path) -> Origin {
+    let text = text_of(path);
     let as_written = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     [origin_of_text(&text), origin_of_text(&as_written)]
         .into_iter()

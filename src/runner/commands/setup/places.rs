@@ -22,6 +22,18 @@ pub fn programs() -> Result<PathBuf> {
     if is_root() { Ok("/usr/local/bin".into()) } else { in_home(".local/bin") }
 }
 
+pub fn units(is_users: bool) -> Result<PathBuf> {
+    if is_users {
+        Ok(configuration()?.join("systemd/user"))
+    } else {
+        Ok("/etc/systemd/system".into())
+    }
+}
+
+pub fn exports() -> Result<PathBuf> {
+    Ok(configuration()?.join("mishim/exports.sh"))
+}
+
 pub fn configuration() -> Result<PathBuf> {
     variable("XDG_CONFIG_HOME").map_or_else(|| in_home(".config"), Ok)
 }

@@ -16,12 +16,12 @@ pub struct Args {
 
 impl Setup for Args {
     fn usual_file(&self) -> Result<PathBuf> {
-        Ok(places::configuration()?.join("mishim/exports.sh"))
+        places::exports()
     }
 
-    fn text(&self, Request { choices, lib_dir, .. }: Request) -> Result<String> {
+    fn text(&self, Request { choices, lib_dir, installs, .. }: Request) -> Result<String> {
         let folder = places::library_folder(lib_dir)?;
-        Ok(script::exports(&variables::install(choices, &self.command, &folder)?))
+        Ok(script::exports(&variables::in_folder(choices, &self.command, &folder, installs)?))
     }
 
     fn after_writing(&self, file: &Path) -> Option<String> {

@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 
 use super::postgres_cluster::Cluster;
 use super::unit_file::{Service, UnitName};
-use super::variables::{self, Rule, Site, Variable};
+use super::variables::{self, Rule, Variable};
 use super::{Request, Setup, places, tell};
 use crate::runner::preload::library;
 
-const DROP_IN: &str = "mishim.conf";
+pub const DROP_IN: &str = "mishim.conf";
 /// What ProtectHome and PrivateTmp hide.
 const HIDDEN: [&str; 5] = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"];
 /// Such a line adds to a list of allowed calls, and takes from a list of forbidden ones.
@@ -35,14 +35,10 @@ pub struct Args {
 
 impl Setup for Args {
     fn usual_file(&self) -> Result<PathBuf> {
-        let units = match self.user {
-            true => places::configuration()?.join("systemd/user"),
-            false => "/etc/systemd/system".into(),
-        };
-        Ok(units.join(format!("{}.d", self.unit.as_str())).join(DROP_IN))
+        Ok(places::units(self.user)?.join(format!("{}.d", self.unit.as_str())).join(DROP_IN))
     }
 
-    fn text(&self, Request { choices, lib_dir, file }: Request) -> Result<String> {
+    fn text(&self, Request { choices, lib_dir, installs, .. }: Request) -> Result<String> {
         let service = self.service();
         let is_shared = !self.user && lib_dir.is_none();
         let folder = places::library_folder(if is_shared {
@@ -51,9 +47,8 @@ impl Setup for Args {
             lib_dir
         })?;
         // Anyone may look at a system service's drop-in, but only root can fill its folder.
-        let only_looks = is_shared && !places::is_root();
         ensure!(
-            !only_looks || file.is_none(),
+            !(installs && is_shared) || places::is_root(),
             "setting up a system service needs root; for your own, add --user"
         );
         let start = service.command(&self.unit);
@@ -61,19 +56,11 @@ impl Setup for Args {
         let server = cluster.as_ref().map(Cluster::server);
         let command =
             if self.command.is_empty() { server.as_ref().unwrap_or(&start) } else { &self.command };
-        let variables = if only_looks {
-            tell(&format!(
-                "{} was not filled; to install what this refers to, run the same command as root",
-                folder.display()
-            ));
-            variables::prepare(choices, command, &Site { seen_as: &folder, here: None })?
-        } else {
-            variables::install(choices, command, &folder)?
-        };
+        let variables = variables::in_folder(choices, command, &folder, installs)?;
         self.warn_if_out_of_reach(&folder);
         let lines = match cluster {
             Some(cluster) => {
-                let wrapper = cluster.wrapper(&variables, &folder, !only_looks)?;
+                let wrapper = cluster.wrapper(&variables, &folder, installs)?;
                 start_through(&wrapper, &service, &start)
             }
             None => variables

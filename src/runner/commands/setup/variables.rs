@@ -45,10 +45,22 @@ pub struct Site<'a> {
     pub here: Option<&'a Path>,
 }
 
-/// Installs the library in `folder` and returns the variables for `command`, which may be empty.
-pub fn install(choices: &Choices, command: &[OsString], folder: &Path) -> Result<Vec<Variable>> {
-    let variables = prepare(choices, command, &Site { seen_as: folder, here: Some(folder) })?;
-    let settings = choices.settings();
+/// The variables for `command`, which may be empty, with the library in `folder`.
+pub fn in_folder(
+    choices: &Choices,
+    command: &[OsString],
+    folder: &Path,
+    installs: bool,
+) -> Result<Vec<Variable>> {
+    let site = Site { seen_as: folder, here: installs.then_some(folder) };
+    let (variables, settings) = (prepare(choices, command, &site)?, choices.settings());
+    if !installs {
+        tell(&format!(
+            "this is a preview. To install what it refers to, add --install or --write; for the library alone: mishim lib --install {}",
+            shell_words::quote(&folder.to_string_lossy())
+        ));
+        return Ok(variables);
+    }
     let is_new = !folder.join(embedded_library(&settings).file_name).exists();
     let library = library::install(&settings, folder).context(NO_ROOM)?;
     if is_new {
@@ -117,7 +129,7 @@ fn plan_direct_calls(
             direct_calls::plan_into(&plans, command, environment)
                 .context("cannot plan direct-calls")?;
         }
-        None => tell("direct-calls: nothing is planned until the file is written"),
+        None => tell("direct-calls: a preview plans nothing"),
     }
     environment.set(FOLDER_VARIABLE, site.seen_as.join(PLANS_FOLDER));
     Ok(())

@@ -26,11 +26,11 @@ impl Setup for Args {
         Ok(places::programs()?.join(name.ok_or_else(|| usage("the command names no program"))?))
     }
 
-    fn text(&self, Request { choices, lib_dir, .. }: Request) -> Result<String> {
+    fn text(&self, Request { choices, lib_dir, installs, .. }: Request) -> Result<String> {
         let mut command = self.command.clone();
         command[0] = real_program(&command[0])?.into();
         let folder = places::library_folder(lib_dir)?;
-        script::wrapper(&variables::install(choices, &command, &folder)?, &command)
+        script::wrapper(&variables::in_folder(choices, &command, &folder, installs)?, &command)
     }
 
     fn after_writing(&self, file: &Path) -> Option<String> {

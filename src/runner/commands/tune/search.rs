@@ -240,6 +240,8 @@ pub fn disqualification(candidate: &Candidate) -> Option<String> {
             "no proof that it was in use: {}",
             candidate.proof.remark.as_deref().unwrap_or_default()
         ))
+    } else if candidate.leaves_work() {
+        Some("it left work running in the background".into())
     } else {
         (candidate.output == OutputMatch::Differs).then(|| "it changed the output".into())
     }

@@ -1,5 +1,7 @@
 //! Programs that bring an allocator of their own, compiled in or as a library.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
 use super::imports::importer;
@@ -86,6 +88,23 @@ fn linked_allocator(program: &Elf, subject: Subject) -> Result<Option<Finding>> 
             "see which is faster: mishim compare -- CMD",
         ),
     }))
+}
+
+/// folly, RocksDB and others test whether an allocator's own functions are there.
+pub fn looks_for_another(executable: &Path, libraries: &[PathBuf]) -> Option<Finding> {
+    let is_linked =
+        |family: &Family| libraries.iter().any(|it| file_name(it).starts_with(family.stem));
+    let mut files = std::iter::once(executable).chain(libraries.iter().map(PathBuf::as_path));
+    files.find_map(|file| {
+        let symbols = Elf::open(file).ok()?.weak_imports().ok()?;
+        let is_sought = |family: &&Family| !is_linked(family) && symbols.iter().any(|it| (family.owns)(it));
+        let allocator = &FAMILIES.iter().find(is_sought)?.stem["lib".len()..];
+        Some(Warning.finding(
+            "looks-for-allocator",
+            format!("{} looks for {allocator}, and under the shim behaves as it does on glibc", file_name(file)),
+            format!("set by hand what it would choose for {allocator}, and compare: mishim compare -a {allocator} -a mishim -- CMD"),
+        ))
+    })
 }
 
 fn keeps_system_heap(subject: Subject) -> bool {

@@ -115,6 +115,7 @@ fn limits(program: &Elf, subject: Subject) -> Result<Vec<Finding>> {
             "if it dies of SIGSYS, try --huge-pages=never --start-after=0, and failing that --heap=system",
         ));
     }
+    findings.extend(allocators::looks_for_another(subject.started_as, &libraries.found));
     let changes_user = ["setuid", "seteuid", "setreuid", "setresuid"];
     if rustix::process::geteuid().is_root()
         && program.imports()?.iter().any(|symbol| changes_user.contains(&symbol.as_str()))

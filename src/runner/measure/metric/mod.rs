@@ -73,16 +73,19 @@ impl Metric {
         quantity::read(&[before, inside, after].concat(), capture.clone(), capture)
     }
 
-    /// A reading in the metric's unit.
-    pub fn value(&self, reading: Reading) -> Result<f64, String> {
+    /// A reading in the metric's unit, if `KB` is 1024 bytes and if it is 1000.
+    pub fn values(&self, reading: Reading) -> Result<(f64, f64), String> {
         let Quantity { value, unit } = reading?;
         if value == 0.0 {
-            return Ok(value);
+            return Ok((value, value));
         }
         let ours = self.unit.get_or_init(|| unit.clone());
-        unit.convert(value, ours).ok_or_else(|| {
+        let value = unit.convert(value, ours).ok_or_else(|| {
             format!("it has {unit} here but had {ours} before, and the two cannot be compared")
-        })
+        })?;
+        // So that rounding cannot make equal values differ.
+        let decimal = format!("{:.12e}", value * (unit.decimal_factor / ours.decimal_factor));
+        Ok((value, decimal.parse().unwrap_or(value)))
     }
 
     /// As the command printed it. None for a plain number.
@@ -96,6 +99,7 @@ impl Metric {
         let bytes = Bytes((value * unit.scale) as u64);
         match (&unit.dimension, unit.is_rate) {
             (Dimension::Seconds, false) => duration(value * unit.scale),
+            _ if unit.decimal_factor != 1.0 => format!("{} {}", figure(value), unit.symbol),
             (Dimension::Bytes, false) if bytes.0 >= 1024 => bytes.to_string(),
             (Dimension::Bytes, true) if bytes.0 >= 1024 => format!("{bytes}/s"),
             _ if unit.symbol.starts_with(char::is_alphabetic) => {

@@ -13,7 +13,7 @@ fn read(pattern: &str, outputs: &[&str]) -> Result<(Vec<f64>, String), String> {
     let metric: Metric = format!("name={pattern}").parse().unwrap();
     let value = |output: &&str| {
         let last = output.rsplit(['\r', '\n']).find_map(|line| metric.find(line));
-        metric.value(last.ok_or("no number")?)
+        metric.values(last.ok_or("no number")?).map(|(binary, _)| binary)
     };
     let values = outputs.iter().map(value).collect::<Result<Vec<_>, _>>()?;
     let shown = metric.show(values[values.len() - 1]);
@@ -38,7 +38,7 @@ fn wrk_changes_its_units_between_runs() {
     assert_reads(r"Latency +([0-9.]+)", &[WRK_HEAVY, WRK_LIGHT], &[9.48, 0.09552]);
     assert_reads(r"Req/Sec +([0-9.]+)", &[WRK_LIGHT], &[23730.0]);
     assert_reads(r"Requests/sec: +(\S+)", &[WRK_LIGHT], &[23493.15]);
-    assert_eq!(assert_reads(r"Transfer/sec: +(\S+)", &[WRK_LIGHT], &[72.57]), "72.6 MiB");
+    assert_eq!(assert_reads(r"Transfer/sec: +(\S+)", &[WRK_LIGHT], &[72.57]), "72.57 MB");
     assert_reads(r"(\d+) requests in", &[WRK_LIGHT], &[25843.0]);
 }
 
@@ -47,7 +47,7 @@ fn ab_pgbench_and_redis_benchmark() {
     let cases = [
         (AB, r"Requests per second: +([0-9.]+)", 7727.11, "7727/sec"),
         (AB, r"Time per request: +([0-9.]+) \[ms\] \(mean\)", 0.518, "518 µs"),
-        (AB, r"Transfer rate: +([0-9.]+)", 24403.78, "23.8 MiB/s"),
+        (AB, r"Transfer rate: +([0-9.]+)", 24403.78, "24404 Kbytes/sec"),
         (AB, r"Time taken for tests: +(.*)", 0.259, "259 ms"),
         (AB, r"100% +(\d+)", 5.0, "5.000"),
         (PGBENCH, r"tps = ([0-9.]+)", 11210.856594, "11211"),
@@ -209,7 +209,7 @@ fn what_is_ambiguous_is_refused() {
 fn the_pattern_may_hold_equals_signs_and_colons() {
     let metric: Metric = "lag:lower=a: b = (\\S+)".parse().unwrap();
     assert_eq!((&*metric.name, metric.higher_is_better), ("lag", false));
-    assert_eq!(metric.value(metric.find("a: b = 1,234.5 ms").unwrap()), Ok(1234.5));
+    assert_eq!(metric.values(metric.find("a: b = 1,234.5 ms").unwrap()), Ok((1234.5, 1234.5)));
 }
 
 #[test]

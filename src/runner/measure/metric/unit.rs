@@ -23,6 +23,8 @@ pub struct Unit {
     pub is_rate: bool,
     /// Its size in seconds, bytes or bits; for a rate, in those for each second.
     pub scale: f64,
+    /// What `scale` is multiplied by if `KB` and `MB` count in powers of 1000, as they do in dd.
+    pub decimal_factor: f64,
     /// As printed, without a factor such as `k`. Empty for a plain number.
     pub symbol: String,
 }
@@ -39,7 +41,7 @@ static HEADING: LazyLock<Regex> =
 
 impl Unit {
     pub fn of(dimension: Dimension, scale: f64, symbol: &str) -> Self {
-        Self { dimension, is_rate: false, scale, symbol: symbol.into() }
+        Self { dimension, is_rate: false, scale, decimal_factor: 1.0, symbol: symbol.into() }
     }
 
     pub fn plain() -> Self {
@@ -142,12 +144,15 @@ pub fn known(word: &str) -> Option<Unit> {
     let lower = word.to_ascii_lowercase();
     let (power, rest) = split_prefix(&lower);
     let unit = |dimension, base: f64| Unit::of(dimension, base.powi(power), word);
+    // wrk, ab and Redis count in powers of 1024, however they spell them.
+    let decimal_factor = (1000.0f64 / 1024.0).powi(power);
+    let bytes = || Unit { decimal_factor, ..unit(Dimension::Bytes, 1024.0) };
     let rate = |unit| Unit { is_rate: true, ..unit };
     Some(match rest {
         _ if is_ambiguous(word) => return None,
-        // wrk, ab and Redis all count in powers of 1024, however they spell them.
-        "b" | "ib" | "byte" | "bytes" | "ibytes" => unit(Dimension::Bytes, 1024.0),
-        "bps" if word.ends_with("Bps") => rate(unit(Dimension::Bytes, 1024.0)),
+        "ib" | "ibytes" => unit(Dimension::Bytes, 1024.0),
+        "b" | "byte" | "bytes" => bytes(),
+        "bps" if word.ends_with("Bps") => rate(bytes()),
         "bps" => rate(unit(Dimension::Bits, 1000.0)),
         "bit" | "bits" => unit(Dimension::Bits, 1000.0),
         _ => return None,

@@ -1,10 +1,20 @@
-//! The allocators that `compare` knows by name, each at its best setting for huge pages.
+//! The allocators that `compare` knows by name, each at its best setting for huge pages, and at
+//! the usual ones for saving memory.
 
 use super::Rival;
 use crate::runner::inspect::allocators::{self, KNOWN};
 use crate::runner::measure::proof;
 
-pub const NAMES: &[&str] = &["glibc-huge", "mimalloc", "jemalloc", "tcmalloc"];
+pub const NAMES: &[&str] = &[
+    "glibc-huge",
+    "mimalloc",
+    "jemalloc",
+    "tcmalloc",
+    "glibc-lean",
+    "mimalloc-lean",
+    "jemalloc-lean",
+    "tcmalloc-lean",
+];
 /// Another name for `system`.
 pub const SYSTEM_ALIAS: &str = "glibc";
 
@@ -28,9 +38,22 @@ pub fn find(name: &str) -> Result<Rival, String> {
         "mimalloc" => &[("MIMALLOC_LARGE_OS_PAGES", "1")],
         // `thp` leaves out the metadata, for which jemalloc's TUNING.md suggests this.
         "jemalloc" => &[("MALLOC_CONF", "thp:always,metadata_thp:auto")],
+        "glibc-lean" => &[("MALLOC_ARENA_MAX", "2")],
+        // Before 2.1 the delay had the second name. Version 3 takes huge pages unasked.
+        "mimalloc-lean" => &[
+            ("MIMALLOC_PURGE_DELAY", "0"),
+            ("MIMALLOC_DECOMMIT_DELAY", "0"),
+            ("MIMALLOC_ALLOW_THP", "0"),
+        ],
+        "jemalloc-lean" => &[(
+            "MALLOC_CONF",
+            "background_thread:true,narenas:2,dirty_decay_ms:1000,muzzy_decay_ms:0",
+        )],
+        "tcmalloc-lean" => &[("TCMALLOC_RELEASE_RATE", "10")],
         // gperftools' tcmalloc has no setting for transparent huge pages.
         _ => &[],
     };
+    let name = name.trim_end_matches("-lean");
     let Some(known) = KNOWN.iter().find(|known| known.name == name) else {
         return Ok(Rival { library: None, variables });
     };

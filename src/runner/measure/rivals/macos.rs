@@ -4,7 +4,16 @@ use super::Rival;
 use crate::runner::os::unsupported::refusal;
 
 /// Linux's, so that each is refused by name.
-pub const NAMES: &[&str] = &["glibc-huge", "mimalloc", "jemalloc", "tcmalloc"];
+pub const NAMES: &[&str] = &[
+    "glibc-huge",
+    "mimalloc",
+    "jemalloc",
+    "tcmalloc",
+    "glibc-lean",
+    "mimalloc-lean",
+    "jemalloc-lean",
+    "tcmalloc-lean",
+];
 /// Another name for `system`.
 pub const SYSTEM_ALIAS: &str = "libmalloc";
 

@@ -59,6 +59,7 @@ fn row(comparison: &Comparison, index: usize) -> Result<Vec<(String, String)>> {
         ),
         ("steady_memory_byte", level(Level::Steady)),
         ("settled_memory_byte", level(Level::Settled)),
+        ("variables", text(&candidate.allocator.assignments())),
     ];
     let owned = |(heading, cell): (&str, String)| (heading.to_owned(), cell);
     Ok(hyperfine

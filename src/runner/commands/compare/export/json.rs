@@ -68,6 +68,8 @@ pub struct Entry<'a> {
     memory: BTreeMap<&'static str, Option<LevelEntry>>,
     memory_curves: Vec<&'a ServerMemory>,
     programs: BTreeMap<&'a str, ProgramEntry>,
+    variables: BTreeMap<&'a str, &'a str>,
+    left_work_running: bool,
 }
 
 #[derive(Serialize)]
@@ -151,6 +153,7 @@ pub fn entry<'a>(comparison: &Comparison<'a>, index: usize) -> Entry<'a> {
         .iter()
         .flat_map(|sample| sample.programs.keys().map(String::as_str))
         .collect();
+    let variables = candidate.allocator.variables.iter();
     let times = candidate.series(|sample| sample.seconds);
     let (min, max) = statistics::range(times.iter().copied()).unzip();
     Entry {
@@ -183,7 +186,7 @@ pub fn entry<'a>(comparison: &Comparison<'a>, index: usize) -> Entry<'a> {
         tree_memory_byte: candidate.tree_memory(),
         metrics: metrics.collect(),
         failure: candidate.failure.as_ref(),
-        notes: wording::remarks(candidate),
+        notes: wording::remarks(comparison, index),
         memory_verdict: comparison.verdict_key(Figure::Memory(comparison.memory_level()), index),
         memory: Level::ALL
             .map(|level| (level.name(), level_entry(comparison, level, index)))
@@ -193,6 +196,8 @@ pub fn entry<'a>(comparison: &Comparison<'a>, index: usize) -> Entry<'a> {
             .iter()
             .filter_map(|sample| sample.server.as_ref())
             .collect(),
+        variables: variables.map(|(name, value)| (name.as_str(), value.as_str())).collect(),
+        left_work_running: candidate.leaves_work(),
         programs: programs
             .into_iter()
             .map(|name| (name, program_entry(comparison, name, index)))

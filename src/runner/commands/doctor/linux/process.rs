@@ -35,6 +35,7 @@ pub fn process(pid: u32) -> Result<Diagnosis> {
         (Some(_), Some(_)) => process.limits().on_heap(),
     };
     findings.extend(process.huge_page_obstacle());
+    findings.extend(process.sharp().filter(|_| library.is_some()));
 
     let command = process.file("cmdline").replace('\0', " ");
     let mut summary = vec![
@@ -121,6 +122,14 @@ impl Process {
 
     fn executable(&self) -> PathBuf {
         fs::read_link(self.folder.join("exe")).unwrap_or_default()
+    }
+
+    fn sharp(&self) -> Option<Finding> {
+        let maps = self.file("maps");
+        let addons = maps.lines().filter(|line| line.ends_with(".node") && line.contains("/sharp"));
+        let paths = || addons.filter_map(|line| Some(line[line.find('/')?..].into())).collect();
+        let is_set = |name: &str| self.variable(name).is_some_and(|value| !value.is_empty());
+        inspect::sharp::finding(&self.executable(), paths, is_set)
     }
 
     /// What rules the shim out in the program's file, if that file is still where it was.
