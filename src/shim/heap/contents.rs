@@ -6,8 +6,11 @@ use crate::shim::memory::ledger::{PAGE_BYTES, RANGE_BYTES};
 use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
 
-/// From this size glibc gives a new block a mapping, which `realloc` does not touch.
-const LARGE_BYTES: usize = 128 << 10;
+/// glibc copies the whole of a block in its heap, and only remaps a longer one. Once its threshold has
+/// risen far, it more often grows a block in place than we do.
+fn least_sparse_bytes() -> usize {
+    WISHES.thresholds().mapping.clamp(128 << 10, RANGE_BYTES / 2)
+}
 
 /// # Safety
 /// The bytes are readable, and `start` is aligned to a word.
@@ -24,7 +27,7 @@ unsafe fn is_zero(start: *const u8, length: usize) -> bool {
 pub unsafe fn is_sparse(block: *const u8, length: usize) -> bool {
     let sample = |eighth: usize| (length / 8 * eighth) & !(PAGE_BYTES - 1);
     // SAFETY: each sample lies in the block, which is aligned to 16 bytes.
-    length >= LARGE_BYTES
+    length >= least_sparse_bytes()
         && [1, 3, 5, 7].iter().any(|&at| unsafe { is_zero(block.add(sample(at)), PAGE_BYTES) })
 }
 
