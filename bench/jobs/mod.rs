@@ -79,6 +79,7 @@ pub const ALL: &[Job] = &[
     profiler::ACCURACY,
     profiler::LENGTH,
     profiler::PYTHON,
+    profiler::RUBY,
     zones::ROUTES,
 ];
 

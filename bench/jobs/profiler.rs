@@ -52,6 +52,15 @@ pub const PYTHON: Job = Job {
     measure: python,
 };
 
+pub const RUBY: Job = Job {
+    name: "profiler-ruby",
+    about: "The Ruby job runs alone, under `mishim run`, and sampled. The times are of whole \
+        commands, with mishim's symbols, file and summary.",
+    on_request: false,
+    tools: &[Tool { program: "ruby", package: "ruby" }],
+    measure: ruby,
+};
+
 const MEMRAY_VERSION: &str = "1.21.0";
 const MEMRAY_RUN: &str =
     "memray/bin/python3 -m memray run -qf --aggregate --trace-python-allocators -o python.memray";
@@ -165,6 +174,19 @@ fn python(work: &WorkDir) -> Result<Measurements> {
     let worst = differences.into_iter().fold(0.0, f64::max);
     measurements.note("python: peak by function against memray, worst, %".into(), 100.0 * worst);
     Ok(measurements)
+}
+
+fn ruby(work: &WorkDir) -> Result<Measurements> {
+    work.write("cities.rb", include_str!("../inputs/programs/cities.rb"))?;
+    let script = format!("ruby cities.rb {}", inputs::parcels(work, 10)?);
+    let starts = [
+        ("alone", ""),
+        ("mishim run", "mishim run -- "),
+        ("sampled", "mishim profile -o ruby.profile -- "),
+    ];
+    let commands = starts.map(|(name, start)| (name, format!("{start}{script}")));
+    let comparison = Compare::new("profiler, ruby", 16).run_each(work, &commands)?;
+    Ok(Measurements::of([machine::version(work, "ruby")?], [comparison]))
 }
 
 fn length(work: &WorkDir) -> Result<Measurements> {

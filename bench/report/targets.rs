@@ -290,6 +290,8 @@ fn profiler(results: &Results) -> Vec<Target> {
         times("exact: speed against heaptrack, further aim", AtLeast(2.0), exact()),
     ];
     targets.extend(python_profile(results));
+    let ruby = results.time("profiler, ruby", "sampled", "alone");
+    targets.push(times("ruby, sampled: time with the report", AtMost(1.15), ruby));
     targets.extend(accuracy_and_length(results, "sampled", 7.0));
     targets.extend(accuracy_and_length(results, "exact", 0.0));
     targets

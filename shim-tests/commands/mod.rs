@@ -2,7 +2,7 @@
 
 mod compare;
 mod doctor;
-mod profile;
+pub mod profile;
 mod report;
 mod run;
 mod self_test;

@@ -110,7 +110,10 @@ fn prometheus_labels_stay_text_and_leave_arguments_out() {
     let steady = Steady::start(mishim(["run", "--stats", "--"]).arg(odd).arg("--password=secret"));
     mishim(["top", "--format", "prometheus", "-o"]).arg(&file).succeeds();
     let text = fs::read_to_string(file).unwrap();
-    let series = format!(r#"mishim_live_bytes{{pid="{}",program="a\"b\\c d"}} "#, steady.pid);
+    let series = format!(
+        r#"mishim_live_bytes{{pid="{}",program="a\"b\\c d",service="a\"b\\c d"}} "#,
+        steady.pid
+    );
     let live = text.lines().find_map(|line| line.strip_prefix(&series)?.parse::<u64>().ok());
     assert!(live >= Some(4 << 20) && !text.contains("secret"), "{text}");
     assert!(text.contains("# TYPE mishim_allocations_total counter\n"), "{text}");

@@ -275,8 +275,9 @@ fn a_second_runner_is_refused_and_a_killed_one_is_forgotten() {
     service.returns_to_normal();
     let worker_maps = || fs::read_to_string(format!("/proc/{worker}/maps")).unwrap();
     assert!(eventually(|| !worker_maps().contains("mishim-session")));
-    let notes = sample_leak(service.pid)["notes"].to_string();
-    assert!(notes.contains(&format!("give --pid one of {worker}")), "{notes}");
+    let again = Sampling::start(service.pid);
+    again.wait_for(|it| list(&it["processes"]).iter().any(|process| process["pid"] == *worker));
+    again.stop();
     service.ends_well();
 }
 

@@ -4,18 +4,26 @@ mod attach;
 mod command;
 mod figures;
 mod hazards;
+mod libraries;
+mod listen;
 mod python;
 mod resident;
-mod service;
+mod ruby;
+mod runtimes;
+pub mod service;
 mod snapshots;
 mod stacks;
+mod web;
+mod workers;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::Value;
+use tempfile::TempDir;
 
-use crate::support::{Outcome, Run, compile, mishim, scratch, source};
+use crate::support::{Outcome, RUNNER, Run, command, compile, mishim, scratch, source};
 
 /// Without frame pointers, as distributions build.
 fn build(file: &str, flags: &[&str]) -> PathBuf {
@@ -82,4 +90,66 @@ impl Recorded {
         let sum = |key: &str| sites.iter().map(|site| site[figure][key].as_u64().unwrap()).sum();
         (sum("count"), sum("bytes"))
     }
+}
+
+/// Runs one of scripts/, which exits with 0 if all is well.
+#[track_caller]
+fn run_script(name: &str, variables: &[(&str, &OsStr)]) {
+    let mut shell = command("sh");
+    shell.arg(source(&format!("commands/profile/scripts/{name}.sh"))).env("MISHIM", RUNNER);
+    shell.envs(variables.iter().copied()).succeeds();
+}
+
+/// Installs from conda-forge, once for each build folder. Tests that install at once would share
+/// the package cache, which one of them may find half unpacked.
+fn from_conda(name: &str, options: &[&str], finish: impl FnOnce(&Path)) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let (prefix, lock) =
+        (folder.join(name), std::fs::File::create(folder.join("conda.lock")).unwrap());
+    lock.lock().unwrap();
+    if !prefix.join("installed").exists() {
+        let _ = std::fs::remove_dir_all(&prefix);
+        let mut create = command("micromamba");
+        create.args([
+            "create",
+            "-qy",
+            "--no-pyc",
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            "-p",
+        ]);
+        create.arg(&prefix).args(options).succeeds();
+        finish(&prefix);
+        std::fs::write(prefix.join("installed"), "").unwrap();
+    }
+    prefix
+}
+
+/// The first row of a text report.
+#[track_caller]
+fn first_row(report: &mut Command) -> String {
+    let outcome = report.args(["--top", "1"]).succeeds();
+    let mut lines = outcome
+        .stdout
+        .lines()
+        .skip_while(|it| !it.starts_with("Top sites") && !it.starts_with("Largest growth"));
+    lines.nth(1).unwrap_or_else(|| panic!("{outcome}")).to_owned()
+}
+
+pub fn input(name: &str) -> PathBuf {
+    source(&format!("commands/profile/inputs/{name}"))
+}
+
+#[track_caller]
+pub fn snapshot(pid: u32, folder: &TempDir, name: &str) -> PathBuf {
+    let file = folder.path().join(name);
+    mishim(["snapshot", &pid.to_string(), "-o"]).arg(&file).succeeds().says("Saved");
+    file
+}
+
+fn growth(now: &Path, base: &Path) -> Command {
+    let mut report = mishim(["report"]);
+    report.arg(now).arg("--base").arg(base);
+    report
 }

@@ -1,11 +1,11 @@
 //! Python's frames and small objects.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Recorded, build, functions, list, record};
+use super::{Recorded, build, from_conda, functions, list, record};
 use crate::support::{Run, command, mishim, scratch, source};
 
 const SCRIPT: &str = include_str!("../../support/programs/profile_python.py");
@@ -125,21 +125,40 @@ time.sleep(0.3)";
     assert!(profile.sites_in("churn").iter().any(|site| functions(site).contains(&"spin")));
 }
 
-/// Installs from conda-forge, once for each build folder. The system supplies the libraries.
+/// The system supplies the libraries.
 fn install(name: &str, package: &str) -> PathBuf {
-    let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("python-{name}"));
-    if !prefix.join("installed").exists() {
-        let options =
-            ["create", "-qy", "--no-deps", "--no-pyc", "--override-channels", "-c", "conda-forge"];
-        command("micromamba").args(options).arg("-p").arg(&prefix).arg(package).succeeds();
+    from_conda(&format!("python-{name}"), &["--no-deps", package], |prefix| {
         // A copy, since the file is a link into the package cache. Its DWARF takes seconds to read.
-        command("strip")
-            .arg("-o")
-            .args([prefix.join("bin/python-stripped"), prefix.join("bin/python3")])
-            .succeeds();
-        std::fs::write(prefix.join("installed"), "").unwrap();
+        let files = ["bin/python-stripped", "bin/python3"].map(|it| prefix.join(it));
+        command("strip").arg("-o").args(files).succeeds();
+    })
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn generated_code_neither_repeats_nor_reorders_pythons_frames() {
+    let python = install("3.14", "python=3.14.*=*_cp314").join("bin/python-stripped");
+    let script = "def inner(): return bytes(2000)
+def middle():
+    for _ in range(20_000): sorted([1], key=lambda _: len(inner()))
+def outer(): middle()
+outer()";
+    for variable in ["PYTHON_JIT=1", "PYTHONPERFSUPPORT=1"] {
+        let profile = record(&[], "env", &[variable, python.to_str().unwrap(), "-Sc", script]);
+        let _ = std::fs::remove_file(format!("/tmp/perf-{}.map", profile.processes()[0]["pid"]));
+        let sites = profile.sites_in("inner");
+        assert!(!sites.is_empty(), "{}", profile.outcome);
+        for names in sites.into_iter().map(functions) {
+            assert_eq!(
+                names[..5],
+                ["inner", "middle.<locals>.<lambda>", "middle", "outer", "<module>"]
+            );
+            assert!(
+                names[5..].iter().all(|name| name.contains("libc") || name.contains("_start")),
+                "{names:?}"
+            );
+        }
     }
-    prefix
 }
 
 #[test]

@@ -67,7 +67,11 @@ fn the_part_that_grows_is_named_and_all_parts_add_up() {
 
         service.order('p');
         let last = resident()["last"].take();
-        let parts = last.as_object().unwrap().iter().filter(|(key, _)| key.ends_with("_bytes"));
+        let parts = last
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(key, _)| key.ends_with("_bytes") && *key != "pss_bytes");
         let sum: f64 = parts.map(|(_, bytes)| mib(bytes)).sum();
         let rollup =
             std::fs::read_to_string(format!("/proc/{}/smaps_rollup", service.pid)).unwrap();

@@ -13,11 +13,20 @@ function enter(selector, value, event) {
   one(selector).dispatchEvent(new Event(event));
 }
 
+const key = (key) => document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+const rows = () => all("#top button").map((row) => row.textContent);
+
+const back = () =>
+  new Promise((arrived) => {
+    addEventListener("popstate", arrived, { once: true });
+    history.back();
+  });
+
 // Leaves the result of `steps` as the whole body, in JSON that needs no entities.
-function answer(steps) {
+async function answer(steps) {
   let result;
   try {
-    result = steps();
+    result = await steps();
   } catch (error) {
     result = error.stack;
   }

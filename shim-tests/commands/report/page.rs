@@ -6,20 +6,32 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{orders, record, report, version_1};
-use crate::support::{Run, command, is_root, scratch};
+use super::{orders, record, report, section, version_1};
+use crate::commands::profile::service::Service;
+use crate::commands::profile::{input, snapshot};
+use crate::support::{Run, command, compile, is_root, mishim, scratch};
 
 const MARKUP: &str = "</script></title><img src=x id=injected><!--";
 
 /// Opens the page, runs `steps` in it with the helpers of driver.js, and returns what they return.
 pub fn browse(report: &mut Command, steps: &str) -> Value {
+    browse_at(report, "", steps)
+}
+
+fn browse_at(report: &mut Command, fragment: &str, steps: &str) -> Value {
     let folder = scratch();
     let file = folder.path().join("page.html");
     let page = report.args(["--format", "html"]).succeeds().stdout;
     let driver = include_str!("driver.js");
-    fs::write(&file, format!("{page}<script>{driver}\nanswer(() => {{ {steps} }});</script>"))
-        .unwrap();
-    let outcome = chromium(folder.path()).arg("--dump-dom").arg(&file).succeeds();
+    fs::write(
+        &file,
+        format!("{page}<script>{driver}\nanswer(async () => {{ {steps} }});</script>"),
+    )
+    .unwrap();
+    let outcome = chromium(folder.path())
+        .args(["--dump-dom", "--virtual-time-budget=5000"])
+        .arg(format!("file://{}{fragment}", file.display()))
+        .succeeds();
     let answer =
         outcome.stdout.split_once("<body>").and_then(|(_, body)| body.split_once("</body>"));
     serde_json::from_str(answer.unwrap().0).unwrap_or_else(|_| panic!("{outcome}"))
@@ -62,7 +74,7 @@ fn the_page_zooms_searches_and_chooses_a_process() {
     let expected = json!({
         "whole": 79,
         "curves": 1,
-        "top": "load_catalogue orders.c:26 ← main orders.c:42",
+        "top": "orders.c:26 load_catalogue ← main",
         "tip": ["orders.c:19 (97.7 KiB)", "orders.c:20 (97.7 KiB)"],
         "zoomed": [100, null, 1, true],
         "searched": [3, "1.1 MiB, 84.9% of all"],
@@ -98,4 +110,86 @@ fn names_and_commands_stay_text_in_a_page_of_changes() {
     {
         assert!(text.as_str().unwrap().contains(wanted), "{seen}");
     }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_address_holds_the_view() {
+    let view = r##"const view = () => [one("#process").value, one("[aria-pressed=true]").textContent, one("#search").value, rows()];"##;
+    let steps = r##"
+        const first = view();
+        enter("#process", "0", "change");
+        all("#metrics button")[1].click();
+        frame("total_up").click();
+        enter("#search", "orders.c:19", "input");
+        const [chosen, fragment] = [view(), location.hash];
+        for (let i = 0; i < 4; i++) await back();
+        return { first, chosen, fragment, afterBack: view() };
+    "##;
+    let seen = browse(&mut report(&version_1(), &[]), &format!("{view}{steps}"));
+    assert!(seen["first"] == seen["afterBack"] && seen["first"] != seen["chosen"], "{seen}");
+    let fragment = seen["fragment"].as_str().unwrap();
+    let sent =
+        browse_at(&mut report(&version_1(), &[]), fragment, &format!("{view} return view();"));
+    assert_eq!(sent, seen["chosen"]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_keyboard_moves_among_frames_and_rows_lead_to_them() {
+    let steps = r##"
+        const stops = () => all("#flame [tabindex='0']").length;
+        const focused = () => document.activeElement.ariaLabel;
+        frame("main").focus();
+        const walk = ["ArrowDown", "ArrowRight", "ArrowLeft", "ArrowUp"].map((name) => (key(name), focused()));
+        key("ArrowDown");
+        const details = one("#details").textContent.includes("% of all");
+        key("Enter");
+        const zoomed = [share(focused()), stops()];
+        key("Escape");
+        enter("#search", "no such thing", "input");
+        const nothing = [one("#matched").textContent, rows().length];
+        enter("#search", "", "input");
+        one("#top button").click();
+        return { walk: [walk[0], walk[1] !== walk[0], walk[2], walk[3]], details, zoomed, nothing, led: [focused(), rows().length] };
+    "##;
+    let expected = json!({
+        "walk": ["load_catalogue", true, "load_catalogue", "main"],
+        "details": true,
+        "zoomed": [100, 1],
+        "nothing": ["Nothing matches", 0],
+        "led": ["load_catalogue", 1],
+    });
+    assert_eq!(browse(&mut report(&version_1(), &[]), steps), expected);
+}
+
+/// Returns the first row.
+fn assert_same_rows(report: impl Fn() -> Command, title: &str) -> String {
+    let (text, page) = (report().succeeds().stdout, browse(&mut report(), "return rows();"));
+    let (lines, rows) = (section(&text, title), page.as_array().unwrap());
+    assert!(!rows.is_empty() && rows.len() == lines.len(), "{page}\n{text}");
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for (line, row) in lines.iter().zip(rows) {
+        assert!(words(line).ends_with(&words(row.as_str().unwrap())), "{page}\n{text}");
+    }
+    lines[0].to_owned()
+}
+
+#[test]
+#[ignore = "needs Chromium and python3"]
+fn the_pages_rows_are_the_texts() {
+    let folder = scratch();
+    let peak = record(folder.path(), &compile(&input("one_function_many_callers.c"), &[]), &[]);
+    let first = assert_same_rows(|| report(&peak, &["--metric=peak"]), "Top sites");
+    assert!(first.contains("new_node"), "{first}");
+
+    let mut runner = mishim(["profile", "-o", "end", "--", "/usr/bin/python3"]);
+    let mut service =
+        Service::start(runner.arg(input("one_leak_many_callers.py")).current_dir(&folder));
+    let base = snapshot(service.pid, &folder, "base");
+    service.order('r');
+    let now = snapshot(service.pid, &folder, "now");
+    let first =
+        assert_same_rows(|| report(&now, &["--base", base.to_str().unwrap()]), "Largest growth");
+    assert!(first.contains("audit"), "{first}");
 }

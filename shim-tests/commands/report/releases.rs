@@ -31,3 +31,14 @@ fn a_profile_of_the_first_release_opens_whole() {
         report(&profile, &["--format", format]).succeeds().prints("make_line");
     }
 }
+
+/// From `mishim profile -- python3 grows.py`, a snapshot of a running script with an earlier one as its base.
+#[test]
+fn snapshots_of_the_second_release_open_whole() {
+    let [now, base, printed] = ["now.profile", "base.profile", "json"]
+        .map(|it| source(&format!("commands/report/release-149fabb.{it}")));
+    assert_holds(&json(report(&now, &["--base"]).arg(&base)), &read_json(&printed), "");
+    for format in ["text", "html", "folded"] {
+        report(&now, &["--format", format]).succeeds().prints("remember");
+    }
+}

@@ -6,7 +6,7 @@
 
 pub mod classes;
 pub mod clock;
-pub mod python;
+pub mod script;
 pub mod timeline;
 
 use core::ops::Range;
@@ -19,12 +19,14 @@ use timeline::Timeline;
 use super::session::{Capacity, EXTENSION_ALIGNMENT};
 
 /// Changes with the layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"sample\x00\x03");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"sample\x00\x04");
 /// A deeper stack loses its outermost frames.
 pub const MAX_DEPTH: usize = 256;
 pub const MAX_SAMPLE_BYTES: u64 = 1 << 30;
 pub const PATH_BYTES: usize = 968;
 pub const BUILD_ID_BYTES: usize = 32;
+/// Set in the owner of a bin that counts [`Process::unexplained_bytes`] and not blocks.
+pub const GROWTH_BIN: u32 = 1 << 30;
 const MODULES: usize = 2048;
 const PROCESSES: usize = Capacity::RUNNER.processes as usize;
 
@@ -118,8 +120,12 @@ pub struct Process {
     pub started_ns: AtomicU64,
     /// Whether the sampler had to stop before the process did.
     pub stopped: AtomicU64,
-    /// A set of [`python::Gap`].
-    pub python_gaps: AtomicU64,
+    /// A set of [`script::Gap`].
+    pub script_gaps: AtomicU64,
+    /// Whether it holds an interpreter, and so takes what the runner posts in the next field: the
+    /// resident bytes that it has gained outside its blocks.
+    pub has_script: AtomicU64,
+    pub unexplained_bytes: AtomicU64,
     /// Whether a change to the program's own mappings went unrecorded.
     pub missed_mappings: AtomicU64,
     /// Whether some that it has unmapped still count, until the sampler's lock is next taken.
@@ -156,7 +162,7 @@ pub struct Module {
 const _: () = assert!(size_of::<Bin>() == 256 && size_of::<Module>() == 1024);
 
 /// A place in a module, which stays the same wherever the module is loaded; or else a
-/// [`python::PythonFrame`].
+/// [`script::ScriptFrame`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame(pub u64);
 

@@ -1,8 +1,8 @@
 //! Writing files so that a failure never leaves half of one.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -102,4 +102,10 @@ fn holds(path: &Path, content: &[u8]) -> bool {
             let found = &mut buffer[..piece.len()];
             file.read_exact(found).is_ok() && found == piece
         })
+}
+
+/// For a path that comes from another process or from a file, and could name a pipe or a device.
+pub fn open_regular(path: &Path) -> Option<File> {
+    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
 }

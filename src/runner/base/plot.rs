@@ -35,12 +35,21 @@ impl Axis {
 
     /// A few round values.
     fn ticks(&self) -> impl Iterator<Item = f64> {
+        let step = self.step();
+        ((self.low / step).ceil() as i64..=(self.high / step) as i64)
+            .map(move |tick| tick as f64 * step)
+    }
+
+    /// A tick's value, with as many decimals as set it apart from the next.
+    pub fn number(&self, value: f64) -> String {
+        format!("{value:.*}", (-self.step().log10() - 1e-9).ceil().max(0.0) as usize)
+    }
+
+    fn step(&self) -> f64 {
         let least = (self.high - self.low) / 7.0;
         let power = 10f64.powf(least.log10().floor());
         let mut steps = [1.0, 2.0, 5.0].into_iter().map(|factor| factor * power);
-        let step = steps.find(|&step| step >= least).unwrap_or(10.0 * power);
-        ((self.low / step).ceil() as i64..=(self.high / step) as i64)
-            .map(move |tick| tick as f64 * step)
+        steps.find(|&step| step >= least).unwrap_or(10.0 * power)
     }
 
     /// As the horizontal axis: `grid` lines from `top` to `bottom`, and `axis` text below them.

@@ -1,13 +1,14 @@
 //! `mishim snapshot`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
 use crate::runner::base::files::OutputFile;
-use crate::runner::os::proc;
+use crate::runner::os::{proc, process_tree};
 use crate::runner::profile::capture::Capture;
+use crate::runner::profile::guard;
 use crate::runner::profile::publish::{publish, unused_name};
 use crate::runner::profile::recording::Profile;
 use crate::runner::profile::snapshot_socket;
@@ -27,13 +28,23 @@ pub fn execute(Args { pid, output }: Args) -> Result<i32> {
     proc::maps_for_user(pid)?;
     let path = output.unwrap_or_else(|| unused_name(pid).into());
     let file = OutputFile::check(&path)?;
-    for (id, members) in members::by_session()? {
-        if members.iter().any(|member| member.pid == pid)
-            && let Some(mut profile) = take(pid, id, &members)?
-        {
-            keep_family(&mut profile, pid);
-            return publish(profile, &file, &path).map(|()| 0);
+    // After `profile --pid`, each process that was running already has a session of its own.
+    let family: HashSet<_> = process_tree::family(pid).iter().map(|it| it.pid).collect();
+    let (mut parts, mut sessions) = (Vec::<Profile>::new(), Vec::from_iter(members::by_session()?));
+    sessions.sort_by_key(|(_, members)| members.iter().all(|member| member.pid != pid));
+    for (id, members) in sessions {
+        if members.iter().any(|member| family.contains(&member.pid)) {
+            let is_of_the_run = |it: &Profile| {
+                parts.first().is_none_or(|first| first.started_unix_ns == it.started_unix_ns)
+            };
+            let part = take(pid, id, &members)?.filter(is_of_the_run);
+            parts.extend(part);
         }
+    }
+    if let Some(mut profile) = Profile::merged(parts) {
+        keep_family(&mut profile, pid);
+        guard::add_other_processes(&mut profile, pid);
+        return publish(profile, &file, &path).map(|()| 0);
     }
     bail!(
         "process {pid} is not being profiled; `mishim profile --pid {pid} --duration 30s` samples \
@@ -66,11 +77,12 @@ fn take(pid: u32, id: SessionId, members: &[Member]) -> Result<Option<Profile>> 
 /// Leaves the process and its descendants. The runner itself stands for all.
 fn keep_family(profile: &mut Profile, pid: u32) {
     if profile.processes.iter().any(|process| process.pid == pid) {
-        let mut family = HashSet::from([pid]);
+        let parents: HashMap<_, _> =
+            profile.processes.iter().map(|it| (it.pid, it.parent)).collect();
+        let present: HashSet<_> = process_tree::family(pid).iter().map(|it| it.pid).collect();
         profile.processes.retain(|process| {
-            let belongs = process.pid == pid || family.contains(&process.parent);
-            family.extend(belongs.then_some(process.pid));
-            belongs
+            let line = std::iter::successors(Some(process.pid), |it| parents.get(it).copied());
+            line.take(parents.len() + 1).any(|it| it == pid || present.contains(&it))
         });
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::module_files;
 use super::reader::Reader;
 use super::recording::{CodeBuilder, Ending, Process, Profile, Symbolizer};
-use crate::protocol::profile::python::Gap;
+use crate::protocol::profile::script::Gap;
 use crate::protocol::profile::{MAX_DEPTH, View};
 use crate::runner::base::output::clipped;
 use crate::runner::base::units::Count;
@@ -19,7 +19,7 @@ const STOPPED: &str = "the program forbade what the profiler needs, so later cal
 const BYPASSED: &str = "another malloc comes before the shim's, so nothing was recorded";
 const MISSED_MAPPINGS: &str =
     "some calls of mmap or munmap went unrecorded, so the figures of its own mappings may be off";
-const PYTHON_GAPS: [(Gap, &str); 4] = [
+const SCRIPT_GAPS: [(Gap, &str); 6] = [
     (
         Gap::UnknownVersion,
         "Python is not a release of CPython 3.9 to 3.14, so stacks have only native frames and no small objects",
@@ -35,6 +35,14 @@ const PYTHON_GAPS: [(Gap, &str); 4] = [
     (
         Gap::OwnAllocator,
         "Python's allocator was replaced, as by tracemalloc or PYTHONMALLOC=mimalloc, so small objects may be missing",
+    ),
+    (
+        Gap::UnknownRuby,
+        "Ruby is not CRuby 3.1 to 4.0, so stacks have only native frames and no small objects",
+    ),
+    (
+        Gap::RubyByPage,
+        "Ruby's small objects count by the page, under the line that needed a new one, so a line that makes much garbage can share the blame",
     ),
 ];
 
@@ -61,7 +69,7 @@ pub fn complete(
         problems.extend(heap.is_partial.then_some((STOPPED, process)));
         problems.extend(process.bypasses_shim().then_some((BYPASSED, process)));
         problems.extend(heap.lacks_mapping_calls.then_some((MISSED_MAPPINGS, process)));
-        let gaps = PYTHON_GAPS.iter().filter(|(gap, _)| heap.python_gaps & *gap as u64 != 0);
+        let gaps = SCRIPT_GAPS.iter().filter(|(gap, _)| heap.script_gaps & *gap as u64 != 0);
         problems.extend(gaps.map(|&(_, problem)| (problem, process)));
         profile.processes.push(Process {
             pid: process.pid.unwrap_or(0),
@@ -82,7 +90,7 @@ pub fn complete(
     profile.notes.extend(
         [NEVER_STARTED, STOPPED, BYPASSED, MISSED_MAPPINGS]
             .into_iter()
-            .chain(PYTHON_GAPS.map(|(_, problem)| problem))
+            .chain(SCRIPT_GAPS.map(|(_, problem)| problem))
             .filter_map(|problem| note_of(problem, &problems)),
     );
     profile.notes.extend(notes_on_tables(&profile, view, &reader));
@@ -153,7 +161,7 @@ mod tests {
     use std::sync::atomic::AtomicU64;
 
     use super::*;
-    use crate::protocol::profile::python::PythonFrame;
+    use crate::protocol::profile::script::ScriptFrame;
     use crate::protocol::profile::{Frame, Layout, extension_bytes};
     use crate::runner::base::files::OutputFile;
     use crate::runner::preload::Environment;
@@ -165,7 +173,7 @@ mod tests {
         for word in words {
             let (small, halves) = (random.u64(..5), random.u64(..5) << 32 | random.u64(..5));
             let frame = Frame::new(random.usize(..4), random.u64(..)).0;
-            let python = Frame::from(PythonFrame { index: random.u32(..64), line: 1 }).0;
+            let python = Frame::from(ScriptFrame { index: random.u32(..64), line: 1 }).0;
             let text = random.u64(..20) << 8 | small;
             let choices =
                 [0, small, small, halves, halves, frame, python, text, random.u64(..), u64::MAX];

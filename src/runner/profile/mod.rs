@@ -7,9 +7,15 @@ pub mod background;
 #[cfg(target_os = "linux")]
 pub mod capture;
 #[cfg(target_os = "linux")]
-pub mod live;
+pub mod guard;
+#[cfg(target_os = "linux")]
+mod live;
+#[cfg(target_os = "linux")]
+pub mod memory_alarm;
 #[cfg(target_os = "linux")]
 mod module_files;
+#[cfg(target_os = "linux")]
+pub mod monitor;
 #[cfg(target_os = "linux")]
 pub mod publish;
 #[cfg(target_os = "linux")]
@@ -17,6 +23,8 @@ mod reader;
 pub mod recording;
 #[cfg(target_os = "linux")]
 mod resident;
+#[cfg(target_os = "linux")]
+pub mod runtimes;
 #[cfg(target_os = "linux")]
 pub mod series;
 #[cfg(target_os = "linux")]

@@ -1,5 +1,6 @@
 //! Saving a new profile, and showing its summary.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::Result;
@@ -27,7 +28,11 @@ pub fn unused_name(pid: u32) -> String {
 /// The summary comes first, so that a failure to save does not lose it as well.
 pub fn publish(mut profile: Profile, file: &OutputFile, path: &Path) -> Result<()> {
     Symbolizer::default().ask_servers(&mut profile.code);
-    output::tell(&summary::render(&profile));
+    let mut shown = Cow::Borrowed(&profile);
+    if profile.is_running() && profile.processes.len() > 1 {
+        shown.to_mut().forget_the_dead();
+    }
+    output::tell(&summary::render(&shown));
     file::save(&profile, file)?;
     let path = output::printable(&shell_words::quote(&path.to_string_lossy()));
     output::tell(&format!(

@@ -11,7 +11,7 @@ use super::recording::{
     StackId,
 };
 use crate::protocol::profile::classes::lifetime_bounds;
-use crate::protocol::profile::python::{self, PythonFrame};
+use crate::protocol::profile::script::{self, ScriptFrame};
 use crate::protocol::profile::{self, Bin, Frame, MAX_DEPTH, Total, View, Weight};
 use crate::runner::session::Counters;
 
@@ -26,8 +26,8 @@ pub struct Heap {
     pub dropped: Dropped,
     /// Whether the sampler stopped before the process did.
     pub is_partial: bool,
-    /// A set of [`python::Gap`].
-    pub python_gaps: u64,
+    /// A set of [`script::Gap`].
+    pub script_gaps: u64,
     pub lacks_mapping_calls: bool,
 }
 
@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
         };
         let sites = self.sites(index, peak_number, &mut dropped);
         let is_partial = process.stopped.load(Relaxed) != 0;
-        let python_gaps = process.python_gaps.load(Relaxed);
+        let script_gaps = process.script_gaps.load(Relaxed);
         let lacks_mapping_calls =
             process.missed_mappings.load(Relaxed) | process.unmappings_wait.load(Relaxed) != 0;
         Some(Heap {
@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
             sites,
             dropped,
             is_partial,
-            python_gaps,
+            script_gaps,
             lacks_mapping_calls,
         })
     }
@@ -153,6 +153,19 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The resident bytes that each stack of a process was charged with, and how many times.
+    pub fn charges(&mut self, index: usize) -> Vec<(StackId, Weight)> {
+        let bins = self.bins.remove(&(index | profile::GROWTH_BIN as usize)).unwrap_or_default();
+        let charge = |bin: &Bin| {
+            let (stack, weight) = (self.stack(bin)?, bin.allocated.get());
+            Some((
+                stack,
+                Weight { count: weight.count / Weight::ONE, bytes: weight.bytes / Weight::ONE },
+            ))
+        };
+        bins.into_iter().filter_map(charge).collect()
+    }
+
     pub fn stack(&mut self, bin: &Bin) -> Option<StackId> {
         let first = bin.first_frame.load(Relaxed) as usize;
         let depth = Some(bin.depth.load(Relaxed) as usize).filter(|&depth| depth <= MAX_DEPTH)?;
@@ -170,8 +183,8 @@ impl<'a> Reader<'a> {
     }
 
     fn frame(&mut self, frame: Frame) -> RawFrame {
-        match frame.python() {
-            Some(PythonFrame { index, line }) => self
+        match frame.script() {
+            Some(ScriptFrame { index, line }) => self
                 .function(index)
                 .map_or(UNKNOWN, |function| RawFrame::Interpreted { function, line }),
             None => self.place_of(frame).into(),
@@ -182,7 +195,10 @@ impl<'a> Reader<'a> {
         *self.functions.entry(index).or_insert_with(|| {
             let mut words =
                 self.view.frames.get(index as usize..)?.iter().map(|it| it.load(Relaxed));
-            let mut text = || Some(python::characters(&mut words)?.collect::<String>());
+            let mut text = || {
+                script::text(&mut words)
+                    .map(|(width, bytes)| decoded(width, &bytes.collect::<Vec<_>>()))
+            };
             let (name, file) = (text().filter(|name| !name.is_empty())?, text()?);
             Some(self.code.function(Function { name, file, ..Function::default() }))
         })
@@ -207,6 +223,16 @@ impl<'a> Reader<'a> {
             (!path.is_empty()).then(|| self.code.module(&String::from_utf8_lossy(&path), &build_id))
         })
     }
+}
+
+fn decoded(width: usize, bytes: &[u8]) -> String {
+    if width == script::UTF_8 {
+        return String::from_utf8_lossy(bytes).into_owned();
+    }
+    let units = bytes
+        .chunks_exact(width)
+        .map(|unit| unit.iter().rfold(0, |code, &byte| code << 8 | u32::from(byte)));
+    units.map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
 fn unscaled(scaled: u64) -> f64 {

@@ -1,10 +1,9 @@
-//! The numbered snapshots of `profile --every`.
+//! The numbered snapshots of `profile --every` and `--at-memory`.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -15,9 +14,7 @@ use crate::runner::base::output;
 
 pub struct Series {
     latest: PathBuf,
-    every: Duration,
     keep: usize,
-    due: Instant,
     /// It goes on from an earlier run's, whose last snapshots may be all that is left of a crash.
     last_number: u64,
     saved: VecDeque<PathBuf>,
@@ -26,10 +23,10 @@ pub struct Series {
 
 impl Series {
     /// `keep` is at least two.
-    pub fn new(latest: &Path, every: Duration, keep: usize) -> Result<Self> {
+    pub fn new(latest: &Path, keep: usize) -> Result<Self> {
         if OutputFile::check(latest)?.is_stream() {
             return Err(usage(format!(
-                "--every needs a file, and {} is not one",
+                "snapshots need a file, and {} is not one",
                 latest.display()
             )));
         }
@@ -38,23 +35,18 @@ impl Series {
         let numbers = siblings.into_iter().flatten().flatten();
         let last_number =
             numbers.filter_map(|it| number_of(&latest, &it.path())).max().unwrap_or(0);
-        let (due, saved) = (Instant::now() + every, VecDeque::new());
-        Ok(Self { latest, every, keep, due, last_number, saved, is_failing: false })
+        let saved = VecDeque::new();
+        Ok(Self { latest, keep, last_number, saved, is_failing: false })
     }
 
-    pub fn due(&self) -> Instant {
-        self.due
-    }
-
-    /// A failure, such as a full disk, does not end the run.
-    pub fn save(&mut self, profile: &Profile) {
-        let result = if profile.processes.is_empty() { Ok(()) } else { self.write(profile) };
+    /// Returns the numbered file. A failure, such as a full disk, does not end the run.
+    pub fn save(&mut self, profile: &Profile) -> Option<&Path> {
+        let result = (!profile.processes.is_empty()).then(|| self.write(profile))?;
         if let (Err(error), false) = (&result, self.is_failing) {
             output::warn(format!("{error:#}; the next snapshot will be tried all the same"));
         }
         self.is_failing = result.is_err();
-        // A slow snapshot must leave time for the runner's other work.
-        self.due = (self.due + self.every).max(Instant::now() + self.every / 2);
+        result.ok().and(self.saved.back()).map(PathBuf::as_path)
     }
 
     fn write(&mut self, profile: &Profile) -> Result<()> {

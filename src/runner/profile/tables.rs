@@ -1,11 +1,15 @@
 //! Preparing the shared tables for a run.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result};
 
 use crate::protocol::profile::clock::ticks;
-use crate::protocol::profile::{Header, MAGIC};
+use crate::protocol::profile::{MAGIC, View};
+use crate::runner::session::Session;
 
+#[derive(Clone, Copy)]
 pub struct Plan {
     /// None to record everything.
     pub sample_bytes: Option<u64>,
@@ -13,14 +17,34 @@ pub struct Plan {
     pub table_bytes: u64,
 }
 
-/// The profile's time starts here, so call it just before the program starts.
-pub fn initialize(header: &Header, plan: &Plan) {
+/// The moment from which a profile's times count.
+#[derive(Clone, Copy)]
+pub struct Start {
+    tick_length: u64,
+    tick: u64,
+    unix_ns: u64,
+}
+
+impl Start {
+    /// Call this just before the program starts.
+    pub fn now() -> Self {
+        let tick_length = measure_tick();
+        let unix_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        Self { tick_length, tick: ticks(), unix_ns }
+    }
+}
+
+pub fn initialize(session: &Session, plan: &Plan, start: Start) -> Result<()> {
+    let header =
+        View::new(session.extension()).context("the session has no room for a profile")?.header;
+    session.view().header.started_unix_ns.store(start.unix_ns, Relaxed);
     header.sample_bytes.store(plan.sample_bytes.unwrap_or(0), Relaxed);
     header.seed.store(plan.seed, Relaxed);
     header.block_limit.store(plan.table_bytes / 8, Relaxed);
-    header.tick_length.store(measure_tick(), Relaxed);
-    header.first_tick.store(ticks(), Relaxed);
+    header.tick_length.store(start.tick_length, Relaxed);
+    header.first_tick.store(start.tick, Relaxed);
     header.magic.store(MAGIC, Release);
+    Ok(())
 }
 
 /// In units of 2^-32 ns, to about one part in 10,000.

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
+#[cfg(target_os = "linux")]
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use rustix::mm::{MapFlags, ProtFlags};
@@ -24,6 +24,8 @@ pub struct Session {
 
 // SAFETY: the mapping is only ever seen as atomic integers.
 unsafe impl Sync for Session {}
+// SAFETY: it belongs to no thread.
+unsafe impl Send for Session {}
 
 impl Session {
     /// Starts a session, with room for the profiler after the counters, and points a program's
@@ -44,9 +46,7 @@ impl Session {
     }
 
     fn initialize(&self, extension_bytes: usize) {
-        let (header, now) = (self.view().header, SystemTime::UNIX_EPOCH.elapsed());
-        header.started_unix_ns.store(now.unwrap_or_default().as_nanos() as u64, Relaxed);
-        header.initialize(self.capacity, extension_bytes as u64);
+        self.view().header.initialize(self.capacity, extension_bytes as u64);
     }
 
     /// Maps someone else's session. Storing to it would crash.

@@ -37,17 +37,21 @@ pub struct Description {
 /// Covers the processes that we may inspect: our own, or for root all.
 pub fn by_session() -> Result<BTreeMap<SessionId, Vec<Member>>> {
     fs::read_dir("/proc").context("cannot list the processes in /proc")?;
-    let name = format!("/memfd:{NAME_PREFIX}");
     let mut sessions = BTreeMap::<_, Vec<_>>::new();
-    for pid in proc::pids() {
-        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-        let maps = String::from_utf8_lossy(&maps);
-        let mappings = maps.lines().filter(|line| line.contains(&name));
-        for (id, member) in mappings.filter_map(|line| parse_mapping(pid, line)) {
-            sessions.entry(id).or_default().push(member);
-        }
+    for (id, member) in proc::pids().flat_map(of_process) {
+        sessions.entry(id).or_default().push(member);
     }
     Ok(sessions)
+}
+
+pub fn of_process(pid: u32) -> Vec<(SessionId, Member)> {
+    let name = format!("/memfd:{NAME_PREFIX}");
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    maps.lines()
+        .filter(|line| line.contains(&name))
+        .filter_map(|line| parse_mapping(pid, line))
+        .collect()
 }
 
 /// Only a mapping from the start of the file holds the counters.

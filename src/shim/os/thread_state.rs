@@ -34,6 +34,8 @@ pub struct Sampler {
     pub stack: StackBounds,
     /// Set while the thread is inside the sampler.
     pub busy: Cell<bool>,
+    /// It runs an interpreter that turns an overflow of its stack into an exception.
+    pub survives_overflow: Cell<bool>,
     /// The number of the attach that the countdown was drawn for.
     pub attach: Cell<u32>,
 }

@@ -79,7 +79,7 @@ fn change_state() {
             .unwrap_or_else(attach_or_detach);
     }
     if ATTACHES.load(Relaxed) != attaches {
-        late::find_python();
+        late::find_interpreter();
     }
     sys::errno().set(errno);
 }

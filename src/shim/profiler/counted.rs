@@ -47,6 +47,9 @@ pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
 #[inline(never)]
 pub fn allocate(size: usize, request: Request) -> *mut u8 {
     attach::poll();
+    if matches!(request, Request::Zeroed) {
+        sampler::growth::after_calloc(size);
+    }
     note_allocation(heap::allocate(size, request), size)
 }
 

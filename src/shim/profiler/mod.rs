@@ -10,4 +10,10 @@ pub mod exit_summary;
 #[cfg(target_os = "linux")]
 pub mod last_reading;
 #[cfg(target_os = "linux")]
+mod runtimes;
+#[cfg(target_os = "linux")]
 pub mod sampler;
+#[cfg(target_os = "linux")]
+mod tables;
+#[cfg(target_os = "linux")]
+mod unwind;

@@ -1,110 +1,163 @@
-//! `mishim profile --pid`.
+//! `mishim profile --pid`: a session in each process of the tree, and one profile of them all.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::{self, Scope};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
-use super::{Args, prepare_tables};
-use crate::protocol::profile::extension_bytes;
+use super::Args;
+use super::member::Members;
 use crate::runner::base::files::OutputFile;
-use crate::runner::base::{output, units};
+use crate::runner::base::output::{self, clipped};
+use crate::runner::base::units;
 use crate::runner::os::signals::Blocked;
-use crate::runner::os::{descendants, inherited, memory};
-use crate::runner::profile::capture::Capture;
+use crate::runner::os::{inherited, process_tree};
+use crate::runner::profile::guard::Sessions;
 use crate::runner::profile::publish::{publish, unused_name};
-use crate::runner::profile::recording::{self, Ending, Profile};
-use crate::runner::profile::{background, tables};
+use crate::runner::profile::recording::{self, Profile};
+use crate::runner::profile::tables;
 use crate::runner::session::attach::Target;
 
-const RENEWAL: Duration = Duration::from_millis(100);
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// How often the tree is searched for programs that have been executed since.
+const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
 /// After this long without an answer, the user hears why nothing is happening.
 const PATIENCE: Duration = Duration::from_secs(2);
 const ENDING_SIGNALS: [libc::c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
-const LAPSED: &str = "the runner was held up for too long, so sampling ended early.";
+const MOST_NOTES: usize = 3;
 
-/// The time for which the user wants samples.
-struct Period {
-    began: Instant,
-    length: Duration,
-    signals: Blocked,
+struct Search<'a> {
+    args: &'a Args,
+    root: u32,
+    tick_length: u64,
+    /// The programs that have been tried, by process.
+    tried: HashSet<(u32, Option<PathBuf>)>,
+    refusals: Vec<String>,
 }
 
-impl Period {
-    /// Returns whether to go on.
-    fn pause(&self, time: Duration) -> bool {
-        let left = self.length.saturating_sub(self.began.elapsed());
-        let signal = self.signals.next(time.min(left)).map(|received| received.signal);
-        let ends = |signal| ENDING_SIGNALS.contains(&signal) && !inherited::is_ignored(signal);
-        !signal.is_some_and(ends) && !left.is_zero()
+impl Search<'_> {
+    fn open(&self, pid: u32) -> Result<Target> {
+        Target::open(pid, self.tick_length, !self.args.ignore_seccomp)
+    }
+
+    /// A child that is forked during sampling is in its parent's session already.
+    fn new_descendants(&mut self, members: &Members) -> Vec<Target> {
+        if self.args.no_children {
+            return Vec::new();
+        }
+        let family = process_tree::family(self.root).into_iter();
+        let programs = family.filter(|it| it.pid != self.root && it.resident_bytes() > 0);
+        let programs = programs.map(|it| (it.pid, it.executable()));
+        let earlier = std::mem::replace(&mut self.tried, programs.collect());
+        let new = self.tried.difference(&earlier).filter(|(pid, _)| !members.cover(*pid));
+        let mut targets = Vec::new();
+        for (pid, _) in new {
+            match self.open(*pid) {
+                Ok(target) => targets.push(target),
+                Err(_) if process_tree::Process::read(*pid).is_none() => {}
+                Err(error) => self.refusals.push(format!("left out: {error:#}.")),
+            }
+        }
+        self.refusals.truncate(MOST_NOTES);
+        targets
     }
 }
 
 pub fn profile(args: &Args, pid: u32) -> Result<()> {
-    let (plan, path) =
-        (args.plan(), args.output.clone().unwrap_or_else(|| unused_name(pid).into()));
-    let (file, series) = (OutputFile::check(&path)?, args.series(&path)?);
-    let target = Target::open(pid, tables::measure_tick(), !args.ignore_seccomp)?;
-    let (command, length) = (target.command(), args.duration.unwrap_or(Duration::MAX));
-    let period = Period { began: Instant::now(), length, signals: Blocked::all() };
-
-    let mut has_explained = false;
-    let wait = |time| {
-        if period.began.elapsed() > PATIENCE && !std::mem::replace(&mut has_explained, true) {
-            output::warn(format!("waiting for process {pid} to allocate"));
-        }
-        period.pause(time)
+    let path = args.output.clone().unwrap_or_else(|| unused_name(pid).into());
+    let (file, sessions) = (OutputFile::check(&path)?, Sessions::under(pid));
+    let members = Members::new(args.plan(), command_of(pid), sessions.clone());
+    let tick_length = tables::measure_tick();
+    let mut search =
+        Search { args, root: pid, tick_length, tried: HashSet::new(), refusals: Vec::new() };
+    // A service may be started by a program that has no library, and be worth sampling all the same.
+    let (root, descendants) = (search.open(pid), search.new_descendants(&members));
+    let root = match root {
+        Err(error) if descendants.is_empty() => return Err(error),
+        root => root
+            .inspect_err(|error| search.refusals.insert(0, format!("left out: {error:#}.")))
+            .ok(),
     };
-    let bytes = extension_bytes(plan.table_bytes as usize);
-    let Some(session) = target.attach(bytes, |it| prepare_tables(it, &plan), wait)? else {
-        let idle = without_samples(pid, command, period.began.elapsed(), plan.sample_bytes);
+    let guard = args.guard(&path, &sessions)?;
+    let (began, signals) = (Instant::now(), Blocked::all());
+    let targets = root.into_iter().chain(descendants).collect();
+    thread::scope(|scope| {
+        guard.during(&sessions, || follow(scope, &mut search, &members, targets, &signals));
+        members.is_over.store(true, SeqCst);
+    });
+
+    let (idle, mut errors) = members.leftovers();
+    let Some(mut profile) = sessions.now() else {
+        if !errors.is_empty() {
+            return Err(errors.remove(0));
+        }
+        let idle = without_samples(args, pid, members.command, began.elapsed());
         idle.notes.iter().for_each(output::warn);
         return recording::file::save(&idle, &file);
     };
-    let until = args.duration.map(|it| format!("for {}", units::duration(it.as_secs_f64())));
-    output::warn(format!("sampling process {pid} {}", until.as_deref().unwrap_or("until Ctrl-C")));
-    let earlier_children = note_on_children(pid).inspect(|note| output::warn(note));
-
-    let mut capture = Capture::new(&session, command)?;
-    capture.attached_pid = Some(pid);
-    let has_lapsed = background::during(&mut capture, series, || {
-        while period.pause(RENEWAL) && target.is_running() {
-            if !target.renew(&session) {
-                return true;
-            }
-        }
-        false
+    let errors = errors.iter().take(MOST_NOTES).map(|error| format!("left out: {error:#}."));
+    let idle: Vec<_> = idle.iter().map(u32::to_string).collect();
+    let idle = (!idle.is_empty()).then(|| {
+        format!("left out, since they made no allocation: {}.", clipped(&idle.join(", "), 80))
     });
-    let mut profile = capture.now_and_then(|| Target::release(&session));
-    for process in profile.processes.iter_mut().filter(|process| process.skipped_exit) {
-        // One that has left the session and lives on was not killed.
-        if memory::peak_resident_bytes(process.pid).is_some() {
-            let is_same = if process.pid == pid { target.is_running() } else { has_lapsed };
-            process.ending = if is_same { Ending::Running } else { Ending::Replaced };
-            process.skipped_exit = false;
-        }
-    }
-    profile.notes.extend(earlier_children.into_iter().chain(has_lapsed.then(|| LAPSED.into())));
+    profile.notes.extend(search.refusals.into_iter().chain(errors).chain(idle));
     publish(profile, &file, &path)
 }
 
-/// The master of a forking server allocates little itself.
-fn note_on_children(pid: u32) -> Option<String> {
-    let children = descendants::children_of(pid);
-    let listed: Vec<_> = children.iter().take(8).map(u32::to_string).collect();
-    let (listed, more) = (listed.join(", "), if children.len() > 8 { " and more" } else { "" });
-    (!children.is_empty()).then(|| {
-        format!(
-            "children that were running already are not sampled; give --pid one of {listed}{more}."
-        )
-    })
+/// Returns when the time is up, a signal has come or the root has ended.
+fn follow<'a>(
+    scope: &'a Scope<'a, '_>,
+    search: &mut Search,
+    members: &'a Members,
+    mut targets: Vec<Target>,
+    signals: &Blocked,
+) {
+    let (pid, length) = (search.root, search.args.duration.unwrap_or(Duration::MAX));
+    let (began, mut searched) = (Instant::now(), Instant::now());
+    let (mut has_explained, mut has_announced) = (false, false);
+    let program = || process_tree::Process::read(pid).and_then(|it| it.program());
+    let first_program = program();
+    loop {
+        targets.into_iter().for_each(|target| members.add(scope, target));
+        let left = length.saturating_sub(began.elapsed());
+        let signal = signals.next(LOOK_INTERVAL.min(left)).map(|received| received.signal);
+        let ends = |signal| ENDING_SIGNALS.contains(&signal) && !inherited::is_ignored(signal);
+        if members.have_begun() && !std::mem::replace(&mut has_announced, true) {
+            let until =
+                search.args.duration.map(|it| format!("for {}", units::duration(it.as_secs_f64())));
+            output::warn(format!(
+                "sampling process {pid} {}",
+                until.as_deref().unwrap_or("until Ctrl-C")
+            ));
+        }
+        if signal.is_some_and(ends)
+            || left.is_zero()
+            || members.are_done(program() == first_program)
+        {
+            return;
+        }
+        if !has_announced
+            && began.elapsed() > PATIENCE
+            && !std::mem::replace(&mut has_explained, true)
+        {
+            output::warn(format!("waiting for process {pid} to allocate"));
+        }
+        targets = Vec::new();
+        if searched.elapsed() > SEARCH_INTERVAL {
+            (targets, searched) = (search.new_descendants(members), Instant::now());
+        }
+    }
 }
 
-fn without_samples(
-    pid: u32,
-    command: Vec<String>,
-    time: Duration,
-    sample_bytes: Option<u64>,
-) -> Profile {
+fn command_of(pid: u32) -> Vec<String> {
+    let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&words).trim_end_matches('\0').split('\0').map(str::to_owned).collect()
+}
+
+fn without_samples(args: &Args, pid: u32, command: Vec<String>, time: Duration) -> Profile {
     let idle = format!(
         "process {pid} made no call to the shim's malloc in {}, so the profile is empty.",
         units::duration(time.as_secs_f64())
@@ -114,9 +167,9 @@ fn without_samples(
         command,
         started_unix_ns: started.as_nanos() as u64,
         duration_ns: time.as_nanos() as u64,
-        sample_bytes,
+        sample_bytes: args.plan().sample_bytes,
         attached: true,
-        notes: [idle].into_iter().chain(note_on_children(pid)).collect(),
+        notes: vec![idle],
         ..Profile::default()
     }
 }

@@ -8,7 +8,7 @@ use crate::runner::base::output::{clipped, printable};
 use crate::runner::profile::recording::callers::{self, Key, brief, clearest, location_column};
 use crate::runner::profile::recording::resident_summary::change_lines;
 use crate::runner::profile::recording::trace::{Call, Tracer};
-use crate::runner::profile::recording::{Estimate, Metric, Profile, summary};
+use crate::runner::profile::recording::{Estimate, Metric, Profile, StackId, summary};
 
 const ROWS: usize = 10;
 /// What the figures in front of a name take.
@@ -21,31 +21,36 @@ pub struct Row<'a> {
     pub key: Key<'a>,
     /// Has no line if there are several.
     pub call: Call<'a>,
+    /// What it calls, if its stacks agree on that.
+    callee: Option<&'a str>,
     pub pair: Pair,
+    /// Each with whether it is the base's.
+    pub stacks: Vec<(bool, StackId)>,
 }
 
 impl Row<'_> {
     pub fn label(&self) -> String {
-        match self.key {
-            (call, Some(caller)) => format!("{} under {}", call.name, brief(caller)),
-            (call, None) => brief(call.name),
+        match (self.key, self.callee) {
+            ((call, Some(caller)), _) => format!("{} under {}", call.name, brief(caller)),
+            ((call, None), Some(callee)) => format!("{} (in {})", brief(call.name), brief(callee)),
+            ((call, None), None) => brief(call.name),
         }
     }
 }
 
-pub fn rows(report: &Report) -> Vec<Row<'_>> {
+pub fn rows<'a>(report: &'a Report) -> Vec<Row<'a>> {
     let profiles = [&report.profile].into_iter().chain(&report.base);
     let tracers: Vec<_> = profiles.map(|profile| Tracer::new(&profile.code)).collect();
-    let keyed = |part: Part| {
+    let keyed = |part: Part<'a>| {
         let trace = tracers[usize::from(part.is_base)].trace(part.site.stack);
-        (callers::key(&trace), part.is_base, part.pair)
+        (callers::key(&trace), trace.callee, part)
     };
     let keyed: Vec<_> = report.parts().map(keyed).collect();
     // A build without debug information knows no files, and must still match one that does.
     let fileless = keyed.iter().map(|((call, _), ..)| call).filter(|call| call.file.is_empty());
     let fileless: HashSet<_> = fileless.map(|call| call.name).collect();
     let mut rows = BTreeMap::<Key, (Row, bool)>::new();
-    for ((call, named), is_base, pair) in keyed {
+    for ((call, named), callee, Part { is_base, site, pair }) in keyed {
         let key = match report.is_one_run {
             true => (call, named),
             false if fileless.contains(call.name) => {
@@ -54,10 +59,12 @@ pub fn rows(report: &Report) -> Vec<Row<'_>> {
             false => (call.without_line(), named),
         };
         let (row, began_in_base) =
-            rows.entry(key).or_insert((Row { key, call, ..Row::default() }, is_base));
+            rows.entry(key).or_insert((Row { key, call, callee, ..Row::default() }, is_base));
         if is_base == *began_in_base && row.call.line != call.line {
             row.call.line = 0;
         }
+        row.callee = row.callee.filter(|_| row.callee == callee);
+        row.stacks.push((is_base, site.stack));
         row.pair += pair;
     }
     rows.into_values().map(|(row, _)| row).collect()
@@ -87,6 +94,14 @@ pub fn render(report: &Report, base: &Profile, columns: usize) -> String {
     let total = report.total();
     let of_total = |metric: Metric| figures(metric, &total) + metric.title(&report.profile);
     lines.extend(Metric::ALL.map(of_total));
+    let shows_pss = report.is_by_resident
+        || (report.is_one_run && report.profile.is_running() && !base.lacks_pss());
+    lines.extend(
+        report
+            .pss()
+            .filter(|_| shows_pss)
+            .map(|it| figures(Metric::Live, &it) + report.profile.pss_title()),
+    );
     if Metric::ALL.iter().any(|&metric| is_doubtful(total.change(metric))) {
         lines.push("~ marks a change that sampling alone could explain.".into());
     }

@@ -2,7 +2,13 @@
 
 use std::str::FromStr;
 
+use super::pairs::Pair;
 use super::subject::Report;
+use crate::runner::profile::recording::Metric;
+use crate::runner::profile::recording::resident_summary::lasting;
+
+/// Resident memory moves by a huge page or two for no reason.
+const LEAST_BYTES: f64 = (4 << 20) as f64;
 
 /// In percent of the base.
 #[derive(Clone, Copy)]
@@ -20,10 +26,51 @@ impl FromStr for Limit {
 }
 
 impl Limit {
-    /// Whether the report fails, and a sentence that says why. It fails only if the whole 95%
-    /// interval lies above the limit, so that sampling alone seldom breaks a build.
-    pub fn judge(self, report: &Report) -> (bool, String) {
-        let (Self(limit), metric, total) = (self, report.metric, report.total());
+    /// Whether the report fails, and why. Unless the user chose the metric, growth in the program's own
+    /// mappings counts too: that is where Node, Java and others keep their objects.
+    pub fn judge(self, report: &Report, counts_mappings: bool) -> (bool, String) {
+        let (metric, pss) = (report.metric, report.pss());
+        let by_pss = pss.map(|pss| self.compare(&pss, Metric::Live, report.profile.pss_title()));
+        if report.is_by_resident {
+            return by_pss.unwrap_or_default();
+        }
+        let total = report.total();
+        let (failed, verdict) = self.compare(&total, metric, metric.title(&report.profile));
+        let Some(base) = report.base.as_ref().filter(|_| report.is_one_run && !failed) else {
+            return (failed, verdict);
+        };
+        let mut with_mappings = total;
+        for [(_, before), (_, now)] in lasting(&report.profile, base) {
+            with_mappings.base.live.bytes += before.mappings_bytes as f64;
+            with_mappings.now.live.bytes += now.mappings_bytes as f64;
+        }
+        let gain = |pair: &Pair| pair.change(Metric::Live).value;
+        let by_mappings = self.compare(
+            &with_mappings,
+            Metric::Live,
+            "bytes live or in the program's own mappings",
+        );
+        match by_pss {
+            _ if counts_mappings
+                && by_mappings.0
+                && gain(&with_mappings) - gain(&total) >= LEAST_BYTES =>
+            {
+                by_mappings
+            }
+            Some((true, grown))
+                if report.profile.is_running()
+                    && pss.is_some_and(|it| gain(&it) >= LEAST_BYTES) =>
+            {
+                (false, format!("{verdict}; but {grown}, which --metric resident would fail"))
+            }
+            _ => (false, verdict),
+        }
+    }
+
+    /// It fails only if the whole 95% interval lies above the limit, so that sampling alone seldom
+    /// breaks a build.
+    fn compare(self, total: &Pair, metric: Metric, title: &str) -> (bool, String) {
+        let Self(limit) = self;
         let excess = total.excess(metric, 1.0 + limit / 100.0);
         let base = metric.of(&total.base).value;
         let margin = Some(100.0 * total.change(metric).margin() / base);
@@ -44,6 +91,6 @@ impl Limit {
                  record with --exact or a smaller --sample-bytes"
             )
         };
-        (failed, format!("{}: {change}, {verdict}", metric.title(&report.profile)))
+        (failed, format!("{title}: {change}, {verdict}"))
     }
 }

@@ -20,7 +20,7 @@ const FORMAT: u32 = 1;
 #[derive(Serialize)]
 struct Document<S, C> {
     format: u32,
-    metric: Metric,
+    metric: Value,
     #[serde(flatten)]
     overview: Value,
     sites: S,
@@ -48,7 +48,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let paths = base.is_some().then(|| Paths::new(report));
     let document = Document {
         format: FORMAT,
-        metric: *metric,
+        metric: if report.is_by_resident { json!("resident") } else { json!(metric) },
         overview: overview(profile),
         sites: Each(sites, |merged: &Merged| site(&profile.code, merged)),
         base: base.as_ref().map(overview),
@@ -69,8 +69,9 @@ fn overview(profile: &Profile) -> Value {
         "notes": profile.caveats(),
         "dropped_processes": profile.dropped_processes,
         "total": figures(&profile.total()),
+        "pss_bytes": profile.pss_bytes(),
         "modules": profile.code.modules,
-        "processes": profile.processes.iter().map(|it| process(profile, it)).collect::<Value>(),
+        "processes": profile.processes.iter().filter(|it| !it.is_stand_in).map(|it| process(profile, it)).collect::<Value>(),
     })
 }
 
@@ -88,6 +89,7 @@ fn process(profile: &Profile, process: &Process) -> Value {
         "untracked": amount(process.dropped.untracked),
         "timeline": process.timeline.iter().map(point).collect::<Value>(),
         "heap": process.heap,
+        "runtime": process.runtime,
         "resident": resident(profile, process),
         "mappings": process.mappings.iter().map(|it| mapping(&profile.code, it)).collect::<Value>(),
     })

@@ -6,13 +6,14 @@ mod folded;
 #[cfg(test)]
 mod fuzz;
 mod gate;
+mod generated;
 mod html;
 mod json;
 mod pairs;
 mod paths;
-mod pprof;
 mod series;
 mod subject;
+mod workers;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::num::NonZeroUsize;
@@ -26,7 +27,8 @@ use self::subject::Report;
 use crate::runner::base::failure::usage;
 use crate::runner::base::files::OutputFile;
 use crate::runner::base::output;
-use crate::runner::profile::recording::{Metric, Profile, Symbolizer, file, summary};
+use crate::runner::base::units::Bytes;
+use crate::runner::profile::recording::{Metric, Profile, Symbolizer, file, pprof, summary};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +40,7 @@ pub struct Args {
     format: Option<Format>,
     /// What to rank and draw by [default: allocated, or live between snapshots of one run]
     #[arg(long, ignore_case = true)]
-    metric: Option<Metric>,
+    metric: Option<Measure>,
     /// Show what changed since this earlier profile
     #[arg(long, value_name = "FILE")]
     base: Option<PathBuf>,
@@ -51,6 +53,9 @@ pub struct Args {
     /// Keep only the stacks with this text in a function, file or library; may be repeated
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
+    /// Let rows lead with the lines of installed packages too, and not only with your own
+    #[arg(long)]
+    libraries: bool,
     /// Show only this process; may be repeated
     #[arg(long)]
     pid: Vec<u32>,
@@ -76,6 +81,31 @@ enum Format {
     Folded,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Measure {
+    /// Bytes allocated
+    Allocated,
+    /// Blocks allocated
+    Count,
+    /// Bytes live when the heap was largest
+    Peak,
+    /// Bytes live at the end, or when a snapshot was taken
+    Live,
+    /// The PSS of all the processes: in a snapshot now, and otherwise at its highest
+    Resident,
+}
+
+impl Measure {
+    /// What the sites are ranked by.
+    fn metric(self, profile: &Profile) -> Metric {
+        match self {
+            Self::Resident if profile.is_running() => Metric::Live,
+            Self::Resident => Metric::Peak,
+            _ => Metric::ALL[self as usize],
+        }
+    }
+}
+
 impl Format {
     fn of_file(path: &Path) -> Option<Self> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
@@ -92,6 +122,9 @@ impl Format {
         let mut out = BufWriter::with_capacity(1 << 16, out);
         let columns = summary::columns_of(io::stdout());
         let Report { profile, metric, top, .. } = report;
+        if self == Self::Text && report.is_by_resident && report.base.is_none() {
+            writeln!(out, "{} {}\n", Bytes(profile.pss_bytes().unwrap_or(0)), profile.pss_title())?;
+        }
         match (self, &report.base) {
             (Self::Text, None) => {
                 out.write_all(summary::render_by(profile, *metric, *top, columns).as_bytes())
@@ -101,7 +134,9 @@ impl Format {
             }
             (Self::Json, _) => json::write(report, &mut out),
             (Self::Html, _) => html::write(report, &mut out),
-            (Self::Pprof, _) => pprof::write(report, &mut out),
+            (Self::Pprof, _) => {
+                pprof::write(profile, report.base.as_ref(), *metric, report.caveats(), &mut out)
+            }
             (Self::Folded, _) => folded::write(report, &mut out),
         }?;
         out.flush()
@@ -127,7 +162,7 @@ pub fn execute(args: Args) -> Result<i32> {
         None => output::print_with(|out| format.write(&report, out))?,
     }
     let Some(limit) = args.fail_over else { return Ok(0) };
-    let (failed, verdict) = limit.judge(&report);
+    let (failed, verdict) = limit.judge(&report, args.metric.is_none());
     output::warn(verdict);
     Ok(failed.into())
 }
@@ -151,7 +186,7 @@ impl Args {
         if base.is_some() && !is_one_run && !self.pid.is_empty() {
             return Err(usage("--pid with --base needs two snapshots of one run"));
         }
-        let (mut profile, base) = (self.narrow(profile), base.map(|base| self.narrow(base)));
+        let (mut profile, mut base) = (self.narrow(profile), base.map(|base| self.narrow(base)));
         if profile.sites().chain(base.iter().flat_map(Profile::sites)).next().is_none()
             && let Some(text) = self.filter.first()
         {
@@ -170,8 +205,16 @@ impl Args {
         if let Some(base) = base.as_ref().filter(|_| asks_what_grew) {
             profile = series::before_exit(base, others(), &profile).unwrap_or(profile);
         }
-        let top = self.top.map(NonZeroUsize::get);
-        let mut report = Report::new(profile, base, self.metric, top, format != Format::Text);
+        if let Some(base) = base.as_mut().filter(|_| is_one_run) {
+            generated::name_alike(&mut profile, base);
+            workers::level(&mut profile, base);
+        }
+        let (top, metric) =
+            (self.top.map(NonZeroUsize::get), self.metric.map(|it| it.metric(&profile)));
+        let mut report = Report::new(profile, base, metric, top, format != Format::Text);
+        if self.metric == Some(Measure::Resident) {
+            report.judge_by_resident()?;
+        }
         report.profile.notes.extend(filter::note(&self.filter));
         if let Some(base) = &report.base {
             report.series = Series::between(base, others(), &report.profile);
@@ -206,6 +249,9 @@ impl Args {
 
     fn narrow(&self, mut profile: Profile) -> Profile {
         profile.processes.retain(|process| self.pid.is_empty() || self.pid.contains(&process.pid));
+        profile.other_pss_bytes *= u64::from(self.pid.is_empty());
+        profile.forget_the_dead();
+        profile.code.shows_packages = self.libraries;
         filter::apply(&self.filter, &mut profile);
         profile
     }

@@ -1,9 +1,12 @@
 //! What every format is made from.
 
+use anyhow::Result;
+
 use super::pairs::{self, Pair, Variances};
 use super::series::Series;
+use crate::runner::base::failure::usage;
 use crate::runner::profile::recording::{
-    Figures, Frame, Function, Metric, Place, Profile, Site, StackId,
+    Amount, Figures, Frame, Function, Metric, Place, Profile, Site, StackId,
 };
 
 const DROPPED: &str = "[dropped]";
@@ -17,6 +20,8 @@ pub struct Report {
     pub top: Option<usize>,
     /// Whether the two are snapshots of one run.
     pub is_one_run: bool,
+    /// Whether the tree's PSS decides. The sites are still ranked by `metric`.
+    pub is_by_resident: bool,
     /// If there are further snapshots between them.
     pub series: Option<Series>,
     /// For each site of the profile, and of the base. Empty unless they are of one run.
@@ -48,7 +53,33 @@ impl Report {
         let shared = shared.unwrap_or_default();
         let has_exited = !profile.is_running() && profile.killed_by().is_none();
         profile.notes.extend((is_one_run && has_exited).then(|| AFTER_EXIT.to_owned()));
-        Self { profile, base, metric, top, is_one_run, series: None, shared }
+        Self { profile, base, metric, top, is_one_run, is_by_resident: false, series: None, shared }
+    }
+
+    pub fn judge_by_resident(&mut self) -> Result<()> {
+        let profiles = || [&self.profile].into_iter().chain(&self.base);
+        if profiles().any(|profile| profile.pss_bytes().is_none()) {
+            return Err(usage("--metric resident: a profile has no readings of resident memory"));
+        }
+        if profiles().any(Profile::lacks_pss) {
+            self.profile
+                .notes
+                .push("a profile has no PSS, so its shared pages count in each process.".into());
+        }
+        self.is_by_resident = true;
+        Ok(())
+    }
+
+    /// The tree's PSS, as the live bytes of a pair.
+    pub fn pss(&self) -> Option<Pair> {
+        let figures = |profile: &Profile| {
+            Some(Figures { live: Amount::exact(0, profile.pss_bytes()?), ..Figures::default() })
+        };
+        Some(Pair {
+            now: figures(&self.profile)?,
+            base: figures(self.base.as_ref()?)?,
+            ..Pair::default()
+        })
     }
 
     /// In the order of [`Profile::sites`], with the base's last.

@@ -8,10 +8,10 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
 use ratatui::crossterm::{cursor, execute};
 
-use super::monitor::Monitor;
-use super::row::Column;
+use super::columns::Column;
 use super::screen::Screen;
 use crate::runner::os::signals::Blocked;
+use crate::runner::profile::monitor::Monitor;
 
 /// Sampling walks page tables. However large the processes, it gets this fraction of the time.
 const DUTY: u32 = 10;
@@ -19,12 +19,12 @@ const DUTY: u32 = 10;
 const REDRAW: Duration = Duration::from_millis(250);
 const ENDING_SIGNALS: [libc::c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
-pub fn run(interval: Duration, sort: Column) -> Result<()> {
+pub fn run(monitor: Monitor, interval: Duration, sort: Column) -> Result<()> {
     let _blocked = Blocked::all();
     thread::Builder::new().spawn(exit_on_signal)?;
     let shown = ratatui::try_init()
         .context("cannot use the terminal; try --once")
-        .and_then(|mut terminal| show(&mut terminal, interval, sort));
+        .and_then(|mut terminal| show(&mut terminal, monitor, interval, sort));
     restore_terminal();
     shown
 }
@@ -48,8 +48,13 @@ fn exit_on_signal() {
     }
 }
 
-fn show(terminal: &mut DefaultTerminal, interval: Duration, sort: Column) -> Result<()> {
-    let (mut monitor, mut screen) = (Monitor::default(), Screen::new(sort));
+fn show(
+    terminal: &mut DefaultTerminal,
+    mut monitor: Monitor,
+    interval: Duration,
+    sort: Column,
+) -> Result<()> {
+    let mut screen = Screen::new(sort);
     let mut next_sample = Instant::now();
     loop {
         let now = Instant::now();

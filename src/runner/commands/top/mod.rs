@@ -1,29 +1,35 @@
 //! `mishim top`.
 
+mod columns;
 mod live;
-mod monitor;
-mod prometheus;
-mod row;
 mod screen;
 
 use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use self::monitor::Monitor;
-use self::row::{Column, Row, TopSite};
+use self::columns::Column;
 use crate::runner::base::files::OutputFile;
-use crate::runner::base::output;
+use crate::runner::base::{http, output};
+use crate::runner::os::proc;
+use crate::runner::profile::monitor::{Monitor, Row, TOP_SITES, TopSite, prometheus};
 
 const JSON_FORMAT: u32 = 1;
-const TOP_SITES: usize = 10;
 const NO_PROCESSES: &str = "None of your processes runs with counters or the profiler. Start one \
-    with `mishim run --stats -- CMD` or `mishim profile -- CMD`.";
+    with `mishim run --stats -- CMD` or `mishim profile -- CMD`. For a service, use \
+    `mishim setup systemd --stats --write UNIT`: `setup --stats` keeps its counters on.";
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Show only this process and its descendants
+    #[arg(long)]
+    pid: Option<u32>,
+    /// Serve Prometheus's /metrics; a bare port is on loopback
+    #[arg(long, value_name = "[HOST:]PORT", value_parser = http::parse_address, conflicts_with_all = ["once", "format", "output"])]
+    listen: Option<SocketAddr>,
     /// Print once and exit; also implied by --format, -o and a pipe
     #[arg(long)]
     once: bool,
@@ -55,12 +61,19 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn execute(args: Args) -> Result<i32> {
+    args.pid.map(proc::maps_for_user).transpose()?;
+    if let Some(address) = args.listen {
+        let server = http::Server::bind(address)?;
+        let pages = vec![prometheus::page(Monitor::of_tree(args.pid), None)];
+        output::warn(server.describe(&pages)?);
+        match server.serve(pages)? {}
+    }
     let prints = args.once || args.format.is_some() || args.output.is_some();
     if !prints && io::stdout().is_terminal() {
-        return live::run(args.interval, args.sort).map(|()| 0);
+        return live::run(Monitor::of_tree(args.pid), args.interval, args.sort).map(|()| 0);
     }
     let file = args.output.as_deref().map(OutputFile::check).transpose()?;
-    let text = once(args.format.unwrap_or(Format::Text), args.interval, args.sort)?;
+    let text = once(args.pid, args.format.unwrap_or(Format::Text), args.interval, args.sort)?;
     match file {
         Some(file) => file.write(text.as_bytes())?,
         None => output::print(text)?,
@@ -68,8 +81,8 @@ pub fn execute(args: Args) -> Result<i32> {
     Ok(0)
 }
 
-fn once(format: Format, interval: Duration, sort: Column) -> Result<String> {
-    let mut monitor = Monitor::default();
+fn once(root: Option<u32>, format: Format, interval: Duration, sort: Column) -> Result<String> {
+    let mut monitor = Monitor::of_tree(root);
     let mut rows = monitor.sample()?;
     let has_sites = format == Format::Json || format == Format::Text && sort == Column::Growth;
     let read_sites = |monitor: &mut Monitor, rows: &mut [Row]| {
@@ -91,7 +104,7 @@ fn once(format: Format, interval: Duration, sort: Column) -> Result<String> {
     }
     Ok(match format {
         Format::Text => table(&rows),
-        Format::Prometheus => prometheus::render(&rows),
+        Format::Prometheus => prometheus::render(&rows, root, None),
         Format::Json => {
             format!("{:#}\n", serde_json::json!({"format": JSON_FORMAT, "processes": rows}))
         }
@@ -102,7 +115,7 @@ fn table(rows: &[Row]) -> String {
     if rows.is_empty() {
         return format!("{NO_PROCESSES}\n");
     }
-    let head = [row::totals(rows), Column::ALL.map(Column::heading).join(" ")];
+    let head = [columns::totals(rows), Column::ALL.map(Column::heading).join(" ")];
     head.into_iter()
         .chain(rows.iter().map(|row| row.line(&Column::ALL)))
         .chain(rows.iter().flat_map(site_table))

@@ -7,9 +7,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, List, ListState, Paragraph, Wrap};
 
-use super::row::{self, Column, Row, TopSite};
-use super::{NO_PROCESSES, TOP_SITES};
+use super::NO_PROCESSES;
+use super::columns::{self, Column};
 use crate::runner::base::output::printable;
+use crate::runner::profile::monitor::{Row, TOP_SITES, TopSite};
 use crate::runner::profile::recording::callers::brief;
 
 const KEYS: &str = "↑↓ select   ←→ sort   s rank sites by allocated, live or growth   q quit";
@@ -110,7 +111,7 @@ impl Screen {
             return frame
                 .render_widget(Paragraph::new(NO_PROCESSES).wrap(Wrap { trim: true }), processes);
         }
-        frame.render_widget(row::totals(&self.rows).bold(), totals);
+        frame.render_widget(columns::totals(&self.rows).bold(), totals);
         self.columns = Column::fitting(frame.area().width);
         frame.render_widget(self.heading(), heading);
         self.list.select(Some(self.position()));

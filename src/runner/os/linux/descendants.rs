@@ -31,9 +31,5 @@ pub fn is_descendant(pid: u32) -> bool {
 }
 
 pub fn children() -> Vec<u32> {
-    children_of(std::process::id())
-}
-
-pub fn children_of(parent: u32) -> Vec<u32> {
-    proc::pids().filter(|&pid| parent_of(pid) == Some(parent)).collect()
+    proc::pids().filter(|&pid| parent_of(pid) == Some(std::process::id())).collect()
 }

@@ -1,5 +1,6 @@
 //! Linux with glibc.
 
+pub mod control_group;
 pub mod cpu_list;
 pub mod descendants;
 mod filter_probe;

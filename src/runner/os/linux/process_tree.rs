@@ -119,6 +119,12 @@ pub fn sample_descendants(root: u32) -> Vec<Process> {
     marking_borrowers(tree)
 }
 
+/// A process and its descendants, without the runner.
+pub fn family(root: u32) -> Vec<Process> {
+    let all = Process::read(root).into_iter().chain(sample_descendants(root));
+    all.filter(|process| process.pid != std::process::id()).collect()
+}
+
 /// None if the process has ended, or the kernel keeps no such lists.
 fn children(pid: u32, threads: i64) -> Option<Vec<u32>> {
     let tasks = PathBuf::from(format!("/proc/{pid}/task"));

@@ -7,22 +7,32 @@ use procfs_core::process::Stat;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::runner::os::proc;
+use crate::runner::profile::recording::kept;
 
 /// Covers the coarse clocks of files and processes.
 const SLACK: Duration = Duration::from_secs(2);
 
+pub fn path_for(pid: u32) -> String {
+    format!("/tmp/perf-{pid}.map")
+}
+
 /// Nobody deletes these files, so one that is older than the process is that of an earlier one
 /// with its PID. A process that has ended began within `run`.
 pub fn find(pid: u32, run: Duration) -> Option<String> {
-    let age = age_of(pid).unwrap_or(run).saturating_add(SLACK);
-    let is_its_own = |path: &String| {
-        let written = fs::metadata(path).and_then(|found| found.modified());
-        written.is_ok_and(|time| time.elapsed().unwrap_or_default() <= age)
-    };
+    let (path, age) = (path_for(pid), age_of(pid).unwrap_or(run));
     // A service may have a /tmp of its own.
-    [format!("/tmp/perf-{pid}.map"), format!("/proc/{pid}/root/tmp/perf-{pid}.map")]
-        .into_iter()
-        .find(is_its_own)
+    let private = format!("/proc/{pid}/root{path}");
+    [path, private].into_iter().find(|path| kept::has_generated(path) || is_newer(path, age))
+}
+
+/// Whether a running process has written the file that it knows by `path`.
+pub fn is_written(pid: u32, path: &str) -> bool {
+    age_of(pid).is_some_and(|age| is_newer(&format!("/proc/{pid}/root{path}"), age))
+}
+
+fn is_newer(path: &str, age: Duration) -> bool {
+    let written = fs::metadata(path).and_then(|found| found.modified());
+    written.is_ok_and(|time| time.elapsed().unwrap_or_default() <= age.saturating_add(SLACK))
 }
 
 fn age_of(pid: u32) -> Option<Duration> {

@@ -16,11 +16,12 @@ pub struct Caller<'a> {
     pub chain: Vec<&'a str>,
     /// The function's file, and its line if all its stacks agree.
     pub call: Call<'a>,
-    /// The [`Trace::callee`], if they agree on that.
+    /// The [`Trace::callee`] that has allocated more than half of its bytes, if any.
     pub callee: Option<&'a str>,
     pub figures: Figures,
     /// Blocks that were freed within [`SHORT_LIFE_NS`].
     pub short_lived: Estimate,
+    pub stacks: Vec<StackId>,
 }
 
 impl Caller<'_> {
@@ -96,20 +97,26 @@ fn gather_by<'a, 'b>(
         sum.1 += short_lived(site);
     }
     let (tracer, mut callers) = (Tracer::new(code), BTreeMap::<Key, Caller>::new());
+    let mut by_callee = BTreeMap::new();
     for (stack, (figures, short_lived)) in by_stack {
         let trace = tracer.trace(stack);
         let ((call, named), callee) = (key(&trace), trace.callee);
         let chain = trace.calls.iter().map(|call| call.name);
         let caller = callers.entry((part(call), named)).or_insert_with(|| {
             let (identity, chain) = ((call.name, named), chain.clone().collect());
-            Caller { identity, chain, call, callee, ..Caller::default() }
+            Caller { identity, chain, call, ..Caller::default() }
         });
         let shared = chain.zip(&caller.chain).take_while(|(name, known)| name == *known).count();
         caller.chain.truncate(shared);
         caller.call.line = if caller.call.line == call.line { call.line } else { 0 };
-        caller.callee = caller.callee.filter(|_| caller.callee == callee);
+        *by_callee.entry(((part(call), named), callee)).or_insert(0.0) += figures.allocated.bytes;
+        caller.stacks.push(stack);
         caller.figures += figures;
         caller.short_lived += short_lived;
+    }
+    for ((key, callee), bytes) in by_callee {
+        let caller = callers.get_mut(&key).filter(|it| 2.0 * bytes > it.figures.allocated.bytes);
+        caller.into_iter().for_each(|caller| caller.callee = callee);
     }
     for Caller { identity: (_, named), chain, .. } in callers.values_mut() {
         if let Some(named) = named.filter(|named| !chain.contains(named)) {
@@ -147,7 +154,7 @@ pub fn clearest<T>(items: &[T], limit: usize, figure: impl Fn(&T) -> Estimate) -
 /// Pads the locations of a table's rows to one width, which is zero if none has any.
 pub fn location_column(calls: impl Iterator<Item = String> + Clone) -> (Vec<String>, usize) {
     use unicode_width::UnicodeWidthStr;
-    const MAX_LETTERS: usize = 28;
+    const MAX_LETTERS: usize = 36;
     let shorten = |location: String| {
         let location = crate::runner::base::output::printable(&location);
         match location.chars().count().checked_sub(MAX_LETTERS) {

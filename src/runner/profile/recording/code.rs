@@ -18,6 +18,9 @@ pub struct Code {
     pub frames: Vec<Frame>,
     /// Innermost frame first, starting with the caller of `malloc`. Never empty.
     pub stacks: Vec<Vec<FrameId>>,
+    /// Whether the reader wants installed packages to count as their own code.
+    #[serde(skip)]
+    pub shows_packages: bool,
 }
 
 impl Code {
@@ -86,7 +89,7 @@ impl Function {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     pub module: Option<ModuleId>,
     /// An address inside the call, less the module's load bias.
@@ -95,7 +98,7 @@ pub struct Frame {
     pub places: Vec<Place>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub function: FunctionId,
     /// Zero if unknown.
@@ -160,6 +163,7 @@ impl CodeBuilder {
             functions: self.functions.into_values(),
             frames: self.frames.into_values().into_iter().map(frame).collect(),
             stacks: self.stacks.into_values(),
+            shows_packages: false,
         }
     }
 }

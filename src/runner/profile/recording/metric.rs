@@ -6,7 +6,7 @@ use std::ops::{AddAssign, Sub};
 use super::{Amount, Figures, Profile};
 use crate::runner::base::units::{Bytes, Count};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Metric {
     /// Bytes allocated

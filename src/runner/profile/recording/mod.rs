@@ -7,14 +7,19 @@ mod amount;
 pub mod callers;
 mod code;
 pub mod file;
+mod heap_tools;
 pub mod histogram;
+mod merging;
 mod metric;
 mod model;
+mod origin;
+pub mod pprof;
 pub mod resident;
 pub mod resident_summary;
 pub mod summary;
 mod symbols;
 pub mod trace;
+mod tree;
 mod validation;
 mod wrappers;
 
@@ -24,7 +29,7 @@ pub use code::{
     RawFrame, StackId,
 };
 pub use metric::{Estimate, Metric};
-pub use model::{Dropped, Ending, Figures, Process, Profile, Site};
-pub use symbols::Symbolizer;
+pub use model::{Dropped, Ending, Figures, Process, Profile, Runtime, Site};
 #[cfg(target_os = "linux")]
 pub use symbols::kept;
+pub use symbols::{Symbolizer, UNKNOWN};

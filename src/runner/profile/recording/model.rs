@@ -8,6 +8,7 @@ use signal_hook::low_level::signal_name;
 
 use super::resident::{MappingSite, Reading};
 use super::{Amount, Bucket, Code, StackId};
+use crate::runner::base::output::clipped;
 use crate::runner::base::units::{Bytes, Count};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,9 @@ pub struct Profile {
     pub notes: Vec<String>,
     pub code: Code,
     pub processes: Vec<Process>,
+    /// In a snapshot, the PSS of the descendants that have no readings of their own.
+    #[serde(default)]
+    pub other_pss_bytes: u64,
 }
 
 /// One program in one process. A fork and an exec each begin a new one.
@@ -58,6 +62,11 @@ pub struct Process {
     pub resident: Vec<Reading>,
     #[serde(default)]
     pub mappings: Vec<MappingSite>,
+    #[serde(default)]
+    pub runtime: Option<Runtime>,
+    /// In the base of a comparison, it only holds the figures that stand for a replaced worker.
+    #[serde(skip)]
+    pub is_stand_in: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +79,14 @@ pub enum Ending {
     Replaced,
     /// It was still running when the profile was taken.
     Running,
+}
+
+/// One that has a heap and generated code of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Runtime {
+    Node,
+    Java,
 }
 
 /// What one call stack allocated in one process.
@@ -174,6 +191,13 @@ impl Profile {
 }
 
 impl Process {
+    /// Such as `sort -n (pid 7)`.
+    pub fn title(&self) -> String {
+        let program = self.command.split(' ').next().unwrap_or_default();
+        let command = &self.command[program.rfind('/').map_or(0, |slash| slash + 1)..];
+        format!("{} (pid {})", clipped(command, 30), self.pid)
+    }
+
     pub fn total(&self) -> Figures {
         let mut total = Figures { allocated: self.dropped.unattributed, ..Figures::default() };
         self.sites.iter().for_each(|site| total += site.figures);

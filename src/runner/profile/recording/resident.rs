@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Process, Profile, StackId};
+use super::{Ending, Process, Profile, StackId, heap_tools};
 use crate::runner::base::units::{self, Bytes};
 
 /// Less growth than this, or than a fiftieth of the whole, is taken for noise.
@@ -21,6 +21,9 @@ pub struct Reading {
     pub mappings_bytes: u64,
     pub stacks_and_files_bytes: u64,
     pub profiler_bytes: u64,
+    /// The four parts, with each page divided among the processes that share it.
+    #[serde(default)]
+    pub pss_bytes: Option<u64>,
 }
 
 /// The anonymous memory that one call stack mapped.
@@ -65,8 +68,13 @@ impl Part {
         }
     }
 
-    fn advice(self, process: &Process) -> &'static str {
-        match self {
+    fn advice(self, process: &Process, is_attached: bool) -> String {
+        let has_freed_most = || process.total().live.bytes < process.total().peak.bytes / 2.0;
+        let tools = heap_tools::advice(process).filter(|_| self == Self::Mappings);
+        tools.unwrap_or_else(|| match self {
+            Self::Live if process.ending != Ending::Running && has_freed_most() => {
+                "They were freed before the end: `report --metric peak` shows who held them."
+            }
             Self::Live => {
                 "That is a leak or a cache, unless the work needs it: `report --metric live` shows \
                  who holds them."
@@ -76,9 +84,12 @@ impl Part {
                  size, or compare with `--heap system`."
             }
             Self::Free => "That is fragmentation: try `--heap mimalloc`, or call malloc_trim.",
-            Self::Mappings if process.mappings.is_empty() => {
+            Self::Mappings if is_attached => {
                 "That is memory outside malloc: start the program under `mishim profile` to see who \
                  maps it, or use its runtime's heap tools."
+            }
+            Self::Mappings if process.mappings.is_empty() => {
+                "That was mapped out of the profiler's sight, by a bare system call or a second libc."
             }
             Self::Mappings => {
                 "That is memory outside malloc: see who maps it, and for a runtime's heap use that \
@@ -87,7 +98,7 @@ impl Part {
             Self::StacksAndFiles => {
                 "That is memory outside malloc: count the threads, and list the files with `pmap -x`."
             }
-        }
+        }.into())
     }
 }
 
@@ -97,8 +108,12 @@ impl Reading {
         Part::ALL.iter().fold(0, |sum, part| sum.saturating_add(part.of(self)))
     }
 
+    pub fn share(&self) -> u64 {
+        self.pss_bytes.unwrap_or(self.total())
+    }
+
     /// The part that has gained the most, and how much.
-    fn largest_gain(&self, earlier: &Self) -> (Part, u64) {
+    pub fn largest_gain(&self, earlier: &Self) -> (Part, u64) {
         let gains = Part::ALL.map(|part| (part, part.of(self).saturating_sub(part.of(earlier))));
         gains.into_iter().fold(gains[0], |best, it| if it.1 > best.1 { it } else { best })
     }
@@ -108,8 +123,8 @@ impl Reading {
 pub struct Trend {
     pub last: Reading,
     pub peak: Reading,
-    /// Whether the last reading is well below the peak.
-    pub has_fallen: bool,
+    /// A reading at or near the peak, if the last one is very different.
+    pub at_peak: Option<Reading>,
     pub growing: Option<Part>,
     growth: u64,
     pub sentence: String,
@@ -121,12 +136,16 @@ impl Trend {
         let (first, last) = (*readings.first()?, *readings.last()?);
         let peak = *readings.iter().max_by_key(|reading| reading.total())?;
         let span = |to: &Reading| to.time_ns.saturating_sub(first.time_ns);
-        let has_fallen = peak.total() - last.total() > peak.total() / 10;
         // What a program frees on its way out says nothing about its growth.
-        let is_teardown = has_fallen
-            && process.ending != Ending::Running
-            && span(&peak) >= span(&last) - span(&last) / 5;
-        let now = if is_teardown { peak } else { last };
+        let in_use = |reading: &Reading| reading.total().saturating_sub(reading.free_bytes);
+        let last_fifth = readings.iter().rposition(|it| span(it) <= span(&last) - span(&last) / 5);
+        let fullest = *readings[last_fifth.unwrap_or(0)..].iter().max_by_key(|it| in_use(it))?;
+        let is_teardown = process.ending != Ending::Running
+            && in_use(&fullest) - in_use(&last) > fullest.total() / 10;
+        let now = if is_teardown { fullest } else { last };
+        let is_well_below_peak = |it: &Reading| peak.total() - it.total() > peak.total() / 10;
+        let at_peak =
+            if is_well_below_peak(&now) { Some(peak) } else { is_teardown.then_some(now) };
         // The first half includes warming up.
         let middle = readings.iter().rfind(|it| span(it) <= span(&now) / 2);
         let middle = middle.filter(|_| span(&now) >= SHORTEST_TREND_NS);
@@ -138,12 +157,17 @@ impl Trend {
         let has_grown = grown(&start) >= if is_attached { least } else { START_UP_BYTES };
         let mostly = |earlier: &Reading| {
             let (part, gain) = now.largest_gain(earlier);
-            format!("mostly in {} (+{}). {}", part.title(), Bytes(gain), part.advice(process))
+            format!(
+                "mostly in {} (+{}). {}",
+                part.title(),
+                Bytes(gain),
+                part.advice(process, is_attached)
+            )
         };
         let lately = |earlier: &Reading| {
             let time = units::duration(now.time_ns.saturating_sub(earlier.time_ns) as f64 / 1e9);
             if is_teardown {
-                format!("in the {time} before its peak")
+                format!("in the {time} before it cleaned up")
             } else {
                 format!("in the last {time}")
             }
@@ -166,14 +190,16 @@ impl Trend {
             (_, None) => ("The run was too short to show growth.".to_owned(), None),
         };
         let growing = base.map(|earlier| now.largest_gain(earlier).0);
-        Some(Self { last, peak, has_fallen, growing, growth: base.map_or(0, grown), sentence })
+        Some(Self { last, peak, at_peak, growing, growth: base.map_or(0, grown), sentence })
     }
 
-    /// The process that is growing fastest, or else the largest.
+    /// Of those that are running, the one that is growing fastest. Otherwise the largest.
     pub fn foremost(profile: &Profile) -> Option<(&Process, Self)> {
         let processes = profile.processes.iter();
         let trends = processes.filter_map(|it| Some((it, Self::of(it, profile.attached)?)));
-        trends.max_by_key(|(_, trend)| (trend.growth, trend.peak.total()))
+        trends.max_by_key(|(process, trend)| {
+            ((process.ending == Ending::Running).then_some(trend.growth), trend.peak.total())
+        })
     }
 }
 
@@ -216,19 +242,30 @@ mod tests {
         let Trend { growing, sentence, .. } = trend(&sizes, false);
         assert_eq!(growing, Some(Part::Live));
         assert!(
-            sentence.starts_with("It grew by 40 MiB in the 4.00 s before its peak"),
+            sentence.starts_with("It grew by 40 MiB in the 4.00 s before it cleaned up"),
             "{sentence}"
         );
     }
 
     #[test]
+    fn memory_that_stays_resident_through_an_exit_is_no_fragmentation() {
+        let Trend { growing, at_peak, .. } =
+            trend(&[(0, 0), (100, 0), (100, 0), (100, 0), (1, 101)], false);
+        assert_eq!((growing, at_peak.map(|it| it.live_bytes >> 20)), (None, Some(100)));
+    }
+
+    #[test]
     fn a_steady_or_shrinking_process_is_not_called_growing() {
         for (sizes, is_attached, expected) in [
-            ([(0, 0), (500, 0), (501, 2)], false, "It did not grow in the last 1.00 s. Before"),
-            ([(500, 0), (500, 0), (490, 10)], true, "It did not grow in the last 1.00 s."),
-            ([(0, 0), (500, 0), (1, 9)], false, "It has fallen from its peak"),
+            (
+                &[(0, 0), (500, 0), (501, 2)][..],
+                false,
+                "It did not grow in the last 1.00 s. Before",
+            ),
+            (&[(500, 0), (500, 0), (490, 10)], true, "It did not grow in the last 1.00 s."),
+            (&[(0, 0), (500, 0), (1, 9), (1, 9)], false, "It has fallen from its peak"),
         ] {
-            let Trend { growing, sentence, .. } = trend(&sizes, is_attached);
+            let Trend { growing, sentence, .. } = trend(sizes, is_attached);
             assert!(growing.is_none() && sentence.starts_with(expected), "{sentence}");
         }
     }

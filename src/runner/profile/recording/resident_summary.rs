@@ -1,12 +1,14 @@
 //! The summary's lines on resident memory.
 
 use super::callers::{self, Caller};
-use super::resident::{MappingSite, Part, Trend, heap_title};
-use super::{Amount, Code, Ending, Figures, Process, Profile, Site};
+use super::resident::{MappingSite, Part, Reading, Trend, heap_title};
+use super::{Amount, Code, Ending, Figures, Process, Profile, Site, heap_tools};
 use crate::runner::base::output::{clipped, printable, wrapping};
 use crate::runner::base::units::{Bytes, Count};
 
 const MAPPERS: usize = 3;
+/// An interpreter's code and data can take this much.
+const LEAST_EXCESS_BYTES: u64 = 32 << 20;
 /// Start-up code maps less than this in most programs.
 const LEAST_MAPPED_BYTES: u64 = 1 << 20;
 
@@ -21,35 +23,81 @@ pub fn lines(profile: &Profile, columns: usize) -> Vec<String> {
         None => Vec::from_iter(heap_title(process).map(|heap| format!("It ran on {heap}."))),
     };
     lines.extend(mapper_lines(&profile.code, &process.mappings, columns));
+    let is_tree = profile.processes.iter().filter(|it| !it.resident.is_empty()).count() > 1;
+    let whole = profile.pss_bytes().filter(|_| is_tree && !profile.lacks_pss());
+    lines.extend(
+        whole.map(|bytes| format!("All processes: {} {}", Bytes(bytes), profile.pss_title())),
+    );
     lines
 }
 
+/// Where the rest is, if the heap's peak is far below the resident one.
+pub fn beyond_the_heap(profile: &Profile) -> Option<String> {
+    let readings = profile
+        .processes
+        .iter()
+        .flat_map(|it| it.resident.iter().map(move |reading| (it, reading)));
+    let (process, peak) = readings.max_by_key(|(_, reading)| reading.total())?;
+    let excess = peak.total().checked_sub(process.peak_bytes)?;
+    let (part, bytes) = Reading { live_bytes: 0, ..*peak }.largest_gain(&Reading::default());
+    (excess > LEAST_EXCESS_BYTES.max(process.peak_bytes / 2)).then(|| {
+        format!(
+            "Resident memory peaked at {}, with {} in {}",
+            Bytes(peak.total()),
+            Bytes(bytes),
+            part.title()
+        )
+    })
+}
+
 fn split(profile: &Profile, process: &Process, trend: &Trend, columns: usize) -> Vec<String> {
-    let Trend { last, peak, sentence, .. } = trend;
+    let Trend { last, at_peak, sentence, .. } = trend;
     let whose = whose(profile, process);
     let when = if process.ending == Ending::Running { "now" } else { "at the end" };
-    let shows_peak = trend.has_fallen;
-    let at_peak = match shows_peak {
-        true => format!("{} at the peak, ", Bytes(peak.total())),
-        false => String::new(),
-    };
-    let title = format!("\nResident memory{whose}: {at_peak}{} {when}", Bytes(last.total()));
+    let peak = at_peak.map(|it| format!("{} at the peak, ", Bytes(it.total()))).unwrap_or_default();
+    let title = format!("\nResident memory{whose}: {peak}{} {when}", Bytes(last.total()));
     let row = |part: &Part| {
-        let shown = [peak, last].into_iter().skip(usize::from(!shows_peak));
+        let shown = at_peak.iter().chain([last]);
         let cells = shown.map(|reading| format!("{:>11}", Bytes(part.of(reading)).to_string()));
         format!("{}  {}", cells.collect::<String>(), part.title())
     };
-    let wrapped = textwrap::wrap(sentence, wrapping(columns));
-    let rows = Part::ALL.iter().map(row).chain(wrapped.into_iter().map(Into::into));
+    let wrapped = wrap(sentence, columns);
+    let rows = Part::ALL.iter().map(row).chain(wrapped);
     std::iter::once(title).chain(rows).collect()
 }
 
-/// How the foremost process's resident memory differs from that of its like in `base`.
+/// Commands stay whole, so that they can be copied.
+fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let pieces = printable(text)
+        .split('`')
+        .zip([" ", "\u{a0}"].iter().cycle())
+        .map(|(piece, space)| piece.replace(' ', space))
+        .collect::<Vec<_>>();
+    let options = wrapping(columns).break_words(false);
+    textwrap::wrap(&pieces.join("`"), options)
+        .iter()
+        .map(|line| line.replace('\u{a0}', " "))
+        .collect()
+}
+
+/// Each process that is running in a snapshot, with its readings then and in a later one.
+pub fn lasting<'a>(
+    profile: &'a Profile,
+    base: &'a Profile,
+) -> impl Iterator<Item = [(&'a Process, &'a Reading); 2]> {
+    base.processes.iter().filter(|it| it.ending == Ending::Running).filter_map(|earlier| {
+        let later = profile.processes.iter().rfind(|it| it.pid == earlier.pid)?;
+        (later.ending == Ending::Running || !profile.is_running()).then_some(())?;
+        Some([(earlier, earlier.resident.last()?), (later, later.resident.last()?)])
+    })
+}
+
+/// How resident memory has changed in the process where it has grown most.
 pub fn change_lines(profile: &Profile, base: &Profile, columns: usize) -> Option<Vec<String>> {
-    let (process, Trend { last, .. }) = Trend::foremost(profile)?;
-    let alike = || base.processes.iter().filter(|it| it.command == process.command);
-    let earlier = alike().rfind(|it| it.pid == process.pid).or_else(|| alike().next())?;
-    let before = earlier.resident.last()?;
+    let growth = |[(_, before), (_, now)]: &[(_, &Reading); 2]| {
+        (now.total().saturating_sub(before.total()), now.total())
+    };
+    let [(earlier, before), (process, &last)] = lasting(profile, base).max_by_key(growth)?;
     let figures = |before: u64, now: u64| {
         let sign = if now < before {
             "-"
@@ -79,11 +127,15 @@ pub fn change_lines(profile: &Profile, base: &Profile, columns: usize) -> Option
         let place = format!("{} {}", caller.call.location(), caller.label(columns));
         lines.push(clipped(&(start + place.trim_start()), columns));
     }
+    let (most, gain) = last.largest_gain(before);
+    let advice = heap_tools::advice(process)
+        .filter(|_| most == Part::Mappings && gain > 4 * LEAST_MAPPED_BYTES);
+    lines.extend(advice.into_iter().flat_map(|advice| wrap(&advice, columns)));
     Some(lines)
 }
 
 fn whose(profile: &Profile, process: &Process) -> String {
-    let pid = (profile.processes.len() > 1).then(|| format!(" of pid {}", process.pid));
+    let pid = (profile.processes.len() > 1).then(|| format!(" of {}", process.title()));
     let heap = heap_title(process).map(|heap| format!(", on {heap}"));
     pid.into_iter().chain(heap).collect()
 }

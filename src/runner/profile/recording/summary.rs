@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::callers::{self, Caller, clearest, heaviest, location_column};
-use super::{Bucket, Ending, Estimate, Metric, Process, Profile, Site, histogram};
+use super::{
+    Bucket, Ending, Estimate, Metric, Process, Profile, Site, histogram, resident_summary,
+};
 use crate::runner::base::output::{clipped, printable};
 use crate::runner::base::units::{self, Bytes, Count};
 
@@ -32,25 +34,31 @@ pub fn render_by(profile: &Profile, metric: Metric, top: Option<usize>, columns:
             None => "No allocation was recorded.".into(),
         });
     } else {
-        let mut callers = callers::gather_lines(&profile.code, profile.sites());
-        // This order breaks ties.
-        callers.sort_by(|a, b| b.figures.allocated.bytes.total_cmp(&a.figures.allocated.bytes));
+        let callers = rows(profile);
         let [long, short] =
             [TOP_SITES, SHORT_LIST].map(|rows| Table { rows: top.unwrap_or(rows), columns });
         lines.extend(totals(profile));
+        lines.extend(resident_summary::beyond_the_heap(profile));
         lines.extend(top_sites(profile, &callers, metric, long));
         lines.extend(sizes(profile));
         lines.extend(churn(profile, &callers, short));
         lines.extend(still_live(profile, short));
     }
-    lines.extend(super::resident_summary::lines(profile, columns));
+    lines.extend(resident_summary::lines(profile, columns));
     lines.extend(profile.caveats().iter().map(|caveat| format!("Note: {}", printable(caveat))));
     lines.join("\n") + "\n"
 }
 
+/// One for each line, in the order that breaks ties.
+pub fn rows(profile: &Profile) -> Vec<Caller<'_>> {
+    let mut callers = callers::gather_lines(&profile.code, profile.sites());
+    callers.sort_by(|a, b| b.figures.allocated.bytes.total_cmp(&a.figures.allocated.bytes));
+    callers
+}
+
 /// How the profile was taken.
 pub fn conditions(profile: &Profile) -> String {
-    let processes = match profile.processes.len() {
+    let processes = match profile.processes.iter().filter(|it| !it.is_stand_in).count() {
         1 => "1 process".to_owned(),
         count => format!("{} processes", Count(count as u64)),
     };
@@ -75,8 +83,8 @@ fn totals(profile: &Profile) -> Vec<String> {
     let largest = profile.processes.iter().max_by_key(|process| process.peak_bytes);
     let unit = if profile.sample_bytes.is_some() { " usable" } else { "" };
     let peak = match largest {
-        Some(Process { peak_bytes, pid, .. }) if profile.processes.len() > 1 => {
-            format!("Largest peak {}{unit} (pid {pid})", Bytes(*peak_bytes))
+        Some(process) if profile.processes.len() > 1 => {
+            format!("Largest peak {}{unit}, in {}", Bytes(process.peak_bytes), process.title())
         }
         _ => format!("Peak {}{unit}", Bytes(largest.map_or(0, |process| process.peak_bytes))),
     };
@@ -132,7 +140,8 @@ fn title_of_live_blocks(process: &Process) -> Option<String> {
 fn still_live(profile: &Profile, table: Table) -> Vec<String> {
     let mut groups = BTreeMap::<String, (f64, Vec<&Site>)>::new();
     for process in &profile.processes {
-        if let Some(title) = title_of_live_blocks(process) {
+        let is_present = process.ending == Ending::Running || !profile.is_running();
+        if let Some(title) = title_of_live_blocks(process).filter(|_| is_present) {
             let (bytes, sites) = groups.entry(title).or_default();
             *bytes += process.total().live.bytes;
             sites.extend(&process.sites);

@@ -1,19 +1,12 @@
 //! The calls of a stack that its reader wrote, without the libraries and runtimes between them.
 
+use super::origin::{Origin, origin, path_in_package};
 use super::{Code, Frame, Function, StackId, wrappers};
 
-/// The C and C++ runtimes, by the start of their files' names.
-const RUNTIMES: [&str; 9] = [
-    "libc.so",
-    "libc-2.",
-    "libpthread",
-    "libdl.so",
-    "ld-linux",
-    "ld-2.",
-    "libstdc++",
-    "libc++",
-    "libgcc_s",
-];
+/// What the JVM calls every method that it has not compiled.
+const JAVA_INTERPRETER: &str = "Interpreter";
+const PYTHON_IMPORT: &str = "_find_and_load";
+const UNNAMED_METHOD: &str = "[a Java method that is not compiled yet]";
 
 /// A function, and the line from which it calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,9 +22,9 @@ impl<'a> Call<'a> {
         self.file.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Such as `orders.c:12`; empty if unknown.
+    /// Such as `orders.c:12` or `pandas/core/take.py:167`; empty if unknown.
     pub fn location(&self) -> String {
-        match (self.file_name(), self.line) {
+        match (path_in_package(self.file).unwrap_or(self.file_name()), self.line) {
             (file, 0) | (file @ "", _) => file.to_owned(),
             (file, line) => format!("{file}:{line}"),
         }
@@ -54,14 +47,6 @@ pub struct Trace<'a> {
     pub callee: Option<&'a str>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
-    Runtime,
-    Native,
-    ScriptLibrary,
-    Script,
-}
-
 pub struct Tracer<'a> {
     code: &'a Code,
     /// For each place of each frame.
@@ -82,13 +67,22 @@ impl<'a> Tracer<'a> {
         let frames = self.code.stacks[stack as usize].iter();
         let origins = frames.flat_map(|&frame| &self.origins[frame as usize]).copied();
         let mut all: Vec<_> = self.code.calls_of(stack).zip(origins).collect();
-        let highest = all.iter().map(|&(_, origin)| origin).max().unwrap_or(Origin::Runtime);
-        if highest >= Origin::ScriptLibrary {
+        let mut highest = all.iter().map(|&(_, origin)| origin).max().unwrap_or(Origin::Runtime);
+        // The JDK is seldom to blame, and the user's method may be the one without a name.
+        let unnamed = all.iter_mut().find(|(call, _)| call.name == JAVA_INTERPRETER);
+        if let Some(unnamed) = unnamed.filter(|_| highest < Origin::Script) {
+            (*unnamed, highest) =
+                ((Call { name: UNNAMED_METHOD, ..unnamed.0 }, Origin::Script), Origin::Script);
+        }
+        if highest >= Origin::StandardLibrary {
             let first = all.iter().position(|&(_, origin)| origin == highest).unwrap_or(0);
+            // A decorator's closure stands between the line and what it meant to call.
+            let is_telling = |call: &Call| !call.is_nameless() && !call.name.contains("<locals>");
             let callee = all[..first]
                 .iter()
-                .rfind(|(call, origin)| *origin != Origin::Runtime && !call.is_nameless());
-            let callee = callee.map(|(call, _)| call.name);
+                .rfind(|(call, origin)| *origin != Origin::Runtime && is_telling(call));
+            let callee = callee
+                .map(|(call, _)| if call.name == PYTHON_IMPORT { "import" } else { call.name });
             all.retain(|&(_, origin)| origin == highest);
             return Trace { calls: all.into_iter().map(|(call, _)| call).collect(), callee };
         }
@@ -120,41 +114,6 @@ fn before_startup(names: &[&str]) -> usize {
     };
     let after_main = names.iter().rposition(|&name| name == "main").map(|main| main + 1);
     after_main.or(names.iter().position(is_startup).filter(|&end| end > 0)).unwrap_or(names.len())
-}
-
-fn origin(code: &Code, frame: &Frame, Function { name, file, .. }: &Function) -> Origin {
-    let module = frame.module.map(|id| &code.modules[id as usize]);
-    if let Some(module) = module.filter(|module| !module.is_perf_map()) {
-        let is_runtime = RUNTIMES.iter().any(|start| module.file_name().starts_with(start));
-        return if is_runtime || is_library(name, file) { Origin::Runtime } else { Origin::Native };
-    }
-    // Java's methods have no file. Neither have a runtime's own stubs, which have no class.
-    if file.is_empty() && (!name.contains('.') || name.contains([' ', ':'])) {
-        return Origin::Runtime;
-    }
-    let in_python = ["/lib/python3", "/lib64/python3"].iter().any(|folder| file.contains(folder));
-    let is_standard = (in_python && !file.contains("-packages/"))
-        || ["<frozen ", "node:"].iter().any(|start| file.starts_with(start))
-        || ["java.", "javax.", "jdk.", "sun."].iter().any(|start| name.starts_with(start));
-    if is_standard { Origin::ScriptLibrary } else { Origin::Script }
-}
-
-/// What is compiled into a program from the standard libraries of C++ and Rust, the runtimes of Go
-/// and V8, and the system's headers.
-fn is_library(name: &str, file: &str) -> bool {
-    let name = name.trim_start_matches(['<', '&']);
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    let may_be = |extension| file.is_empty() || file.ends_with(extension);
-    let rust = ["alloc::", "core::", "hashbrown::", "T as alloc::", "str as alloc::"];
-    starts(&["operator new", "std::", "__gnu_cxx::", "__rust_", "__rustc::", "__rdl_", "__rg_"])
-        || (starts(&rust) && may_be(".rs"))
-        || starts(&["runtime.", "_cgo_", "Builtins_"])
-        || name.contains("._Cfunc_")
-        || name.contains("._cgo_")
-        // Inlined templates can lack their namespace.
-        || file.contains("/include/c++/")
-        || file.starts_with("/usr/include/")
-        || file.starts_with("/rustc/")
 }
 
 #[cfg(test)]
@@ -214,9 +173,36 @@ mod tests {
             "|serve|/usr/lib/python3.11/socketserver.py",
             "|<module>|/srv/app.py",
         ];
-        assert_eq!(told(&python), "handle;<module> in loads");
+        assert_eq!(told(&python), "<module> in serve");
+        assert_eq!(told(&python[..4]), "handle in loads");
         assert_eq!(told(&python[..2]), "loads in scan_once");
         let java = ["libjvm.so|os::malloc|", "perf-1.map|Interpreter|", "perf-1.map|Shop.main|"];
         assert_eq!(told(&java), "Shop.main in os::malloc");
+        let handler = [
+            "perf-1.map|java.util.zip.Deflater.<init>|",
+            java[1],
+            "perf-1.map|com.sun.net.httpserver.Filter$Chain.doFilter|",
+        ];
+        assert_eq!(told(&handler), format!("{UNNAMED_METHOD} in java.util.zip.Deflater.<init>"));
+    }
+
+    #[test]
+    fn installed_packages_are_libraries_and_keep_their_paths() {
+        let files = [
+            ("/venv/lib/python3.12/site-packages/pandas/core/take.py", "pandas/core/take.py:7"),
+            (
+                "/usr/lib/python3/dist-packages/numpy/core/shape_base.py",
+                "numpy/core/shape_base.py:7",
+            ),
+            ("/srv/node_modules/a/node_modules/pg/lib/client.js", "pg/lib/client.js:7"),
+            ("/srv/vendor/bundle/ruby/3.3.0/gems/rack-3.0.8/lib/rack/utils.rb", "rack/utils.rb:7"),
+            ("/usr/lib/ruby/vendor_ruby/sinatra/base.rb", "sinatra/base.rb:7"),
+        ];
+        for (file, location) in files {
+            let frames = [&format!("|inner|{file}"), "|work|/srv/app", "|<module>|/venv/bin/serve"];
+            assert_eq!(told(&frames), "work in inner");
+            assert_eq!(told(&[frames[0], frames[2]]), "inner;<module>");
+            assert_eq!(Call { name: "inner", file, line: 7 }.location(), location);
+        }
     }
 }

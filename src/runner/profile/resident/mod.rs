@@ -3,9 +3,11 @@
 
 mod smaps;
 mod split;
+mod unexplained;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::time::Duration;
 
@@ -13,8 +15,11 @@ use rustix::thread::futex;
 use rustix::time::{ClockId, clock_gettime};
 
 use self::split::Split;
+use self::unexplained::Unexplained;
+use super::recording::Runtime;
 use super::recording::resident::Reading;
 use crate::protocol::profile::clock::Clock;
+use crate::protocol::profile::{Frame, View};
 use crate::protocol::session::Process;
 use crate::runner::os::proc;
 use crate::runner::session::{Session, members};
@@ -33,6 +38,10 @@ pub struct History {
     peak: Reading,
     pub latest_by_bin: Option<HashMap<u32, u64>>,
     pub peak_by_bin: Option<HashMap<u32, u64>>,
+    pub runtime: Option<Runtime>,
+    /// The first working folders of a Node.
+    pub folders: BTreeSet<PathBuf>,
+    pub has_second_libc: bool,
 }
 
 impl History {
@@ -49,6 +58,23 @@ impl History {
         self.readings.push(reading);
     }
 
+    fn note_code(&mut self, folder: &Path, areas: &[smaps::Area]) {
+        let code = || areas.iter().filter(|it| it.permissions == "r-xp").map(|it| it.file_name());
+        self.runtime = code().find_map(|name| match name.split('.').next()? {
+            "node" | "nodejs" | "libnode" => Some(Runtime::Node),
+            "libjvm" => Some(Runtime::Java),
+            _ => None,
+        });
+        if self.runtime == Some(Runtime::Node) && self.folders.len() < 4 {
+            self.folders.extend(folder.join("cwd").read_link());
+        }
+        // Advice or a patch can split a library's code, but the pieces touch.
+        let libc: Vec<_> =
+            areas.iter().filter(|it| it.permissions == "r-xp" && it.is_libc()).collect();
+        self.has_second_libc |=
+            libc.windows(2).any(|pair| pair[0].range.end != pair[1].range.start);
+    }
+
     /// They include the first, the largest and the last.
     pub fn readings(&self) -> Vec<Reading> {
         let mut all = self.readings.clone();
@@ -61,6 +87,8 @@ impl History {
 
 pub struct ResidentWatch<'a> {
     session: &'a Session,
+    tables: View<'a>,
+    unexplained: Unexplained,
     clock: Clock,
     /// By the index of the record.
     histories: Vec<History>,
@@ -70,8 +98,16 @@ pub struct ResidentWatch<'a> {
 }
 
 impl<'a> ResidentWatch<'a> {
-    pub fn new(session: &'a Session, clock: Clock) -> Self {
-        Self { session, clock, histories: Vec::new(), running: Vec::new(), rounds: 0 }
+    pub fn new(session: &'a Session, tables: View<'a>, clock: Clock) -> Self {
+        Self {
+            session,
+            tables,
+            unexplained: Unexplained::default(),
+            clock,
+            histories: Vec::new(),
+            running: Vec::new(),
+            rounds: 0,
+        }
     }
 
     pub fn history(&self, index: usize) -> Option<&History> {
@@ -82,13 +118,30 @@ impl<'a> ResidentWatch<'a> {
         self.running.contains(&index)
     }
 
-    /// Returns how long to wait before reading again.
-    pub fn read_all(&mut self) -> Duration {
-        let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-        let before = used();
+    pub fn histories(&self) -> impl Iterator<Item = (usize, &History)> {
+        self.histories.iter().enumerate()
+    }
+
+    /// Returns how long to wait before doing it again, if that many sessions do the same.
+    pub fn post_unexplained(&mut self, sessions: u32) -> Duration {
+        let before = cpu_time();
+        for &index in &self.running {
+            let tables =
+                self.tables.processes.get(index).filter(|it| it.has_script.load(Relaxed) != 0);
+            if let Some((tables, pid)) = tables.zip(self.histories[index].pid) {
+                self.unexplained.look(index, pid, &self.session.view().processes[index], tables);
+            }
+        }
+        self.unexplained.pause().max(cpu_time().saturating_sub(before) * DUTY * sessions)
+    }
+
+    /// Returns how long to wait before reading again, if that many sessions do the same.
+    pub fn read_all(&mut self, sessions: u32) -> Duration {
+        let before = cpu_time();
         self.read_if(|_| true);
         self.rounds = (self.rounds + 1).min(50);
-        (Duration::from_millis(4) * self.rounds).max(used().saturating_sub(before) * DUTY)
+        (Duration::from_millis(4) * self.rounds)
+            .max(cpu_time().saturating_sub(before) * DUTY * sessions)
     }
 
     /// Reads the processes that are waiting for it as they exit, and lets them go.
@@ -156,12 +209,35 @@ impl<'a> ResidentWatch<'a> {
         self.histories[index].pid = Some(pid);
         // The list breaks off if the process ends meanwhile.
         if areas.iter().any(|area| area.name == "[stack]") {
-            let mut split = split::split(&folder, &areas, &self.session.view().processes[index]);
+            let record = &self.session.view().processes[index];
+            let mut split =
+                split::split(&folder, &areas, record, |bin| is_allocators(self.tables, bin));
             split.reading.time_ns = self.clock.now();
             self.histories[index].add(split);
+            self.histories[index].note_code(&folder, &areas);
         }
         true
     }
+}
+
+fn cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}
+
+/// Whether an allocator behind the shim made a bin's mappings, to carve `malloc`'s blocks from them.
+pub fn is_allocators(tables: View, bin: u32) -> bool {
+    let caller = || {
+        let first = tables.bins.get(bin as usize)?.first_frame.load(Relaxed);
+        let module = tables
+            .modules
+            .get(Frame(tables.frames.get(first as usize)?.load(Relaxed)).module()?)?;
+        let path = module.path.iter().take(module.path_length.load(Acquire) as usize);
+        Some(
+            String::from_utf8_lossy(&path.map(|byte| byte.load(Relaxed)).collect::<Vec<_>>())
+                .into_owned(),
+        )
+    };
+    caller().is_some_and(|path| smaps::is_allocator(&path))
 }
 
 #[cfg(test)]

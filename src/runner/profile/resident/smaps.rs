@@ -10,6 +10,8 @@ pub struct Area<'a> {
     pub inode: u64,
     pub name: &'a str,
     pub resident: u64,
+    /// With each page divided among the processes that share it.
+    pub proportional: u64,
     /// Left out of core files and not reserved, as the sampler's tables are.
     pub is_like_tables: bool,
 }
@@ -25,12 +27,26 @@ impl Area<'_> {
         self.name.is_empty() || names.iter().any(|name| self.name.starts_with(name))
     }
 
+    pub fn file_name(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn is_libc(&self) -> bool {
+        ["libc.so", "libc-2."].iter().any(|start| self.file_name().starts_with(start))
+    }
+
     pub fn is_guard(&self) -> bool {
         self.permissions == "---p" && self.is_anonymous()
     }
 }
 
-/// This keeps three of an area's two dozen lines, and runs several times a second.
+/// Such as libjemalloc, libtcmalloc or libtbbmalloc. glibc's `libc_malloc_debug` keeps glibc's heap.
+pub fn is_allocator(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    name.starts_with("lib") && name.contains("malloc") && !name.starts_with("libc_")
+}
+
+/// This keeps five of an area's two dozen lines, and runs several times a second.
 pub fn parse(text: &str) -> Vec<Area<'_>> {
     let mut areas = Vec::<Area>::new();
     for line in text.lines() {
@@ -40,9 +56,10 @@ pub fn parse(text: &str) -> Vec<Area<'_>> {
         {
             match label {
                 // The kernel counts hugetlb pages apart from all other figures.
-                "Rss" | "Private_Hugetlb" | "Shared_Hugetlb" => {
-                    let kib = value.trim_end_matches("kB").trim().parse().unwrap_or(0u64);
-                    area.resident += kib << 10;
+                "Rss" | "Pss" | "Private_Hugetlb" | "Shared_Hugetlb" => {
+                    let bytes = value.trim_end_matches("kB").trim().parse().unwrap_or(0u64) << 10;
+                    area.resident += if label == "Pss" { 0 } else { bytes };
+                    area.proportional += if label.starts_with('P') { bytes } else { 0 };
                 }
                 "VmFlags" => area.is_like_tables = value.contains(" dd") && value.contains(" nr"),
                 _ => {}

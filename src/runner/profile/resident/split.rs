@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::smaps::Area;
+use super::smaps::{self, Area};
 use crate::protocol::mappings::{ARENA, CAPACITY, MappingList};
 use crate::protocol::session::{NAME_PREFIX, Process};
 use crate::protocol::window;
@@ -27,7 +27,12 @@ pub struct Split {
 }
 
 /// `folder` is the process's in /proc.
-pub fn split(folder: &Path, areas: &[Area], record: &Process) -> Split {
+pub fn split(
+    folder: &Path,
+    areas: &[Area],
+    record: &Process,
+    is_allocators: impl Fn(u32) -> bool,
+) -> Split {
     let memory = File::open(folder.join("mem")).ok();
     let pages = File::open(folder.join("pagemap")).ok();
     let listed = match record.mapping_list.load(Relaxed) {
@@ -40,7 +45,9 @@ pub fn split(folder: &Path, areas: &[Area], record: &Process) -> Split {
 
     let (mut reading, mut by_bin) = (Reading::default(), HashMap::new());
     let (mut heap, mut unlisted, mut end_of_mimalloc) = (0, 0, 0);
+    let (mut kinds, mut proportional) = (HashMap::new(), 0);
     for (place, area) in areas.iter().enumerate() {
+        let profilers_before = reading.profiler_bytes;
         let (start, mut rest) = (area.range.start, area.resident);
         let first = all.partition_point(|(range, _)| range.end <= start);
         let inside = all[first..].iter().take_while(|(range, _)| range.start < area.range.end);
@@ -48,7 +55,9 @@ pub fn split(folder: &Path, areas: &[Area], record: &Process) -> Split {
             let bytes = resident_in(area, range, pages.as_ref()).min(rest);
             rest -= bytes;
             *by_bin.entry(*bin).or_default() += bytes;
-            *(if *bin == ARENA { &mut heap } else { &mut reading.mappings_bytes }) += bytes;
+            let is_heap =
+                *kinds.entry(*bin).or_insert_with(|| *bin == ARENA || is_allocators(*bin));
+            *(if is_heap { &mut heap } else { &mut reading.mappings_bytes }) += bytes;
         }
         // V8 scatters pages over the window too. Ours start on a boundary, or continue one that did.
         let is_mimallocs = window.contains(&(start as usize))
@@ -67,11 +76,18 @@ pub fn split(folder: &Path, areas: &[Area], record: &Process) -> Split {
             _ if below.is_some_and(lies_under_stack_or_bss) => &mut reading.stacks_and_files_bytes,
             _ => &mut unlisted,
         } += rest;
+        proportional +=
+            if reading.profiler_bytes > profilers_before { 0 } else { area.proportional };
     }
+    reading.pss_bytes = Some(proportional);
 
     let [live, mapped] =
         [&record.live_bytes, &record.mapped_block_bytes].map(|it| it.load(Relaxed).max(0) as u64);
-    let (in_heap, alone) = (live.saturating_sub(mapped).min(heap), mapped.min(unlisted));
+    // Another allocator's blocks cannot be told apart, and it may have mapped its heap unseen.
+    let (in_heap, alone) = match areas.iter().any(|area| smaps::is_allocator(area.name)) {
+        true => (live.min(heap), live.saturating_sub(heap).min(unlisted)),
+        false => (live.saturating_sub(mapped).min(heap), mapped.min(unlisted)),
+    };
     reading.live_bytes = in_heap + alone;
     reading.free_bytes = heap - in_heap;
     reading.mappings_bytes += unlisted - alone;

@@ -42,7 +42,7 @@ impl Target {
         Ok(Self { pid, mailbox, tick_length })
     }
 
-    pub fn command(&self) -> Vec<String> {
+    fn command(&self) -> Vec<String> {
         let words = fs::read(self.mailbox.folder.join("cmdline")).unwrap_or_default();
         let words = String::from_utf8_lossy(&words);
         words.trim_end_matches('\0').split('\0').map(str::to_owned).collect()

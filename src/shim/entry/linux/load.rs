@@ -103,7 +103,7 @@ fn begin_counting(environment: Environment, settings: &Settings, heap: HeapState
     if session::view().is_some() {
         record::begin(environment, heap, next_allocator::is_shadowed());
         extension.inspect(sampler::start);
-        sampler::find_python();
+        sampler::find_interpreter();
         gate::start_counting();
     }
 }

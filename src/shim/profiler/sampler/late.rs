@@ -5,7 +5,9 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::recursion_guard::unless_busy;
-use super::{RECORDER, footprint, own_recorder, small_objects};
+use super::{RECORDER, own_recorder, python_objects};
+use crate::shim::profiler::tables::footprint;
+use crate::shim::profiler::unwind;
 
 /// Without a recorder, a thread still leaves the counted fast path this often, to notice an attach.
 pub(super) const IDLE_COUNTDOWN: u64 = 256 << 10;
@@ -14,22 +16,22 @@ static FORBIDDEN: AtomicBool = AtomicBool::new(false);
 
 /// Notes what can be learnt only on the main thread, before the program runs.
 pub fn prepare() {
-    super::unwind::note_start_up(&super::local().stack);
+    unwind::note_start_up(&super::local().stack);
 }
 
-/// Looks for Python on the calling thread's stack, since a script that makes only small objects
+/// Looks for an interpreter on the calling thread's stack, since a script that makes only small objects
 /// would be slow to give a sample.
-pub fn find_python() {
+pub fn find_interpreter() {
     let Some(recorder) = own_recorder() else { return };
     unless_busy(|guard| {
         recorder.look_at_stack(guard, &super::local().stack);
-        small_objects::hook_if_safe();
+        python_objects::hook_if_safe();
     });
 }
 
 /// Names the function that ends sampling once the runner has gone.
 pub fn poll_with(poll: &'static fn()) {
-    let _ = small_objects::POLL.set(poll);
+    let _ = python_objects::POLL.set(poll);
 }
 
 pub fn is_recording() -> bool {
@@ -56,7 +58,7 @@ pub fn end(leave: impl FnOnce() -> Option<Range<usize>>) {
         }
         footprint::give_back_all();
         super::mappings::forget_list();
-        small_objects::leave_at_next_free();
+        python_objects::leave_at_next_free();
     };
     match own_recorder() {
         Some(last) => _ = unless_busy(|guard| last.try_with_bins(guard, |_| end())),

@@ -4,13 +4,14 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use super::memory::{self, Zeroable};
 use super::recorder::Recorder;
 use super::recursion_guard::{RecursionGuard, unless_busy};
-use super::{local, own_recorder, unmapped};
+use super::{local, own_recorder, ruby_pages, unmapped};
 use crate::protocol::mappings::{ARENA, MAPPING_BIN, MappingList};
 use crate::protocol::profile::{Bin, Process, Weight};
 use crate::shim::os::futex;
+use crate::shim::profiler::runtimes::python;
+use crate::shim::profiler::tables::memory::{self, Zeroable};
 use crate::shim::session::attached;
 
 // SAFETY: it holds only integers.
@@ -49,7 +50,10 @@ pub fn mapped(range: Range<usize>) {
     if retry(|| recorder.is_unlocked().then_some(())).is_none() {
         return miss(recorder, &range);
     }
-    match unless_busy(|guard| recorder.mapping_bin(guard, &local().stack)).flatten() {
+    if ruby_pages::mapped(recorder, &range) {
+        return allocator_arena(range);
+    }
+    match unless_busy(|guard| recorder.marked_bin(guard, MAPPING_BIN, &local().stack)).flatten() {
         None => miss(recorder, &range),
         bin => _ = assign(range, bin, true),
     }
@@ -57,9 +61,10 @@ pub fn mapped(range: Range<usize>) {
 
 /// Call this before the kernel unmaps the range, which lets another thread have it.
 pub fn unmapping(range: Range<usize>) {
-    super::python::wait_for_readers();
+    python::wait_for_readers();
     let has_work = !range.is_empty() && !LIST.load(Relaxed).is_null();
     let Some(recorder) = own_recorder().filter(|_| has_work) else { return };
+    ruby_pages::unmapping(recorder, &range);
     let done = unless_busy(|guard| try_assign(recorder, guard, &range, None, false)).flatten();
     if done.is_none() && !unmap_later(recorder, &range) {
         assign(range, None, false);

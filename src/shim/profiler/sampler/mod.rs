@@ -3,35 +3,33 @@
 //!
 //! An allocation that is not picked costs a subtraction, and its free a look at one bucket.
 
-mod footprint;
+mod carved;
+pub mod growth;
 pub mod late;
 mod lock;
 pub mod mappings;
-mod memory;
 mod poisson;
-mod python;
+mod python_objects;
 mod recorder;
 mod recursion_guard;
-mod shared;
+mod ruby_pages;
 mod site_statistics;
-mod small_objects;
 mod table;
 mod unmapped;
-mod unwind;
 
 pub use python::wait_for_readers;
 
-use core::ops::ControlFlow;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use recorder::Recorder;
 use recursion_guard::{RecursionGuard, unless_busy};
-use shared::Shared;
 use site_statistics::Level;
 
 use super::counters;
-use crate::shim::loader::elf;
+use super::runtimes::{self, python};
+use super::tables::memory;
+use super::tables::shared::Shared;
 use crate::shim::os::thread;
 use crate::shim::os::thread_state::Sampler;
 use crate::shim::session::{Extension, attached};
@@ -41,29 +39,25 @@ static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(core::ptr::null_mut());
 /// Call this after [`late::prepare`]. If anything fails, the process runs without the profiler.
 #[cold]
 pub fn start(extension: &Extension) {
-    python::forget_gaps();
+    runtimes::forget_gaps();
     let begin = || {
         let (index, shared) = (attached::profiled_index()?, memory::keep(Shared::map(extension)?)?);
         memory::keep(Recorder::new(shared, index)?)
     };
     if let Some(recorder) = begin() {
         RECORDER.store(core::ptr::from_ref(recorder).cast_mut(), Release);
+        growth::follow(attached::profiled_index().and_then(|index| recorder.process(index)));
     }
 }
 
-/// Looks for Python among the program's first modules. Call this at load, after [`start`].
-pub fn find_python() {
+/// Looks for an interpreter among the program's first modules. Call this at load, after [`start`].
+pub fn find_interpreter() {
     let Some(recorder) = recorder() else { return };
-    let mut evaluator = None;
-    elf::each_object(|object| {
-        evaluator = python::evaluator_in(&object);
-        if evaluator.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    let Some(evaluator) = evaluator else { return };
+    let Some(landmark) = runtimes::first_landmark() else { return };
     // SAFETY: what is loaded by now stays, and none of it has run.
     unsafe {
-        unless_busy(|guard| recorder.look_at_code(guard, evaluator.start));
-        python::interpreter().inspect(|interpreter| small_objects::watch_arenas(interpreter));
+        unless_busy(|guard| recorder.look_at_code(guard, landmark));
+        python::FOUND.loaded().inspect(|interpreter| python_objects::watch_arenas(interpreter));
     }
 }
 
@@ -99,6 +93,7 @@ pub unsafe fn after_fork_in_child() {
         // SAFETY: this is the only thread, and it will not find the recorder again.
         unsafe { recorder.abandon() };
     }
+    growth::follow(own_recorder().and_then(|it| it.process(attached::profiled_index()?)));
 }
 
 /// Whether a block of this size needs no more than [`pass_over`].
@@ -189,7 +184,7 @@ fn if_sampled(size: u64, record: impl FnOnce(&Recorder, &mut RecursionGuard)) {
         }
         record(recorder, guard);
         mappings::catch_up(recorder, guard);
-        small_objects::hook_if_safe();
+        python_objects::hook_if_safe();
     });
 }
 

@@ -3,10 +3,11 @@
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::poisson;
-use super::shared::Shared;
 use super::table::Value;
 use crate::protocol::profile::classes::lifetime_class;
 use crate::protocol::profile::{Bin, Process, Weight};
+use crate::shim::profiler::runtimes;
+use crate::shim::profiler::tables::shared::Shared;
 
 /// What the exact counters say of the heap, in usable bytes.
 #[derive(Clone, Copy, Default)]
@@ -48,8 +49,9 @@ impl SiteStatistics {
         self.process.stopped.store(1, Relaxed);
     }
 
-    pub fn note_python(&self, gaps: u64) {
-        self.process.python_gaps.store(gaps, Relaxed);
+    pub fn note_runtimes(&self) {
+        self.process.script_gaps.store(runtimes::gaps(), Relaxed);
+        self.process.has_script.fetch_or(runtimes::is_any_loaded().into(), Relaxed);
     }
 
     pub fn open_bin(&self, bin: &Bin, first_frame: u32, depth: u32, size: u64) {

@@ -7,7 +7,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, fence};
 
-use super::memory::{self, Zeroable};
+use crate::shim::profiler::tables::memory::{self, Zeroable};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 const CHUNKS: usize = 1 << 14;

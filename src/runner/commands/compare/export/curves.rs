@@ -2,7 +2,7 @@
 
 use super::plots::{WIDTH, group, label};
 use crate::runner::base::plot::{self, Axis, curve, line, rectangle, text};
-use crate::runner::base::units::{Bytes, duration};
+use crate::runner::base::units::duration;
 use crate::runner::measure::candidate::Candidate;
 use crate::runner::measure::comparison::Comparison;
 use crate::runner::measure::sample::{Point, ServerMemory};
@@ -35,9 +35,7 @@ pub fn memory_over_time(comparison: &Comparison) -> Option<String> {
         + &across.draw_across([up.end, up.start], "Time since the server started", |seconds| {
             if seconds > 0.0 { duration(seconds) } else { "0".into() }
         })
-        + &up.draw_up([across.start, across.end], "PSS", |size| {
-            Bytes((size * MIB) as u64).to_string()
-        });
+        + &up.draw_up([across.start, across.end], "PSS", |size| up.number(size) + " MiB");
 
     let heights: Vec<_> = medians.iter().map(|(_, points)| place(last(points))[1]).collect();
     for ((index, median), label_y) in medians.iter().zip(plot::stack_labels(&heights, bottom)) {

@@ -79,6 +79,9 @@ fn table(comparison: &Comparison, columns: &[Column]) -> String {
         };
         format!("<{tag}{class}>{}</{tag}>", escape(text))
     };
+    // On a narrow screen the last columns are out of sight.
+    let mut columns = Vec::from_iter(columns);
+    columns.sort_by_key(|column| column.heading != "Verdict");
     let row = |index: usize| {
         let cells: String =
             columns.iter().map(|column| cell("td", column, &column.cells[index])).collect();

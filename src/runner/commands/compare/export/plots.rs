@@ -2,7 +2,7 @@
 
 use crate::runner::base::output::clipped;
 use crate::runner::base::plot::{self, Axis, circle, line, rectangle, text};
-use crate::runner::base::units::{Bytes, duration};
+use crate::runner::base::units::duration;
 use crate::runner::measure::comparison::Comparison;
 use crate::runner::measure::statistics::{self, Ratio};
 
@@ -26,7 +26,12 @@ pub fn distributions(comparison: &Comparison) -> Option<String> {
     let (name, direction) =
         metric.map_or(("Wall time", "lower"), |one| (&one.name, one.direction()));
     let title = format!("{name} ({direction} is better)");
-    let tick = |value| metric.map_or_else(|| duration(value), |one| one.show(value));
+    let tick = |value| {
+        metric.map_or_else(
+            || duration(value),
+            |one| format!("{} {}", axis.number(value), one.unit().unwrap_or_default()),
+        )
+    };
     let mut marks = axis.draw_across([0.0, bottom], &title, tick);
     for index in comparison.indices() {
         let y = ROW * (index as f64 + 0.5);
@@ -76,9 +81,9 @@ pub fn speed_against_memory(comparison: &Comparison) -> Option<String> {
     let across = Axis::around(points.iter().map(|point| point.mebibytes), 70.0, WIDTH - 230.0)?;
     let up = Axis::around(points.iter().flat_map(Point::reach), bottom, 10.0)?;
 
-    let size = |mebibytes| Bytes((mebibytes * f64::from(1 << 20)) as u64).to_string();
+    let size = |mebibytes| across.number(mebibytes) + " MiB";
     let mut marks = across.draw_across([up.end, up.start], "Peak memory", size)
-        + &up.draw_up([across.start, across.end], "Speed-up", |tick| format!("{tick:.2}x"))
+        + &up.draw_up([across.start, across.end], "Speed-up", |tick| up.number(tick) + "x")
         + &line("one", [across.start, up.at(1.0)], [across.end, up.at(1.0)]);
     // Labels stand in a column at the side, so that close points cannot hide them.
     let heights: Vec<_> = points.iter().map(|point| up.at(point.speedup.estimate)).collect();

@@ -43,6 +43,9 @@ function plot(holder, highest, stepFor, show) {
   return { svg, x, y, inner, tick, box };
 }
 
+// Far from zero, three digits would give neighbouring ticks the same label.
+const tickTime = (time, step) => (time < 100 * step ? duration(time) : `${(time / 1e9).toFixed(Math.max(0, 9 - Math.floor(Math.log10(step))))} s`);
+
 const showNothing = (holder) => holder.replaceChildren(element("p", { className: "quiet" }, "None recorded."));
 
 // The processes' curves added up. Each holds its last value until its next point, and then ends.

@@ -25,14 +25,24 @@ class Branch {
     return branches.reverse();
   }
 
+  // Where its sites call from, at this depth.
+  locationOf({ locations }) {
+    return locations.at(this.view.inverted ? -this.depth : this.depth - 1);
+  }
+
+  get locations() {
+    return (this.knownLocations ??= [...new Set(this.sites.map((site) => this.locationOf(site)))]);
+  }
+
   children() {
+    if (this.knownChildren) return this.knownChildren;
     const groups = groupBy(this.sites, ({ path }) => {
       const names = data.paths[path];
       return names[this.view.inverted ? names.length - 1 - this.depth : this.depth];
     });
     groups.delete(undefined);
     const children = [...groups].map(([name, sites]) => new Branch(this.view, this, name, sites));
-    return children.sort((a, b) => b.weight - a.weight || a.name - b.name);
+    return (this.knownChildren = children.sort((a, b) => b.weight - a.weight || a.name - b.name));
   }
 
   // As far along these names as the stacks go.
@@ -75,8 +85,9 @@ function colour({ label, sum, parent }) {
 }
 
 // The lines from which a frame calls, heaviest first.
-function linesOf({ sites, depth, view }) {
-  const locate = ({ locations }) => data.locations[locations.at(view.inverted ? -depth : depth - 1)];
+function linesOf(branch) {
+  const { sites, depth, view } = branch;
+  const locate = (site) => data.locations[branch.locationOf(site)];
   const lines = sumsBy(locate, sites.filter(({ isBase }) => !isBase), view.metric).filter(({ key, sum }) => key && sum.now);
   lines.sort((a, b) => b.sum.now - a.sum.now);
   const describe = ({ key, sum }) => (lines.length > 1 ? `${key} (${view.metric.show(sum.now)})` : key);
@@ -91,20 +102,61 @@ function describeBranch(branch) {
   return `${label}\n${figure}, ${percent(sum.now, branch.ancestry[0].sum.now)} of all`;
 }
 
-function drawFlame(focus, matches, zoomTo) {
+// Each branch that is drawn, with its element and its left edge. Only one of them is a tab stop.
+let drawn = new Map();
+
+function makeCurrent(branch) {
+  for (const frame of byId("flame").querySelectorAll('[tabindex="0"]')) frame.tabIndex = -1;
+  const { frame } = drawn.get(branch);
+  frame.tabIndex = 0;
+  return frame;
+}
+
+function neighbourOf(branch, key) {
+  if (key === "ArrowUp") return branch.parent;
+  if (key === "ArrowDown") return branch.children().find((child) => drawn.has(child));
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  const row = [...drawn.keys()].filter(({ depth }) => depth === branch.depth);
+  row.sort((a, b) => drawn.get(a).left - drawn.get(b).left);
+  return row[row.indexOf(branch) + step];
+}
+
+function press(event, branch, zoomTo) {
+  const zooms = event.key === "Enter" || event.key === " ";
+  if (event.altKey || event.metaKey || !(zooms || event.key.startsWith("Arrow"))) return;
+  event.preventDefault();
+  const neighbour = zooms ? zoomTo(branch) : neighbourOf(branch, event.key);
+  if (neighbour) makeCurrent(neighbour).focus();
+}
+
+function markFrames(search) {
+  byId("flame").classList.toggle("searching", Boolean(search.wanted));
+  for (const [branch, { frame }] of drawn) frame.classList.toggle("match", search.matches(branch));
+}
+
+function focusWidestMatch() {
+  const marked = [...drawn].filter(([, { frame }]) => frame.classList.contains("match")).map(([branch]) => branch);
+  const [widest] = marked.sort((a, b) => b.weight - a.weight);
+  if (widest) makeCurrent(widest).focus();
+  return Boolean(widest);
+}
+
+function drawFlame(focus, zoomTo) {
   const flame = byId("flame");
+  const hadFocus = flame.contains(document.activeElement);
+  drawn = new Map();
   const pixels = flame.clientWidth;
   const frames = document.createDocumentFragment();
   let rows = 0;
   const place = (branch, left, width) => {
     const hasRoom = width * pixels >= LABEL_PIXELS;
-    const frame = element("div", { className: "frame", role: "button" }, hasRoom ? branch.label : "");
+    const frame = element("div", { className: "frame", role: "button", ariaLabel: branch.label, tabIndex: -1 }, hasRoom ? branch.label : "");
     frame.classList.toggle("above", branch.depth < focus.depth);
-    frame.classList.toggle("match", matches.has(branch.name));
     frame.style.cssText = `left: ${100 * left}%; width: ${100 * width}%; top: ${branch.depth * ROW_PIXELS}px; background: ${colour(branch)}`;
-    if (hasRoom) frame.tabIndex = 0;
+    drawn.set(branch, { frame, left });
     frame.onclick = () => zoomTo(branch);
-    frame.onkeydown = (event) => event.key === "Enter" && zoomTo(branch);
+    frame.onkeydown = (event) => press(event, branch, zoomTo);
+    frame.onfocus = () => (byId("details").textContent = describeBranch(branch).replaceAll("\n", " · "));
     explain(frame, () => describeBranch(branch));
     frames.append(frame);
     rows = Math.max(rows, branch.depth + 1);
@@ -121,4 +173,7 @@ function drawFlame(focus, matches, zoomTo) {
   }
   flame.replaceChildren(rows ? frames : element("p", { className: "quiet" }, "Nothing to show for this metric."));
   flame.style.height = rows ? `${rows * ROW_PIXELS}px` : "";
+  byId("details").textContent = "";
+  const current = drawn.has(focus) && makeCurrent(focus);
+  if (current && hadFocus) current.focus();
 }

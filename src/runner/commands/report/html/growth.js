@@ -24,7 +24,7 @@ function drawGrowth(metric) {
   const span = Math.max(times.at(-1) - times[0], 1);
   const along = (time) => (time - times[0]) / span;
   const step = decimalStep((span * TICK_PIXELS * 1.5) / inner);
-  for (let time = Math.ceil(times[0] / step) * step; time <= times.at(-1); time += step) tick(along(time), duration(time));
+  for (let time = Math.ceil(times[0] / step) * step; time <= times.at(-1); time += step) tick(along(time), tickTime(time, step));
   curves.forEach(([, , values], rank) => {
     const points = values.map((value, at) => [x(along(times[at])), y(value)]);
     const line = svg.appendChild(shape("polyline", { class: "curve", points: points.join(" ") }));

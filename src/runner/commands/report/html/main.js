@@ -2,23 +2,22 @@
 
 const ENDINGS = { ended: "", replaced: ", until exec", running: ", still running" };
 
-const sitesOf = (processes, isBase) =>
-  processes.flatMap(({ sites }) =>
-    sites.map(([stack, values, errors, sizes, lifetimes]) => {
-      const [path, locations, trace] = data.stacks[stack];
-      return { path, locations, trace, values, errors, sizes, lifetimes, isBase };
-    }));
+const sitesOf = ({ sites }, isBase) =>
+  sites.map(([stack, values, errors, sizes, lifetimes]) => {
+    const [path, locations, row] = data.stacks[stack];
+    return { path, locations, row, values, errors, sizes, lifetimes, isBase };
+  });
 
-const view = {
-  metric: METRICS.find(({ key }) => key === data.metric),
-  inverted: false,
-  // The names from the root to the frame that fills the width.
-  zoom: [],
-};
+for (const process of data.profile.processes) process.sites = sitesOf(process, false);
+for (const process of data.base?.processes ?? []) process.sites = sitesOf(process, true);
+
+// The view that is drawn, and what was worked out for it.
+let view = null;
+let chosen, root, focus;
 
 // Process IDs differ between runs, so a process is set against the base's with the same command.
 function chosenProcesses() {
-  const one = data.profile.processes[byId("process").value];
+  const one = data.profile.processes[view.process];
   const earlier = data.base?.processes ?? [];
   if (!one) return { now: data.profile.processes, base: earlier };
   if (!data.base) return { now: [one], base: [] };
@@ -32,67 +31,58 @@ function drawMetrics(sites, processes) {
     const isSummed = metric.key === "peak" && processes.length > 1;
     const button = element(
       "button",
-      { ariaPressed: String(metric === view.metric), onclick: () => update({ metric }) },
-      element("span", { className: "quiet" }, isSummed ? "Live at the peaks, summed" : metric.title),
+      { ariaPressed: String(metric === view.metric), onclick: () => choose({ metric }) },
+      element("span", { className: "quiet" }, isSummed ? "Live at each process's peak, summed" : metric.title),
       element("strong", {}, metric.show(sum.now)),
       element("span", { className: "quiet" }, sum.marginText()),
     );
     if (data.base) button.append(element("span", { className: "quiet change" }, sum.changeText(metric)));
     return button;
   };
+  const hadFocus = byId("metrics").contains(document.activeElement);
   byId("metrics").replaceChildren(...METRICS.map(card));
+  if (hadFocus) byId("metrics").children[view.metric.index].focus();
 }
 
-// Plain text, since names are full of what a regular expression would take as syntax.
-function search(root) {
-  const wanted = byId("search").value.trim().toLowerCase();
-  const matches = new Set();
-  if (wanted) data.names.forEach((name, id) => name.toLowerCase().includes(wanted) && matches.add(id));
-  const through = root.sites.filter(({ path }) => data.paths[path].some((name) => matches.has(name)));
-  const { now } = sumOf(through, view.metric);
-  byId("matched").textContent = wanted ? `${view.metric.show(now)}, ${percent(now, root.sum.now)} of all` : "";
-  byId("flame").classList.toggle("searching", Boolean(wanted));
-  return matches;
+// The page shows three peaks, and this says which is which.
+function drawPeaks(processes) {
+  const highest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
+  const resident = highest(processes.flatMap(({ resident }) => resident?.readings ?? []).map(([, parts]) => parts.reduce((a, b) => a + b)));
+  const whose = processes.length > 1 ? "The largest process's" : "The";
+  const rounding = data.profile.isSampled ? ", with the allocator's rounding," : "";
+  const [pss, title] = (view.process === "all" && processes.length > 1 && data.profile.pss) || [];
+  byId("peaks").textContent = [
+    `“Live at the peak” is what the sites asked for. ${whose} heap${rounding} peaked at ${bytes(highest(processes.map((it) => it.peakBytes)))}.`,
+    resident ? `Resident memory, which has everything else too, peaked at ${bytes(resident)}.` : "",
+    pss ? `All processes: ${bytes(pss)} ${title}.` : "",
+  ].join(" ");
 }
 
-const locationOf = (id) => element("span", { className: "location" }, data.locations[id] && ` ${data.locations[id]}`);
-
-// The user's own calls. The whole stack is in the tooltip.
-function stackCell({ trace, path, locations }) {
-  const calls = data.traces[trace].flatMap(([name, location], at) =>
-    [at ? " ← " : "", element(at ? "span" : "b", {}, data.labels[name]), locationOf(location)]);
-  const whole = data.paths[path].map((name, at) => `${data.labels[name]} ${data.locations[locations[at]]}`);
-  return element("td", { title: whole.reverse().join("\n") }, ...calls);
-}
-
-function drawTable(focus, scope) {
+function drawSearch() {
   const { metric } = view;
-  // Lines move between builds.
-  const keyOf = ({ trace }) => (data.base && !data.isOneRun ? data.traces[trace].map(([name]) => name).join() : trace);
-  const size = ({ sum }) => (data.isOneRun ? sum.change : Math.abs(sum.change));
-  const ranked = sumsBy(keyOf, focus.sites, metric).filter((row) => size(row) > 0).sort((a, b) => size(b) - size(a));
-  const clear = ranked.filter(({ sum }) => sum.isClear);
-  const cells = (tag, texts) => texts.map((text) => element(tag, {}, text));
-  const rows = clear.slice(0, data.rows).map(({ group, sum }) => {
-    const figures = data.base
-      ? [metric.show(sum.base), metric.show(sum.now), `${sum.changeText(metric)} (${sum.percentText()})`]
-      : [metric.show(sum.now), sum.marginText(), percent(sum.now, focus.sum.now)];
-    const weight = (site) => (site.isBase ? -1 : site.values[metric.index]);
-    const heaviest = group.reduce((most, site) => (weight(site) > weight(most) ? site : most));
-    return element("tr", {}, ...cells("td", figures), stackCell(heaviest));
-  });
-  const heads = data.base ? ["Base", "Now", "Change"] : [metric.title, "", "Share"];
-  const title = data.isOneRun ? "Largest growth" : data.base ? "Largest changes" : "Top stacks";
-  const unclear = ranked.length - clear.length;
-  byId("top-title").textContent = title + scope;
-  byId("top").replaceChildren(element("tr", {}, ...cells("th", [...heads, "Your calls, innermost first"])), ...rows);
-  byId("left-out").textContent = unclear ? `Left out, since their margin exceeds 100%: ${count(unclear)} of ${count(ranked.length)} stacks.` : "";
+  const search = new Search(view.search);
+  const found = search.filter(root.sites).filter(({ values }) => values[metric.index]);
+  const { now } = sumOf(found, metric);
+  const result = found.length ? `${metric.show(now)}, ${percent(now, root.sum.now)} of all` : "Nothing matches";
+  byId("matched").textContent = search.wanted ? result : "";
+  markFrames(search);
+  const scope = (focus.parent ? ` through ${focus.label}` : "") + (search.wanted ? ` that match “${view.search.trim()}”` : "");
+  drawTable(focus === root ? found : search.filter(focus.sites), focus.sum, metric, scope, showFrames);
+}
+
+// Marks a row's frames, and zooms only if they are all too narrow to see.
+function showFrames(text, heaviest) {
+  choose({ search: text });
+  if (!focusWidestMatch()) {
+    choose({ zoom: new Search(text).pathTo(heaviest, view.inverted) }, true);
+    focusWidestMatch();
+  }
 }
 
 function drawCharts({ now, base }, focus, scope) {
   const grey = data.base ? "; the base is grey" : "";
   const unit = data.profile.isSampled ? "Usable bytes" : "Requested bytes";
-  const what = now.length === 1 ? `${unit}; the peak was ${bytes(now[0].peakBytes)}` : `${unit}, added over processes`;
+  const what = now.length === 1 ? `${unit}; the heap's peak was ${bytes(now[0].peakBytes)}` : `${unit}, added over processes`;
   byId("timeline-caption").textContent = what + grey;
   byId("sizes-caption").textContent = `Blocks by requested size${scope}${grey}`;
   byId("lifetimes-caption").textContent = `Freed blocks by age${scope}${grey}`;
@@ -101,36 +91,57 @@ function drawCharts({ now, base }, focus, scope) {
   drawHistogram("lifetimes", 2, focus.sites, duration);
 }
 
-function update(changes) {
-  Object.assign(view, changes);
-  const chosen = chosenProcesses();
-  const root = new Branch(view, null, null, [...sitesOf(chosen.now, false), ...sitesOf(chosen.base, true)]);
-  const focus = root.follow(view.zoom);
-  const scope = focus.parent ? ` through ${focus.label}` : "";
-  byId("tip").hidden = true;
-  byId("reset").disabled = !focus.parent;
-  drawMetrics(root.sites, chosen.now);
-  drawFlame(focus, search(root), (branch) => update({ zoom: branch.ancestry.slice(1).map(({ name }) => name) }));
-  drawTable(focus, scope);
-  drawGrowth(view.metric);
-  drawResident(chosen.now);
-  drawCharts(chosen, focus, scope);
+// Redraws only what depends on a change, so that typing stays quick in a large profile.
+function show(next, isResized) {
+  const differs = (...keys) => !view || keys.some((key) => String(view[key].key ?? view[key]) !== String(next[key].key ?? next[key]));
+  const [hasNewRoot, hasNewZoom] = [differs("process", "metric", "inverted"), differs("zoom")];
+  view = next;
+  if (hasNewRoot) {
+    chosen = chosenProcesses();
+    root = new Branch(view, null, null, [...chosen.now, ...chosen.base].flatMap(({ sites }) => sites));
+    listProcesses();
+    drawMetrics(root.sites, chosen.now);
+    drawPeaks(chosen.now);
+  }
+  if (hasNewRoot || hasNewZoom || isResized) {
+    focus = root.follow(view.zoom);
+    byId("tip").hidden = true;
+    byId("reset").disabled = !focus.parent;
+    drawFlame(focus, (branch) => choose({ zoom: branch.ancestry.slice(1).map(({ name }) => name) }));
+    drawGrowth(view.metric);
+    drawResident(chosen.now);
+    drawCharts(chosen, focus, focus.parent ? ` through ${focus.label}` : "");
+  }
+  // A browser may have put back what the controls held on an earlier visit.
+  byId("process").value = view.process;
+  byId("inverted").checked = view.inverted;
+  if (byId("search").value !== view.search) byId("search").value = view.search;
+  drawSearch();
 }
 
+function choose(changes, replaces) {
+  const next = { ...view, ...changes };
+  putInAddress(next, replaces);
+  show(next);
+}
+
+// The largest first, with the amount in front, where a narrow window does not cut it off.
 function listProcesses() {
   const { processes } = data.profile;
-  const described = processes.map((process, index) => {
-    const allocated = sumOf(sitesOf([process], false), METRICS[0]).now;
+  const describe = (process, index) => {
+    const amount = sumOf(process.sites, view.metric).now;
     const ending = process.killedBy ? `, killed by ${process.killedBy}` : ENDINGS[process.ending];
-    const who = data.base && !data.isOneRun ? process.command : `${process.pid}: ${process.command} (${bytes(allocated)} allocated${ending})`;
-    return { allocated, option: new Option(who, index) };
+    const command = process.command.replace(/^\S*\//, "");
+    const who = data.base && !data.isOneRun ? command : `${command} (pid ${process.pid}${ending})`;
+    return { amount, who, index };
+  };
+  const options = [...groupBy(processes.map(describe), ({ who }) => who).values()].map((alike) => {
+    const amount = alike.reduce((sum, it) => sum + it.amount, 0);
+    return { amount, option: new Option(`${view.metric.show(amount)} · ${alike[0].who}`, processes.length === 1 ? "all" : alike[0].index) };
   });
-  described.sort((a, b) => b.allocated - a.allocated);
-  if (processes.length !== 1) byId("process").append(new Option(`All ${count(processes.length)} processes`, "all"));
-  for (const [{ option }] of groupBy(described, ({ option }) => option.text).values()) {
-    if (processes.length === 1) option.value = "all";
-    byId("process").append(option);
-  }
+  options.sort((a, b) => b.amount - a.amount);
+  const all = processes.length === 1 ? [] : [new Option(`All ${count(processes.length)} processes`, "all")];
+  byId("process").replaceChildren(...all, ...options.map(({ option }) => option));
 }
 
 function start() {
@@ -138,18 +149,20 @@ function start() {
   byId("conditions").textContent = data.profile.conditions;
   byId("notes").append(...data.notes.map((note) => element("li", {}, `Note: ${note}`)));
   byId("legend").textContent = data.base
-    ? "Red grew, blue shrank, grey shows no clear change. A stack is as wide as its larger figure. Click a frame to zoom."
-    : "Click a frame to zoom; the histograms and the table follow.";
+    ? "Red grew, blue shrank, grey shows no clear change. A stack is as wide as its larger figure. Click a frame to zoom, or use the arrow keys and Enter."
+    : "Click a frame to zoom, or use the arrow keys and Enter; the histograms and the table follow.";
   if (data.base) {
     Object.assign(byId("base"), { hidden: false, textContent: `Base: ${data.base.command} · ${data.base.conditions}` });
   }
-  listProcesses();
-  byId("process").onchange = byId("search").oninput = () => update();
-  byId("inverted").onchange = ({ target }) => update({ inverted: target.checked, zoom: [] });
-  byId("reset").onclick = () => update({ zoom: [] });
-  addEventListener("keydown", ({ key }) => key === "Escape" && update({ zoom: [] }));
-  addEventListener("resize", () => update());
-  update();
+  byId("process").onchange = ({ target }) => choose({ process: target.value });
+  // Back undoes a whole search, and not its last letter.
+  byId("search").oninput = ({ target }) => choose({ search: target.value }, Boolean(view.search && target.value));
+  byId("inverted").onchange = ({ target }) => choose({ inverted: target.checked, zoom: [] });
+  byId("reset").onclick = () => choose({ zoom: [] });
+  addEventListener("keydown", ({ key, target }) => key === "Escape" && target.id !== "search" && choose({ zoom: [] }));
+  addEventListener("resize", () => show(view, true));
+  for (const event of ["popstate", "pageshow"]) addEventListener(event, () => show(viewInAddress()));
+  show(viewInAddress());
 }
 
 start();

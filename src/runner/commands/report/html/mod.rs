@@ -1,31 +1,35 @@
 //! The report as one HTML file that needs nothing else.
 
 mod resident;
+mod rows;
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
+use self::rows::Rows;
 use super::changes::{self, Row};
 use super::paths::{PathId, Paths};
 use super::subject::Report;
 use crate::runner::base::html;
 use crate::runner::base::output::printable;
 use crate::runner::profile::recording::callers::brief;
-use crate::runner::profile::recording::trace::{Call, Tracer};
+use crate::runner::profile::recording::trace::Call;
 use crate::runner::profile::recording::{
     Bucket, Ending, Interner, Metric, Profile, Short, histogram, summary,
 };
 
 const BODY: &str = include_str!("body.html");
 const STYLE: &str = include_str!("style.css");
-const SCRIPTS: [&str; 6] = [
+const SCRIPTS: [&str; 9] = [
     include_str!("common.js"),
     include_str!("flame.js"),
     include_str!("charts.js"),
     include_str!("growth.js"),
     include_str!("resident.js"),
+    include_str!("search.js"),
+    include_str!("table.js"),
+    include_str!("address.js"),
     include_str!("main.js"),
 ];
 const TABLE_ROWS: usize = 20;
@@ -44,10 +48,11 @@ struct Data<'a> {
     paths: &'a [Vec<u32>],
     /// Such as `orders.c:12`.
     locations: Vec<String>,
+    /// The whole path of each.
+    files: Vec<&'a str>,
     stacks: Vec<Stack>,
-    /// The user's calls, innermost first, each a name and a location.
-    traces: Vec<Vec<[u32; 2]>>,
-    rows: usize,
+    rows: Vec<rows::Row<'a>>,
+    top: usize,
     is_one_run: bool,
     growth: Option<Growth<'a>>,
     profile: Run<'a>,
@@ -61,6 +66,8 @@ struct Run<'a> {
     conditions: String,
     is_sampled: bool,
     is_running: bool,
+    /// Its bytes and its title.
+    pss: Option<(u64, &'static str)>,
     processes: Vec<Process<'a>>,
 }
 
@@ -77,7 +84,7 @@ struct Process<'a> {
     sites: Vec<Site>,
 }
 
-/// A path, the location of each of its names, and a trace.
+/// A path, the location of each of its names, and a row.
 #[derive(Serialize, PartialEq, Eq, Hash)]
 struct Stack(PathId, Vec<u32>, u32);
 
@@ -98,16 +105,18 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let mut tables = Tables::new(report, &paths);
     let profile = tables.run(&report.profile, false);
     let base = report.base.as_ref().map(|base| tables.run(base, true));
+    let locations = tables.locations.into_values();
     let data = html::script_json(&Data {
         metric: report.metric,
         notes: report.caveats(),
         names: &paths.names,
         labels: paths.names.iter().map(|name| brief(name)).collect(),
         paths: &paths.paths,
-        locations: tables.locations.into_values().iter().map(Call::location).collect(),
+        locations: locations.iter().map(Call::location).collect(),
+        files: locations.iter().map(|call| call.file).collect(),
         stacks: tables.stacks.into_values(),
-        traces: tables.traces.into_values(),
-        rows: report.top.unwrap_or(TABLE_ROWS),
+        rows: tables.rows.all,
+        top: report.top.unwrap_or(TABLE_ROWS),
         is_one_run: report.is_one_run,
         growth: growth(report),
         profile,
@@ -147,30 +156,26 @@ fn growth(report: &Report) -> Option<Growth<'_>> {
 struct Tables<'a> {
     report: &'a Report,
     paths: &'a Paths<'a>,
-    names: HashMap<&'a str, u32>,
+    rows: Rows<'a>,
     locations: Interner<Call<'a>>,
     stacks: Interner<Stack>,
-    traces: Interner<Vec<[u32; 2]>>,
 }
 
 impl<'a> Tables<'a> {
     fn new(report: &'a Report, paths: &'a Paths) -> Self {
-        let names = paths.names.iter().copied().zip(0..).collect();
-        let (locations, stacks, traces) = Default::default();
-        Self { report, paths, names, locations, stacks, traces }
+        let (locations, stacks) = Default::default();
+        Self { report, paths, rows: Rows::of(report), locations, stacks }
     }
 
     fn run(&mut self, profile: &'a Profile, is_base: bool) -> Run<'a> {
-        let (report, tracer) = (self.report, Tracer::new(&profile.code));
+        let report = self.report;
         let mut sites = report.parts().filter(|part| part.is_base == is_base).map(|part| {
             let (site, pair) = (part.site, part.pair);
-            let mut locate = |call| self.locations.intern(Call { name: "", ..call });
-            let locations = profile.code.calls_of(site.stack).rev().map(&mut locate).collect();
-            let calls = tracer.trace(site.stack).calls.into_iter();
-            let trace =
-                self.traces.intern(calls.map(|it| [self.names[it.name], locate(it)]).collect());
+            let locate = |call| self.locations.intern(Call { name: "", ..call });
+            let locations = profile.code.calls_of(site.stack).rev().map(locate).collect();
+            let row = self.rows.of_stack[&(is_base, site.stack)];
             Site(
-                self.stacks.intern(Stack(self.paths.of(is_base, site.stack), locations, trace)),
+                self.stacks.intern(Stack(self.paths.of(is_base, site.stack), locations, row)),
                 Metric::ALL.map(|metric| Short(metric.of(&site.figures).value)),
                 Metric::ALL.map(|metric| Short(pair.change(metric).variance.sqrt())),
                 by_power_of_two(&site.sizes),
@@ -193,6 +198,10 @@ impl<'a> Tables<'a> {
             conditions: summary::conditions(profile),
             is_sampled: profile.sample_bytes.is_some(),
             is_running: profile.is_running(),
+            pss: profile
+                .pss_bytes()
+                .filter(|_| !profile.lacks_pss())
+                .map(|it| (it, profile.pss_title())),
             processes: processes.collect(),
         }
     }

@@ -11,10 +11,10 @@ function drawResident(processes) {
   const upTo = (values, count) => values.slice(0, count).reduce((sum, value) => sum + value, 0);
   const [end, latest] = readings.at(-1);
   const highest = readings.reduce((most, [, values]) => Math.max(most, upTo(values)), 1);
-  const whose = data.profile.processes.length > 1 ? ` of ${process.pid}` : "";
+  const whose = data.profile.processes.length > 1 ? ` of ${process.command.replace(/^\S*\//, "").slice(0, 40)} (pid ${process.pid})` : "";
   const when = process.ending === "running" ? "now" : "at the end";
   byId("resident-title").textContent = `Resident memory${whose}: ${bytes(upTo(latest))} ${when}`;
-  byId("resident-caption").textContent = `${heap ? `On ${heap}. ` : ""}The peak was ${bytes(highest)}.`;
+  byId("resident-caption").textContent = `${heap ? `On ${heap}. ` : ""}Its peak was ${bytes(highest)}.`;
   const spelt = verdict.split("`").map((text, at) => (at % 2 ? element("code", {}, text) : text));
   byId("verdict").replaceChildren(...spelt);
 

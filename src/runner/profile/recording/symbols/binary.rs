@@ -1,12 +1,12 @@
 //! Opening the very binary that ran.
 
-use std::fs::{self, File};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use object::{Object, ReadCache};
 
 use super::kept;
+use crate::runner::base::files::open_regular;
 use crate::runner::profile::recording::Module;
 use crate::runner::profile::recording::code::hexadecimal;
 
@@ -45,10 +45,4 @@ impl Binary {
     pub fn folder(&self) -> Option<PathBuf> {
         Some(self.path.canonicalize().as_deref().unwrap_or(&self.path).parent()?.to_owned())
     }
-}
-
-/// The path comes from another process or from a file, and could name a pipe or a device.
-pub fn open_regular(path: &Path) -> Option<File> {
-    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
 }

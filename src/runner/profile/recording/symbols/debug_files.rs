@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use object::Object;
 
-use super::binary::{Binary, open_regular};
+use super::binary::Binary;
 use super::debuginfod::Debuginfod;
+use crate::runner::base::files::open_regular;
 use crate::runner::profile::recording::Module;
 use crate::runner::profile::recording::code::hexadecimal;
 

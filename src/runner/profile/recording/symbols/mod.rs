@@ -1,6 +1,7 @@
 //! Giving names to addresses, from binaries, debug files and perf maps.
 
 mod binary;
+mod cython;
 mod debug_files;
 mod debuginfod;
 mod dwarf;
@@ -25,7 +26,7 @@ use super::code::Interner;
 use super::{Code, CodeBuilder, Frame, Function, Module, Naming, Place};
 
 /// The name of a frame in no module, such as one in generated code.
-const UNKNOWN: &str = "[unknown]";
+pub const UNKNOWN: &str = "[unknown]";
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// The functions at one address with their lines, innermost first.
@@ -117,7 +118,10 @@ impl Symbolizer {
         let unknown = |(id, addresses): (u32, BTreeSet<u64>)| {
             let module = &code.modules[id as usize];
             let known = self.known.get(&key(module));
-            let is_new = |address: &u64| known.is_none_or(|it| !it.chains.contains_key(address));
+            // A list of generated code grows.
+            let is_final = |chain: &Chain| !module.is_perf_map() || chain[0].0.name != UNKNOWN;
+            let is_new =
+                |address: &u64| !known.and_then(|it| it.chains.get(address)).is_some_and(is_final);
             let addresses: Vec<_> = addresses.into_iter().filter(is_new).collect();
             (!addresses.is_empty()).then_some((module, addresses))
         };

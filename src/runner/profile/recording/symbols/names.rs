@@ -2,6 +2,7 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
+use super::cython;
 use crate::runner::profile::recording::Function;
 
 /// Some C++ templates demangle to megabytes.
@@ -15,7 +16,8 @@ pub fn function(symbol: &str) -> Function {
     let ends = SUFFIXES.iter().filter_map(|suffix| symbol.find(suffix));
     let symbol = &symbol[..ends.filter(|&end| end > 0).min().unwrap_or(symbol.len())];
     let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
-    match demangle(symbol) {
+    let name = demangle(symbol);
+    match cython::demangle(name.as_deref().unwrap_or(symbol)).or(name) {
         Some(name) => Function { symbol: shortened(symbol), ..Function::named(&shortened(&name)) },
         None => Function::named(&shortened(symbol)),
     }
@@ -76,6 +78,11 @@ mod tests {
             ("fopen@@GLIBC_2.2.5", "fopen"),
             ("__GI__IO_doallocbuf", "_IO_doallocbuf"),
             ("main.particles", "main.particles"),
+            ("__pyx_pw_6pandas_5_libs_5algos_7take_2d_axis0", "pandas._libs.algos.take_2d_axis0"),
+            ("__pyx_f_7pyarrow_3lib_5Table_from_batches.isra.0", "pyarrow.lib.Table.from_batches"),
+            ("__pyx_fuse_0_1__pyx_pf_4shop_4Cart_2add", "shop.Cart.add"),
+            ("__pyx_pymod_exec_lib", "__pyx_pymod_exec_lib"),
+            ("_ZL32__pyx_pw_7pyarrow_3lib_209repeatP7_object", "pyarrow.lib.repeat"),
             ("f", "f"),
             ("_Zbroken", "_Zbroken"),
         ];

@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::rc::Rc;
 
-use super::binary::open_regular;
-use super::{Findings, UNKNOWN, names, within};
+use super::{Findings, UNKNOWN, kept, names, within};
+use crate::runner::base::files::open_regular;
 use crate::runner::profile::recording::{Function, Module, Naming};
 
 const MAX_LINE_BYTES: u64 = 1 << 16;
@@ -13,15 +13,19 @@ const MAX_LINE_BYTES: u64 = 1 << 16;
 /// A line is `START SIZE NAME`. Addresses are used again, and the latest line for one wins.
 pub fn examine(module: &Module, addresses: &[u64]) -> Findings {
     let mut found = vec![None::<Rc<str>>; addresses.len()];
-    let file = open_regular(Path::new(&module.path));
-    let naming = if file.is_some() { Naming::Symbols } else { Naming::Nothing };
+    let (file, earlier) = (open_regular(Path::new(&module.path)), kept::generated(&module.path));
+    let naming =
+        if file.is_some() || !earlier.is_empty() { Naming::Symbols } else { Naming::Nothing };
+    let mut take = |line: &str| {
+        if let Some((start, size, name)) = parse(line) {
+            found[within(addresses, start, start.saturating_add(size))].fill(Some(name.into()));
+        }
+    };
+    earlier.iter().for_each(|line| take(line));
     if let Some(mut input) = file.map(BufReader::new) {
         let mut line = Vec::new();
         while matches!((&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut line), Ok(1..)) {
-            if let Some((start, size, name)) = parse(&String::from_utf8_lossy(&line)) {
-                let covered = within(addresses, start, start.saturating_add(size));
-                found[covered].fill(Some(name.into()));
-            }
+            take(&String::from_utf8_lossy(&line));
             line.clear();
         }
     }

@@ -3,28 +3,27 @@
 //! One lock guards a process's tables. Its holder calls nothing but the kernel, so it cannot
 //! deadlock, and nothing takes it around a fork: the child throws away all that it guards.
 
-mod python_stack;
+mod script_stack;
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::lock::Lock;
-use super::memory;
 use super::poisson::Random;
-use super::python;
 use super::recursion_guard::RecursionGuard;
-use super::shared::Shared;
 use super::site_statistics::{Level, SiteStatistics};
 use super::table::{Table, Value};
-use super::unwind::{
-    self, Cache, CfiResolver, Image, Known, RecentStacks, Registers, Summary, Walker,
-};
-use crate::protocol::mappings::MAPPING_BIN;
 use crate::protocol::profile::classes::size_class;
 use crate::protocol::profile::clock::Clock;
 use crate::protocol::profile::{Bin, Frame, MAX_DEPTH, MAX_SAMPLE_BYTES, Process};
 use crate::shim::os::sys;
 use crate::shim::os::thread_state::StackBounds;
+use crate::shim::profiler::runtimes;
+use crate::shim::profiler::tables::memory;
+use crate::shim::profiler::tables::shared::Shared;
+use crate::shim::profiler::unwind::{
+    self, Cache, CfiResolver, Image, Known, RecentStacks, Registers, Summary, Walker,
+};
 
 /// In place of a bin's index: the block's stack found no room.
 const NO_BIN: u32 = u32::MAX - 1;
@@ -37,7 +36,7 @@ pub struct Recorder {
     /// Zero to record everything.
     pub interval: u64,
     /// Bins and first frames, by the hash of a stack with and without a size class; and
-    /// Python's functions.
+    /// scripts' functions.
     places: Table,
     block_limit: u64,
     clock: Clock,
@@ -45,7 +44,7 @@ pub struct Recorder {
     walker: Walker,
     /// Only where most allocations are recorded.
     recent: Option<RecentStacks>,
-    python_frames: Cache,
+    script_frames: Cache,
     /// Zero in a child that has not begun a record of its own.
     has_record: &'static AtomicU32,
     guarded: Lock<Guarded>,
@@ -75,8 +74,8 @@ impl Recorder {
             Clock { first_tick: first_tick.load(Relaxed), tick_length: tick_length.load(Relaxed) };
         let (blocks, places) = tables(interval)?;
         let cache_bits = if interval < 16 << 10 { 16 } else { 12 };
-        let (walker, python_frames) = (Walker::new(cache_bits)?, Cache::new(12)?);
-        python::forget();
+        let (walker, script_frames) = (Walker::new(cache_bits)?, Cache::new(12)?);
+        runtimes::forget();
         let guarded = Lock::new(Guarded {
             resolver: CfiResolver::new(shared)?,
             random: Random::new(header.seed.load(Relaxed), index as u64),
@@ -94,7 +93,7 @@ impl Recorder {
             shared,
             walker,
             recent: (interval < 1 << 10).then(RecentStacks::new).flatten(),
-            python_frames,
+            script_frames,
             has_record,
             guarded,
         })
@@ -190,17 +189,42 @@ impl Recorder {
         }
     }
 
-    /// The bin for the mappings that this stack makes.
+    /// An address in the code that called the shim.
+    #[inline(never)]
+    pub fn caller(&self, guard: &mut RecursionGuard, bounds: &StackBounds) -> usize {
+        let (mut caller, resolve) = (0, |guard: &mut RecursionGuard, pc| self.resolve(guard, pc));
+        self.walker.walk(unwind::capture(), bounds, guard, resolve, |_, step| {
+            caller = step.pc;
+            false
+        });
+        caller
+    }
+
+    /// This stack's bin for something other than blocks, with that mark in its owner.
     #[inline(always)]
-    pub fn mapping_bin(&self, guard: &mut RecursionGuard, bounds: &StackBounds) -> Option<u32> {
+    pub fn marked_bin(
+        &self,
+        guard: &mut RecursionGuard,
+        mark: u32,
+        bounds: &StackBounds,
+    ) -> Option<u32> {
         let trace = self.trace(guard, unwind::capture(), bounds);
-        let key = mix(trace.hash, MAPPING_BIN.into());
+        let key = mix(trace.hash, mark.into());
         if let Some(known) = self.guarded.with(guard, |_| self.places.get(key)) {
             return Some(known.index);
         }
         let index = self.new_bin(guard, key, trace, 0, bounds)?;
-        self.shared.bins.mapped().get(index as usize)?.owner.fetch_or(MAPPING_BIN, Relaxed);
+        self.shared.bins.mapped().get(index as usize)?.owner.fetch_or(mark, Relaxed);
         Some(index)
+    }
+
+    pub fn with_bin(
+        &self,
+        guard: &mut RecursionGuard,
+        index: Option<u32>,
+        change: impl FnOnce(&Bin),
+    ) {
+        self.guarded.with(guard, |_| self.shared.bins.mapped().get(index? as usize).map(change));
     }
 
     pub fn is_unlocked(&self) -> bool {
@@ -217,7 +241,7 @@ impl Recorder {
         Some(work(self.shared.bins.mapped()))
     }
 
-    pub fn process(&self, index: usize) -> Option<&Process> {
+    pub fn process(&self, index: usize) -> Option<&'static Process> {
         self.shared.processes.mapped().get(index)
     }
 
@@ -275,13 +299,13 @@ impl Recorder {
 
     fn forget_modules(&self, guarded: &mut Guarded) {
         guarded.resolver.forget(&self.walker);
-        python::forget();
+        runtimes::forget();
     }
 
     #[inline(always)]
     fn trace(&self, guard: &mut RecursionGuard, start: Registers, bounds: &StackBounds) -> Trace {
         let (hash, depth) = match &self.recent {
-            Some(recent) if python::interpreter().is_none() => {
+            Some(recent) if !runtimes::is_any_loaded() => {
                 self.walker
                     .recall_or(recent, start, bounds, || self.summarize(guard, start, bounds))
             }
@@ -301,15 +325,15 @@ impl Recorder {
             (*hash, *depth) = (mix(*hash, frame.0), *depth + 1)
         };
         let mut native = (0, 0);
-        if python::interpreter().is_none() {
+        if !runtimes::is_any_loaded() {
             self.walk(guard, start, bounds, |frame| add(&mut native, frame));
         }
         // That walk may have been the one to find it.
-        let Some(interpreter) = python::interpreter() else { return native };
+        if !runtimes::is_any_loaded() {
+            return native;
+        }
         let mut merged = (0, 0);
-        self.walk_with_python(guard, interpreter, start, bounds, &mut |frame| {
-            add(&mut merged, frame)
-        });
+        self.walk_with_script(guard, start, bounds, &mut |frame| add(&mut merged, frame));
         merged
     }
 
@@ -339,9 +363,9 @@ impl Recorder {
         // SAFETY: `take` sees every watched block before it is released, and forgets all modules.
         // `pc` comes from a walk of this thread's stack.
         self.guarded.with(guard, |guarded| unsafe {
-            let examine = |image: &Image| python::look_in(image);
+            let examine = |image: &Image| runtimes::look_in(image);
             let known = guarded.resolver.resolve(&self.walker, pc, watch, examine);
-            guarded.sites.note_python(python::gaps());
+            guarded.sites.note_runtimes();
             known
         })
     }
@@ -365,7 +389,7 @@ impl Recorder {
             known.map(|stack| stack.index).or_else(|| self.write(guard, trace, bounds))?;
         self.guarded.with(guard, |guarded| {
             guarded.sites.open_bin(bin, first_frame, trace.depth, size);
-            guarded.sites.note_python(python::gaps());
+            guarded.sites.note_runtimes();
             if known.is_none() {
                 self.places.insert(trace.hash, Value { index: first_frame, ..Value::default() });
             }
@@ -382,10 +406,7 @@ impl Recorder {
         let mut frames = frames.iter();
         let mut store =
             |frame: Frame| frames.next().into_iter().for_each(|to| to.store(frame.0, Relaxed));
-        match python::interpreter() {
-            Some(python) => self.walk_with_python(guard, python, trace.start, bounds, &mut store),
-            None => self.walk(guard, trace.start, bounds, store),
-        }
+        self.walk_with_script(guard, trace.start, bounds, &mut store);
         Some(first)
     }
 }

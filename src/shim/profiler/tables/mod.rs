@@ -1,0 +1,5 @@
+//! The memory that the profiler's tables live in.
+
+pub mod footprint;
+pub mod memory;
+pub mod shared;
