@@ -21,6 +21,8 @@ pub const GLIBC_HUGE: Candidate = candidate("glibc-huge", "glibc-huge");
 pub const PLAIN_MIMALLOC: Candidate = candidate("mimalloc 3.7.3", "./libmimalloc-3.7.3.so");
 pub const SNMALLOC: Candidate = candidate("snmalloc", "./libsnmalloc-0.7.6.so");
 pub const JEMALLOC: Candidate = candidate("jemalloc", "jemalloc");
+pub const GLIBC_LEAN: Candidate = candidate("glibc, 2 arenas", "glibc-lean");
+pub const JEMALLOC_LEAN: Candidate = candidate("jemalloc, tuned", "jemalloc-lean");
 pub const TCMALLOC: Candidate = candidate("tcmalloc", "tcmalloc");
 pub const MISHIM: Candidate = candidate("mishim", "mishim");
 pub const BOOST: Candidate = candidate("mishim --boost", "mishim:boost");
@@ -39,10 +41,6 @@ const PACKAGED: [(Candidate, &str, &str); 3] = [
     (JEMALLOC, "libjemalloc", "libjemalloc2"),
     (TCMALLOC, "libtcmalloc_minimal", "libtcmalloc-minimal4"),
 ];
-
-/// The rivals whose settings `mishim compare` has improved, oldest change first. A record notes how
-/// many of these changes it had, so that figures from worse settings count for nothing.
-pub const CORRECTED_RIVALS: [&[Candidate]; 1] = [&[GLIBC_HUGE, JEMALLOC]];
 
 pub fn is_rival(name: &str) -> bool {
     !name.starts_with(MISHIM.name)

@@ -7,13 +7,10 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::harness::candidates::CORRECTED_RIVALS;
 use crate::harness::machine;
 use crate::harness::work_dir::WorkDir;
 
 const FORMAT: u32 = 1;
-/// The flaw of a rival that was measured before its settings were corrected.
-pub const OUTDATED: &str = "measured with worse settings than today's";
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
@@ -21,13 +18,9 @@ pub struct Record {
     pub job: String,
     pub date: String,
     pub machine: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    build: Option<String>,
+    build: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     baseline: Option<String>,
-    /// How many of [`CORRECTED_RIVALS`] were in force.
-    #[serde(default)]
-    rival_corrections: usize,
     #[serde(flatten)]
     pub measurements: Measurements,
 }
@@ -120,28 +113,17 @@ impl Record {
             job: job.into(),
             date: machine::today(),
             machine: machine::description(),
-            build: Some(work.build.clone()),
+            build: work.build.clone(),
             baseline: work.baseline.clone(),
-            rival_corrections: CORRECTED_RIVALS.len(),
             measurements,
         }
     }
 
     /// When, on what, and of which build.
     pub fn origin(&self) -> String {
-        let Self { date, machine, .. } = self;
-        let build = self.build.as_deref().unwrap_or("an unrecorded build");
+        let Self { date, machine, build, .. } = self;
         let baseline = self.baseline.as_ref().map(|it| format!(", and {it} as the baseline"));
         format!("Measured on {date} with {build}{}, on {machine}", baseline.unwrap_or_default())
-    }
-
-    fn with_outdated_rivals_flawed(mut self) -> Self {
-        let outdated = CORRECTED_RIVALS.get(self.rival_corrections..).unwrap_or_default().concat();
-        let all = self.measurements.comparisons.iter_mut().flat_map(|run| &mut run.candidates);
-        for candidate in all.filter(|it| outdated.iter().any(|rival| rival.name == it.name)) {
-            candidate.flaw = Some(OUTDATED.into());
-        }
-        self
     }
 
     pub fn line(&self) -> Result<String> {
@@ -153,7 +135,7 @@ impl Record {
         let parse = |line| {
             let record: Self = serde_json::from_str(line)?;
             ensure!(record.format == FORMAT, "it has format {}, not {FORMAT}", record.format);
-            Ok(record.with_outdated_rivals_flawed())
+            Ok(record)
         };
         match &fs::read_to_string(path) {
             Ok(text) => text.lines().map(parse).collect(),

@@ -10,7 +10,9 @@ use std::{fs, thread};
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::candidates::{BOOST, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC, TCMALLOC};
+use super::candidates::{
+    BOOST, Candidate, GLIBC, GLIBC_LEAN, JEMALLOC, JEMALLOC_LEAN, MISHIM, PLAIN_MIMALLOC, TCMALLOC,
+};
 use super::interrupt;
 use super::record::{Trace, rounded};
 use super::work_dir::WorkDir;
@@ -21,7 +23,11 @@ use crate::support::WINDOW;
 const IDLE_SECONDS: u64 = 12;
 const BUSY_INTERVAL: Duration = Duration::from_millis(25);
 
-/// An allocator at its default settings, which favour memory more than `compare`'s do.
+/// All at their default settings, which favour memory more than `compare`'s do.
+pub const AT_DEFAULTS: [Candidate; 6] = [GLIBC, JEMALLOC, TCMALLOC, PLAIN_MIMALLOC, MISHIM, BOOST];
+const LEAN_JEMALLOC: &str =
+    "MALLOC_CONF=background_thread:true,narenas:2,dirty_decay_ms:1000,muzzy_decay_ms:0";
+
 pub struct Allocator {
     pub name: &'static str,
     /// The words to put before a command.
@@ -46,9 +52,13 @@ pub fn allocators(work: &WorkDir) -> Result<Vec<Allocator>> {
     let rival = |name, path: PathBuf, library| {
         allocator(name, &[&format!("LD_PRELOAD={}", path.display())], Evidence::Library(library))
     };
+    let mut lean_jemalloc = rival(JEMALLOC_LEAN.name, builds::jemalloc(work)?, "libjemalloc");
+    lean_jemalloc.prefix.push(LEAN_JEMALLOC.into());
     Ok(vec![
         allocator(GLIBC.name, &[], Evidence::Nothing),
         rival(JEMALLOC.name, builds::jemalloc(work)?, "libjemalloc"),
+        allocator(GLIBC_LEAN.name, &["MALLOC_ARENA_MAX=2"], Evidence::Nothing),
+        lean_jemalloc,
         rival(TCMALLOC.name, builds::tcmalloc(work)?, "libtcmalloc"),
         rival(PLAIN_MIMALLOC.name, work.path(builds::PLAIN_MIMALLOC), "libmimalloc"),
         allocator(MISHIM.name, &[&runner, "run", "--"], Evidence::ShimHeap),
@@ -159,10 +169,12 @@ impl Run<'_> {
 pub fn measure_all<W: AsRef<str> + Sync>(
     work: &WorkDir,
     workloads: &[W],
+    candidates: &[Candidate],
     rounds: u32,
     measure: impl Fn(&W, Run) -> Result<Trace> + Sync,
 ) -> Result<Vec<Trace>> {
-    let (allocators, machine) = (allocators(work)?, Mutex::new(()));
+    let (mut allocators, machine) = (allocators(work)?, Mutex::new(()));
+    allocators.retain(|it| candidates.iter().any(|candidate| candidate.name == it.name));
     let once = |workload: &W, allocator| {
         let turn = machine.lock().unwrap_or_else(PoisonError::into_inner);
         ensure!(!interrupt::happened(), "interrupted");

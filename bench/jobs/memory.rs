@@ -69,7 +69,7 @@ const CASE_NAMES: [&str; 15] = [
 ];
 
 fn cases(work: &WorkDir) -> Result<Measurements> {
-    let traces = trace::measure_all(work, &CASE_NAMES, 1, |name, run| {
+    let traces = trace::measure_all(work, &CASE_NAMES, &trace::AT_DEFAULTS, 1, |name, run| {
         let mut command = run.allocator.command(work, Case::build("footprint", name).program);
         command.env("CASE_HOLD", "1").stdout(Stdio::piped()).stderr(Stdio::null());
         let mut case = Running::start(&mut command)?;

@@ -13,6 +13,7 @@ mod programs;
 mod puma;
 mod runtimes;
 mod services;
+mod web;
 mod zones;
 
 use std::panic::catch_unwind;
@@ -72,6 +73,7 @@ pub const ALL: &[Job] = &[
     latency::LATENCY,
     memory::CASES,
     services::SERVICES,
+    web::WEB,
     memory::BURSTS,
     memory::POOL,
     memory::PAUSES,

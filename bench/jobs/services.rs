@@ -1,22 +1,20 @@
 //! Real servers through load, eviction and idleness. Each listens only on a Unix socket.
 
 use std::fs::{self, Permissions};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::{ChildStdin, ChildStdout, Stdio};
-use std::thread;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{CC, Job, PYTHON3, postgres};
+use crate::harness::clients::{Http, in_parallel};
 use crate::harness::machine;
 use crate::harness::record::{Measurements, Trace};
 use crate::harness::trace::{self, Run, Running};
 use crate::harness::work_dir::{Tool, WorkDir};
 use crate::inputs;
-use crate::support::postgres::{Server, eventually};
+use crate::support::postgres::Server;
 use crate::support::scratch;
 
 pub const SERVICES: Job = Job {
@@ -51,7 +49,10 @@ fn measure(work: &WorkDir) -> Result<Measurements> {
         Service("nginx", nginx),
     ];
     let rounds = work.rounds.unwrap_or(3);
-    let traces = trace::measure_all(work, &services, rounds, |service, run| service.1(work, run))?;
+    let traces =
+        trace::measure_all(work, &services, &trace::AT_DEFAULTS, rounds, |service, run| {
+            service.1(work, run)
+        })?;
     let versions = ["python3", "postgres", "/usr/sbin/nginx"].map(|it| machine::version(work, it));
     let software = versions.into_iter().collect::<Result<_>>()?;
     Ok(Measurements { software, traces, ..Measurements::default() })
@@ -135,50 +136,6 @@ fn postgresql(work: &WorkDir, run: Run) -> Result<Trace> {
         pool.rotate_left(1);
         pool[0].run("select 1;")
     })
-}
-
-fn in_parallel<T: Send>(
-    numbers: std::ops::Range<u64>,
-    client: impl Fn(u64) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    thread::scope(|scope| {
-        let client = &client;
-        let threads: Vec<_> = numbers.map(|number| scope.spawn(move || client(number))).collect();
-        threads.into_iter().map(|it| it.join().map_err(|_| anyhow!("a client failed"))?).collect()
-    })
-}
-
-/// A connection that stays open between requests.
-struct Http(BufReader<UnixStream>);
-
-impl Http {
-    fn await_server(socket: &Path) -> Result<()> {
-        ensure!(eventually(|| Self::connect(socket).is_ok()), "the server did not start");
-        Ok(())
-    }
-
-    fn connect(socket: &Path) -> Result<Self> {
-        Ok(Self(BufReader::new(UnixStream::connect(socket)?)))
-    }
-
-    /// Reads the head of the answer, and returns the length that it gives for the body.
-    fn begin(&mut self, path: &str) -> Result<u64> {
-        let request =
-            format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nAccept-Encoding: gzip\r\n\r\n");
-        self.0.get_mut().write_all(request.as_bytes())?;
-        let lines = (&mut self.0).lines().map_while(Result::ok);
-        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        ensure!(head.first().is_some_and(|line| line.ends_with("200 OK")), "{path}: {head:?}");
-        let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: "));
-        Ok(length.map_or(Ok(0), str::parse)?)
-    }
-
-    fn get(&mut self, path: &str) -> Result<()> {
-        let length = self.begin(path)?;
-        let received = io::copy(&mut (&mut self.0).take(length), &mut io::sink())?;
-        ensure!(received == length, "{path} was cut short");
-        Ok(())
-    }
 }
 
 /// A connection to PostgreSQL, through psql.

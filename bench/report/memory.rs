@@ -5,8 +5,9 @@ use super::results::{Figure, Gap, Results};
 use super::statistics::median;
 use super::svg::{self, Axis, curve, line, rectangle, text};
 use super::table::Table;
-use crate::harness::candidates::{BOOST, GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC, TCMALLOC};
+use crate::harness::candidates::{GLIBC, JEMALLOC, MISHIM, PLAIN_MIMALLOC, TCMALLOC};
 use crate::harness::record::Trace;
+use crate::harness::trace::AT_DEFAULTS;
 
 pub const RIVALS: [&str; 4] = [GLIBC.name, JEMALLOC.name, TCMALLOC.name, PLAIN_MIMALLOC.name];
 /// The jobs that make traces, and what each one's workloads are called together.
@@ -16,7 +17,7 @@ const JOBS: [(&str, &str); 2] =
 const COLUMNS: usize = 3;
 const PANEL: [f64; 2] = [330.0, 230.0];
 const TOP: f64 = 64.0;
-/// The classes follow the order of [`candidates`]. Dashes tell the lines apart without colour.
+/// The classes follow the order of [`AT_DEFAULTS`]. Dashes tell the lines apart without colour.
 const STYLE: &str = "<style>\
 text { font: 12px system-ui, sans-serif; fill: #1f2328 } \
 .title { font-size: 15px; font-weight: 600 } .name { font-weight: 600 } \
@@ -24,10 +25,6 @@ text { font: 12px system-ui, sans-serif; fill: #1f2328 } \
 .c0 { stroke: #1f2328 } .c1 { stroke: #e69f00 } .c2 { stroke: #009e73; stroke-dasharray: 6 3 } \
 .c3 { stroke: #cc79a7 } .c4 { stroke: #0072b2; stroke-width: 2.5 } \
 .c5 { stroke: #56b4e9; stroke-width: 2; stroke-dasharray: 3 3 }</style>";
-
-fn candidates() -> impl Iterator<Item = &'static str> {
-    RIVALS.into_iter().chain([MISHIM.name, BOOST.name])
-}
 
 impl Trace {
     fn after(&self) -> f64 {
@@ -59,16 +56,24 @@ pub fn against(results: &Results, rival: &str) -> Figure {
     Ok(Estimate::exact(mean_mib(results, &JOBS, MISHIM.name)? / mean_mib(results, &JOBS, rival)?))
 }
 
+/// How many times glibc's memory the servers hold on a candidate.
+pub fn of_servers(results: &Results, candidate: &str) -> Figure {
+    let mean = |name| mean_mib(results, &JOBS[1..], name);
+    Ok(Estimate::exact(mean(candidate)? / mean(GLIBC.name)?))
+}
+
 /// None unless every job has run.
 pub fn summary(results: &Results) -> Option<Table> {
     let groups = [(JOBS[0].1, &JOBS[..1]), (JOBS[1].1, &JOBS[1..]), ("all", &JOBS[..])];
     let row = |(name, jobs): (&str, _)| {
         let means =
-            candidates().map(|it| Some(format!("{:.1}", mean_mib(results, jobs, it).ok()?)));
+            AT_DEFAULTS.map(|it| Some(format!("{:.1}", mean_mib(results, jobs, it.name).ok()?)));
         [Some(name.into())].into_iter().chain(means).collect()
     };
     let rows: Vec<_> = groups.into_iter().map(row).collect::<Option<_>>()?;
-    Some(with_candidates("MiB after the load, geometric mean", rows.into_iter()))
+    let heading =
+        [&["MiB after the load, geometric mean"], &AT_DEFAULTS.map(|it| it.name)[..]].concat();
+    Some(Table::new(&heading, rows.into_iter()))
 }
 
 pub fn table(traces: &[Trace]) -> Table {
@@ -76,11 +81,18 @@ pub fn table(traces: &[Trace]) -> Table {
         let cells = runs.iter().map(|run| format!("{:.0} ({:.0})", run.after(), run.peak()));
         [runs[0].workload.clone()].into_iter().chain(cells).collect()
     };
-    with_candidates("MiB after the load (and highest sampled)", by_workload(traces).map(row))
+    let heading = ["MiB after the load (and at the peak)"].into_iter().chain(candidates(traces));
+    Table::new(&Vec::from_iter(heading), by_workload(traces).map(row))
 }
 
-fn with_candidates(corner: &str, rows: impl Iterator<Item = Vec<String>>) -> Table {
-    Table::new(&[vec![corner], candidates().collect()].concat(), rows)
+fn candidates(traces: &[Trace]) -> impl Iterator<Item = &str> {
+    by_workload(traces).take(1).flatten().map(|run| run.candidate.as_str())
+}
+
+/// A candidate has one colour in every plot. A tuned one borrows that of its place in the list.
+fn class(index: usize, candidate: &str) -> String {
+    let usual = AT_DEFAULTS.iter().position(|it| it.name == candidate);
+    format!("c{}", usual.unwrap_or(index))
 }
 
 /// One panel for each workload.
@@ -93,9 +105,9 @@ pub fn plot(traces: &[Trace]) -> String {
         rectangle("background", [0.0, 0.0], size),
         text("title", "start", [16.0, 26.0], title),
     ];
-    for (index, name) in candidates().enumerate() {
+    for (index, name) in candidates(traces).enumerate() {
         let left = 16.0 + 150.0 * index as f64;
-        parts.push(line(&format!("key c{index}"), [left, 46.0], [left + 28.0, 46.0]));
+        parts.push(line(&format!("key {}", class(index, name)), [left, 46.0], [left + 28.0, 46.0]));
         parts.push(text("", "start", [left + 34.0, 50.0], name));
     }
     for (index, runs) in by_workload(traces).enumerate() {
@@ -116,7 +128,8 @@ fn panel(runs: &[Trace]) -> String {
     let draw = |(index, run): (usize, &Trace)| {
         let points = run.points.iter().map(|&[seconds, mib]| [across.at(seconds), up.at(mib)]);
         let tooltip = format!("{}: {:.0} MiB at the end", run.candidate, run.after());
-        svg::group(&format!("c{index}"), &tooltip, &curve(&format!("c{index}"), points))
+        let class = class(index, &run.candidate);
+        svg::group(&class, &tooltip, &curve(&class, points))
     };
     let whole = |value| format!("{value:.0}");
     let frame = [

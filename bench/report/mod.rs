@@ -2,6 +2,7 @@
 
 pub mod compatibility;
 mod estimate;
+mod manual;
 mod memory;
 mod page;
 mod plot;
@@ -47,22 +48,23 @@ pub fn targets_as_text(results: &Results, with_unmeasured: bool) -> String {
     text
 }
 
-/// Rewrites bench/results/ and the manual's summary. A job with no saved result keeps its
+/// Rewrites bench/results/ and the figures in the README and the manual. A job with no saved result keeps its
 /// published one.
 pub fn publish(saved: Results) -> Result<()> {
-    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference/benchmarks.md");
     let data = published("benchmarks.jsonl");
     let mut records = saved.records;
     records.extend(Record::read_all(&data)?);
     let results = Results::new(records);
-    let old =
-        fs::read_to_string(&manual).with_context(|| format!("cannot read {}", manual.display()))?;
     let mut files = vec![
-        (manual, page::with_summary(&old, &results)?),
         (published("benchmarks.md"), page::in_full(&results)),
         (data, results.records.iter().map(Record::line).collect::<Result<_>>()?),
         (published("benchmarks.svg"), plot::speed_ups(&results)),
     ];
+    for (page, figures) in manual::pages(&results) {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(page);
+        let old = fs::read_to_string(&path).with_context(|| format!("cannot read {page}"))?;
+        files.push((path, manual::with_figures(&old, &figures).context(page)?));
+    }
     for Record { job, measurements, .. } in &results.records {
         if !measurements.traces.is_empty() {
             files.push((published(&format!("{job}.svg")), memory::plot(&measurements.traces)));

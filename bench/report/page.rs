@@ -1,34 +1,11 @@
-//! The generated pages: every table, and the summary in the manual.
+//! The page in bench/results/, with every table and target.
 
 use std::collections::BTreeMap;
-
-use anyhow::{Context, Result};
 
 use super::results::Results;
 use super::{memory, tables, targets};
 use crate::harness::record::Record;
 use crate::jobs::{self, Job};
-
-const BEGIN: &str = "<!-- `cargo bench -- --publish` writes from here... -->";
-const END: &str = "<!-- ...to here. -->";
-
-/// The manual's page, with the main tables and the losses between its markers.
-pub fn with_summary(page: &str, results: &Results) -> Result<String> {
-    let (before, rest) = page.split_once(BEGIN).with_context(|| format!("no {BEGIN}"))?;
-    let (_, after) = rest.split_once(END).with_context(|| format!("no {END}"))?;
-    let groups = targets::groups(results);
-    let summary = joined(&[
-        origins(results),
-        tables::overview(results).markdown(),
-        tables::faults_and_memory(results).markdown(),
-        memory::summary(results).map(|table| table.markdown()).unwrap_or_default(),
-        "### Missed targets".into(),
-        tables::missed_targets(&groups).markdown(),
-        "### Slower than glibc".into(),
-        tables::slower_than_glibc(results).markdown(),
-    ]);
-    Ok(format!("{before}{BEGIN}\n\n{summary}\n{END}{after}"))
-}
 
 pub fn in_full(results: &Results) -> String {
     let mut blocks = vec![
@@ -43,7 +20,13 @@ pub fn in_full(results: &Results) -> String {
     blocks.push(tables::overview(results).markdown());
     blocks.push(tables::faults_and_memory(results).markdown());
     blocks.push(tables::cpu_shares(results).markdown());
+    blocks.extend(memory::summary(results).map(|table| table.markdown()));
+    blocks.extend(["## Slower than glibc".into(), tables::slower_than_glibc(results).markdown()]);
     blocks.push("## Targets".into());
+    blocks.extend([
+        "### Missed".into(),
+        tables::missed_targets(&targets::groups(results)).markdown(),
+    ]);
     for (title, targets) in targets::groups(results) {
         blocks.extend([format!("### {title}"), tables::targets(&targets).markdown()]);
     }

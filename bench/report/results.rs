@@ -3,7 +3,7 @@
 use super::estimate::Estimate;
 use super::statistics::{Ratio, median};
 use crate::harness::candidates::{self, GLIBC};
-use crate::harness::record::{Comparison, Measured, OUTDATED, Record};
+use crate::harness::record::{Comparison, Measured, Record};
 use crate::jobs;
 
 /// The comparisons that count as real programs, each with the same weight.
@@ -139,12 +139,8 @@ impl Comparison {
     }
 
     /// The fastest candidate that is not mishim, in the even rounds and in the odd ones. It may be glibc
-    /// itself. It is unknown if a rival had worse settings, because leaving that one out would flatter
-    /// mishim just as much.
+    /// itself.
     fn best_rivals(&self) -> Result<[&Measured; 2], Gap> {
-        if self.candidates.iter().any(|it| it.flaw.as_deref() == Some(OUTDATED)) {
-            return Err(Gap::Flawed("rivals need measuring again".into()));
-        }
         let glibc = self.valid(GLIBC.name)?;
         Ok([0, 1].map(|parity| {
             let half =

@@ -166,7 +166,9 @@ fn after_the_load(results: &Results) -> Vec<Target> {
         let measure = format!("after the load: memory against {rival}, mean");
         times(&measure, AtMost(1.0), memory::against(results, rival))
     };
-    memory::RIVALS.map(target).into()
+    let servers = memory::of_servers(results, MISHIM.name);
+    let servers = times("servers after the load: memory against glibc", AtMost(0.7), servers);
+    memory::RIVALS.map(target).into_iter().chain([servers]).collect()
 }
 
 fn regressions(results: &Results) -> Vec<Target> {

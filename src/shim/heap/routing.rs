@@ -27,7 +27,7 @@ pub fn allocate(size: usize, request: Request) -> *mut u8 {
 #[inline(never)]
 pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
     if !start::is_running() {
-        return if start::defers(size) { system::allocate_small(size) } else { route_plain(size) };
+        return if start::defers(size) { system::allocate_plain(size) } else { route_plain(size) };
     }
     small::take_larger(size).map_or_else(|| route_plain(size), |(block, _)| block)
 }

@@ -42,21 +42,8 @@ pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
     block
 }
 
-/// The commonest request before mimalloc starts, with all that it cannot need left out.
 #[inline(never)]
-pub extern "C" fn allocate_small(size: usize) -> *mut u8 {
-    let block = allocate_anywhere(size, Request::Plain);
-    // Another thread may have started mimalloc meanwhile.
-    if window::contains(block) {
-        return allocate_instead(size);
-    }
-    system_heap::keep_small_if_asked(block, size);
-    block
-}
-
-#[cold]
-#[inline(never)]
-extern "C" fn allocate_instead(size: usize) -> *mut u8 {
+pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
     allocate(size, Request::Plain, Origin::Uninitialised)
 }
 
