@@ -287,7 +287,8 @@ fn a_program_that_keeps_ending_early_is_left_until_a_run_lasts() {
 #[test]
 fn setup_plans_in_advance() {
     let subject = Subject::new();
-    let mut setup = subject.prepared(mishim(["setup", "wrapper", "--boost=direct-calls"]));
+    let mut setup =
+        subject.prepared(mishim(["setup", "wrapper", "--install", "--boost=direct-calls"]));
     setup.arg("--lib-dir").arg(subject.cache.path().join("lib")).arg("--");
     let wrapper = setup.arg(&subject.program).succeeds().stdout;
     let outcome = subject.prepared(command("sh")).args(["-c", &wrapper]).succeeds();

@@ -6,11 +6,10 @@ use crate::shim::memory::ledger::{PAGE_BYTES, RANGE_BYTES};
 use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
 
-/// glibc copies the whole of a block in its heap, and only remaps a longer one. Once its threshold has
-/// risen far, it more often grows a block in place than we do.
-fn least_sparse_bytes() -> usize {
-    WISHES.thresholds().mapping.clamp(128 << 10, RANGE_BYTES / 2)
-}
+/// From this size glibc may give a new block a mapping, which `realloc` does not touch.
+const LARGE_BYTES: usize = 128 << 10;
+/// glibc copies the whole of a block in its heap, but grows a longer one in place more often than we do.
+const MOST_COPIED_BYTES: usize = RANGE_BYTES / 2;
 
 /// # Safety
 /// The bytes are readable, and `start` is aligned to a word.
@@ -20,14 +19,15 @@ unsafe fn is_zero(start: *const u8, length: usize) -> bool {
     (0..length / 8).all(|word| unsafe { start.cast::<u64>().add(word).read_volatile() } == 0)
 }
 
-/// Whether a large block seems to have many pages that were never written.
+/// Whether a large block seems to have many pages that were never written, which glibc would leave so.
 ///
 /// # Safety
 /// It is live, and at least that long.
-pub unsafe fn is_sparse(block: *const u8, length: usize) -> bool {
+pub unsafe fn is_sparse(block: *const u8, length: usize, is_mapped: impl FnOnce() -> bool) -> bool {
     let sample = |eighth: usize| (length / 8 * eighth) & !(PAGE_BYTES - 1);
     // SAFETY: each sample lies in the block, which is aligned to 16 bytes.
-    length >= least_sparse_bytes()
+    length >= LARGE_BYTES
+        && (length >= MOST_COPIED_BYTES || is_mapped())
         && [1, 3, 5, 7].iter().any(|&at| unsafe { is_zero(block.add(sample(at)), PAGE_BYTES) })
 }
 

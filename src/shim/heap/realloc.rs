@@ -91,14 +91,19 @@ unsafe fn move_block(
     let length = old_size.min(size);
     // SAFETY: the copy fits both blocks.
     unsafe {
-        let is_sparse = contents::is_sparse(block, length);
+        let arena = window::region_of(block).filter(|&region| region != SLICES);
+        let is_mapped = || arena.is_none_or(|arena| arenas::is_mapped(arena, block));
+        let is_sparse = contents::is_sparse(block, length, is_mapped);
         let moved = allocate(if is_sparse { Request::Zeroed } else { Request::Plain });
         (!moved.is_null()).then_some(())?;
         match is_sparse {
             true => contents::move_onto_zeros(block, moved, length),
             false => moved.copy_from_nonoverlapping(block, length),
         }
-        free(block);
+        match arena {
+            Some(arena) => spans::free_after_move(block, arena),
+            None => free(block),
+        }
         Some(moved)
     }
 }

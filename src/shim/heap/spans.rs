@@ -31,7 +31,21 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut u8, arena: usize) {
     // SAFETY: passed on to the caller.
-    if unsafe { arenas::free(arena, block) }.is_err() {
+    unsafe { release(block, arena, false) }
+}
+
+/// # Safety
+/// As for [`free`].
+#[inline(never)]
+pub unsafe fn free_after_move(block: *mut u8, arena: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe { release(block, arena, true) }
+}
+
+#[inline(always)]
+unsafe fn release(block: *mut u8, arena: usize, has_moved: bool) {
+    // SAFETY: as for `free`.
+    if unsafe { arenas::free(arena, block, has_moved) }.is_err() {
         double_free::abort(block);
     }
     catch_up_if_due(CallKind::Free);

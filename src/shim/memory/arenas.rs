@@ -82,18 +82,25 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
 /// # Safety
 /// `block` lies in the arena, and is not used again.
 #[inline(always)]
-pub unsafe fn free(arena: usize, block: *mut u8) -> Result<(), NotLive> {
+pub unsafe fn free(arena: usize, block: *mut u8, has_moved: bool) -> Result<(), NotLive> {
     let free = |pool: &mut Pool, kernel: &mut Linux| {
         let unmapped = pool.spans.free(block.addr(), WISHES.thresholds(), kernel);
         pool.report_if_moved(arena);
         unmapped
     };
     match pools::with(arena, Wait::Briefly, free) {
+        // glibc would have remapped it, which raises no threshold.
+        Some(unmapped) if has_moved => _ = unmapped?,
         Some(unmapped) => WISHES.largest_mapped.raise_to(unmapped?),
         // SAFETY: passed on to the caller.
         None => unsafe { pools::defer(arena, block) },
     }
     Ok(())
+}
+
+/// Whether glibc would have given the block a mapping of its own, or that cannot be found out.
+pub fn is_mapped(arena: usize, block: *mut u8) -> bool {
+    pools::with(arena, Wait::Briefly, |pool, _| pool.spans.is_mapped(block.addr())).unwrap_or(true)
 }
 
 /// Resizes a block where it is, if there is room.

@@ -192,6 +192,10 @@ impl Spans {
             .ok_or(NotLive)
     }
 
+    pub fn is_mapped(&self, address: usize) -> bool {
+        self.live_at(address).is_ok_and(|id| self.gaps.flags(id).get() & IS_MAPPED != 0)
+    }
+
     /// Returns the block's length if glibc would have unmapped it, and otherwise zero.
     #[inline(always)]
     pub fn free(

@@ -23,7 +23,8 @@ pub fn mapped(recorder: &Recorder, range: &Range<usize>) -> bool {
     }
     runtimes::note(Gap::RubyByPage);
     // It never takes the very start, even if that is aligned.
-    let (page, size) = ((range.start + 1).next_multiple_of(ruby.page_bytes), ruby.page_bytes);
+    let size = ruby.page_bytes;
+    let page = (range.start + size) & !(size - 1);
     match can_pass_over(size) {
         true => pass_over(size),
         false => ruby::while_making_object(|| carved::sample(page, size as u64)),
