@@ -123,7 +123,8 @@ impl Machine {
             panic!("expected two processes\n{outcome}");
         };
         let keys = ["allocations", "reallocations", "frees", "bytes_requested", "live_bytes"];
-        let expected = [1001, 1000, 1000, 8_000_000 + (1 << 20), 1 << 20];
+        // A block of a round size gets 64 bytes more.
+        let expected = [1001, 1000, 1000, 8_000_000 + (1 << 20), (1 << 20) + 64];
         assert_eq!(keys.map(|key| child[key].clone()), expected, "{outcome}");
         // glibc allocates a little for each thread.
         let of_3000_bytes = serde_json::json!({"up_to": 4096, "count": 4000});

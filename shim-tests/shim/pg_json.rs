@@ -189,6 +189,7 @@ fn the_variables_of_a_systemd_drop_in_are_enough() {
         "--user",
         "--boost=pg-json",
         "--lib-dir=lib",
+        "--install",
         "--",
     ]);
     let drop_in = setup.arg(postgres::tool("pg_ctl")).succeeds().stdout;

@@ -108,8 +108,9 @@ fn register() -> Option<&'static Entry> {
         return None;
     }
     let entry = table::claim()?;
-    table::set_own(Some(entry));
+    // This may allocate, which must not find an entry that has no heap yet.
     thread::watch_exit();
+    table::set_own(Some(entry));
     Some(entry)
 }
 

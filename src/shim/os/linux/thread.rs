@@ -27,6 +27,7 @@ pub struct State {
     pub locked_for_fork: Cell<bool>,
     /// mimalloc's `errno`, which keeps it away from the program's.
     pub mimalloc_errno: Cell<c_int>,
+    is_setting_key: Cell<bool>,
 }
 
 global_asm!(
@@ -152,6 +153,10 @@ fn create_key() -> Option<NonZeroUsize> {
 
 /// Has the handler run when the calling thread ends.
 pub fn watch_exit() {
+    // Setting a late key allocates, and that comes here again.
+    if state().is_setting_key.replace(true) {
+        return;
+    }
     // Before glibc 2.34, threads and their keys can arrive with a plugin.
     let late_key = || (pointer() != FIRST_THREAD.load(Relaxed)).then(create_key)?;
     if let Some(key) = KEY.get().or_else(late_key) {
@@ -161,4 +166,5 @@ pub fn watch_exit() {
             set(key.get() as u32 - 1, core::ptr::dangling());
         }
     }
+    state().is_setting_key.set(false);
 }
