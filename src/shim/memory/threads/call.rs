@@ -8,8 +8,8 @@ use crate::shim::os::{futex, thread, unlikely};
 
 /// How long a paused thread waits before it does without its heap.
 const MOST_PAUSES: usize = 400;
-/// This bounds one call's share of shedding.
-const MOST_SHED_PAGES: usize = 512;
+/// This bounds one call's share of shedding. Each page's list of other threads' frees is walked.
+const MOST_SHED_PAGES: usize = 64;
 /// A count of held pages may fall by this many unnoticed, since all threads share the total.
 const TOLERATED_PAGES: usize = 16;
 
