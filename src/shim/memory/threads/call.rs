@@ -82,11 +82,14 @@ impl Call {
         }
         self.0.gate.set_heap(heap.0.get());
         if self.0.must_shed.load(Relaxed) {
+            let count;
             // SAFETY: this is inside a call.
-            unsafe {
-                self.0.must_shed.store(heap.shed(1, MOST_SHED_PAGES) == MOST_SHED_PAGES, Relaxed);
-                now = heap.held_pages();
-            }
+            (count, now) = unsafe { (heap.shed(1, MOST_SHED_PAGES), heap.held_pages()) };
+            let has_more = count == MOST_SHED_PAGES;
+            self.0.must_shed.store(has_more, Relaxed);
+            // A thread whose calls all take the fast path would not come back for the rest.
+            self.0.gate.set_watched(has_more);
+            thread::state().memory.has_news.set(true);
         }
         self.0.set_held_pages(now);
         if now / 8 > before / 8 || before == 0 {
@@ -118,7 +121,7 @@ fn register() -> Option<&'static Entry> {
 pub fn set_watched(is_watched: bool) {
     Some(table::own())
         .filter(|entry| !entry.is_nobodys())
-        .inspect(|it| it.gate.set_watched(is_watched));
+        .inspect(|it| it.gate.set_watched(is_watched || it.must_shed.load(Relaxed)));
 }
 
 /// Has `end_heap` free the calling thread's heap, and gives up its entry.
