@@ -40,8 +40,10 @@ fn arena_for(bytes: usize) -> usize {
 }
 
 #[inline(always)]
-fn order(pool: &Pool, is_zeroed: bool) -> Order {
-    Order { is_zeroed, thread: (thread::pointer() >> 8) as u32, room: pool.room() }
+fn order(pool: &Pool, arena: usize, is_zeroed: bool) -> Order {
+    // The others have only short blocks, which soon show how dense they are.
+    let room = pool.room(arena == 0);
+    Order { is_zeroed, thread: (thread::pointer() >> 8) as u32, room }
 }
 
 /// A block whose contents are not ready yet.
@@ -67,7 +69,7 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
                 return Some(Handout::again(block, is_zeroed));
             }
             let handout =
-                pool.spans.allocate(shape, order(pool, is_zeroed), WISHES.thresholds(), kernel);
+                pool.spans.allocate(shape, order(pool, arena, is_zeroed), WISHES.thresholds(), kernel);
             pool.report_if_moved(arena);
             handout
         };
@@ -109,7 +111,7 @@ pub fn is_mapped(arena: usize, block: *mut u8) -> bool {
 /// `block` is live, in the arena, and needed only up to `size`.
 pub unsafe fn resize(arena: usize, block: *mut u8, size: usize) -> Option<NewSpan> {
     let resize = |pool: &mut Pool, kernel: &mut Linux| {
-        let (bytes, order) = (spans::block_bytes(size, 1), order(pool, false));
+        let (bytes, order) = (spans::block_bytes(size, 1), order(pool, arena, false));
         let handout = pool.spans.resize(block.addr(), bytes, order, WISHES.thresholds(), kernel);
         pool.report_if_moved(arena);
         handout

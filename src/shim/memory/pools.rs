@@ -105,9 +105,9 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub fn room(&self) -> Room {
+    pub fn room(&self, may_stake: bool) -> Room {
         let mut budget: Budget = accounts::budget();
-        let stake = if accounts::may_stake() { budget.stake() } else { 0 };
+        let stake = if may_stake && accounts::may_stake() { budget.stake() } else { 0 };
         budget.totals.risk = budget.totals.risk.saturating_sub(self.reported.risk);
         Room {
             most_risk: budget.allowance(),

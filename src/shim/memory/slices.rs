@@ -83,7 +83,7 @@ pub unsafe fn give(start: *mut u8) {
 /// a slice's, and returns that part.
 pub fn open_ahead(address: usize, bytes: usize) -> Range<usize> {
     let open = |pool: &mut pools::Pool, kernel: &mut _| {
-        let room = pool.room();
+        let room = pool.room(false);
         pool.spans.ledger.open_ahead(address, bytes, room, kernel)
     };
     pools::with(SLICES, Wait::Never, open).unwrap_or_default()

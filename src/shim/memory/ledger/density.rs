@@ -9,7 +9,7 @@ use super::kernel::{Kernel, Probe};
 use super::range::{PAGE_BYTES, RANGE_BYTES, RANGE_WORDS, RangeState, Set, WORD_BYTES};
 use super::{Effort, Ledger, word_number};
 
-const SPOT_CHECK_BYTES: usize = 1 << 20;
+const SPOT_CHECK_BYTES: usize = 8 << 20;
 const DISTRUSTED_BYTES: usize = 64 << 20;
 
 /// The share that was touched of the memory measured lately, in 256ths. The latest counts for half.
@@ -93,7 +93,9 @@ impl Ledger {
             let share = (block.start ^ block.len()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
             let page = (block.start + block.len() / 65536 * share * share) & !(PAGE_BYTES - 1)
                 | PAGE_BYTES;
-            if kernel.is_resident(page.min(block.end - 1)) != Some(false) {
+            let page = page.min(block.end - 1);
+            let is_known = self.word(page).resident >> (page / PAGE_BYTES % 64) & 1 != 0;
+            if !is_known && kernel.is_resident(page) != Some(false) {
                 self.until_trusted = DISTRUSTED_BYTES;
             }
         }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::budget::{Room, SLACK};
+use super::budget::Room;
 use super::density::{Density, probe_page, usual_probe_page};
 use super::kernel::{Kernel, Probe};
 use super::range::{PAGE_BYTES, RANGE_BYTES, RangeState, Set, WORD_BYTES, Word};
@@ -147,10 +147,8 @@ impl Ledger {
         // Little is gained by knowing more, as long as there is room to spare.
         let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
         let is_careless = self.density.is_sparse() && has_room;
-        let is_staked = match self.density.is_sparse() {
-            true => pages.len() <= MOST_STAKED_BYTES && order.room.stake >= SLACK / 2 + RANGE_BYTES,
-            false => vacant > 0 && order.room.stake >= vacant * RANGE_BYTES,
-        };
+        let is_staked =
+            !self.density.is_sparse() && vacant > 0 && order.room.stake >= vacant * RANGE_BYTES;
         self.unaudited += vacant * RANGE_BYTES;
         let (interval, count) = match self.density.is_sparse() {
             true => (8 * MIB, 1),
@@ -222,13 +220,15 @@ impl Ledger {
             let is_huge =
                 kernel.wants_only_huge_pages() || gets_huge(first) && kernel.has_huge_pages();
             indices.start = run.end;
+            if !is_huge && run.clone().all(|index| !self.range(index).is_huge) {
+                continue;
+            }
             self.advise(run.clone(), is_huge, kernel);
             room = room.saturating_sub(if is_huge { run.len() * RANGE_BYTES } else { 0 });
             self.change(&self.bytes_of(run), |range, start, _| {
                 let word = &mut range.words[word_number(start)];
                 word.resident = if range.is_huge { u64::MAX } else { 0 };
                 word.surplus = if range.is_pinned { 0 } else { word.resident };
-                range.is_light = false;
             });
         }
     }

@@ -130,7 +130,7 @@ impl Spans {
         kernel: &mut impl Kernel,
     ) -> Option<Handout> {
         // If barely used blocks keep starting at the same few places, so few pages are ever touched.
-        let is_sparse = self.ledger.density.is_sparse() && shape.bytes > 8 * CELL_BYTES;
+        let is_sparse = self.ledger.density.is_sparse();
         let lattice = if is_sparse { 1 << shape.bytes.max(1).ilog2() } else { 1 };
         let shape = Shape { alignment: shape.alignment.max(lattice), ..shape };
         let place = |gap: Range<usize>| {
