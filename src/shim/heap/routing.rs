@@ -15,7 +15,7 @@ use crate::shim::mimalloc::page::Page;
 pub fn allocate(size: usize, request: Request) -> *mut u8 {
     if matches!(request, Request::Zeroed)
         && start::is_running()
-        && let Some((block, page)) = small::take_larger(size)
+        && let Some((block, page)) = small::take_at_hand(size)
     {
         // SAFETY: the block is as long as its page says.
         return unsafe { libc::memset(block.cast(), 0, page.block_size()) }.cast();
@@ -29,7 +29,7 @@ pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
     if !start::is_running() {
         return if start::defers(size) { system::allocate_plain(size) } else { route_plain(size) };
     }
-    small::take_larger(size).map_or_else(|| route_plain(size), |(block, _)| block)
+    small::take_at_hand(size).map_or_else(|| route_plain(size), |(block, _)| block)
 }
 
 #[inline(never)]

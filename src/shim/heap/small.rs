@@ -10,7 +10,7 @@ use crate::shim::memory::threads::Call;
 use crate::shim::memory::{self, accounts, commons};
 use crate::shim::mimalloc::Started;
 use crate::shim::mimalloc::layout::{SLICE_BYTES, SMALL_BYTES};
-use crate::shim::mimalloc::page::{Page, Put, take_block, take_larger_block, take_recycled_block};
+use crate::shim::mimalloc::page::{Page, Put, take_block, take_recycled_block};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::thread;
 
@@ -29,6 +29,9 @@ pub unsafe fn take_admitted(size: usize) -> Option<(*mut u8, Page)> {
 /// [`take_admitted`] has just found nothing for this size.
 #[inline(always)]
 pub(super) unsafe fn recycle(size: usize) -> Option<*mut u8> {
+    if thread::state().memory.common_heap.get() != 0 {
+        return take_at_hand(size).map(|(block, _)| block);
+    }
     let refills = &thread::state().refills;
     refills.set(refills.get().wrapping_add(1));
     // mimalloc does its housekeeping in its slow path, so that still gets every eighth turn.
@@ -38,13 +41,20 @@ pub(super) unsafe fn recycle(size: usize) -> Option<*mut u8> {
         .map(|(block, _)| block)
 }
 
-/// Nearly as fast, for the sizes that the gate never admits.
+/// Nearly as fast, for the sizes that the gate never admits and for a thread that shares its pages.
 #[inline(always)]
-pub(super) fn take_larger(size: usize) -> Option<(*mut u8, Page)> {
-    (SMALL_BYTES + 1..=MOST_SMALL_BYTES).contains(&size).then_some(())?;
+pub(super) fn take_at_hand(size: usize) -> Option<(*mut u8, Page)> {
+    let is_sharing = thread::state().memory.common_heap.get() != 0;
+    (size <= MOST_SMALL_BYTES && (is_sharing || size > SMALL_BYTES)).then_some(())?;
     let (_call, heap) = Call::try_allocating()?;
-    // SAFETY: that is such a size, and this is inside a call.
-    unsafe { take_larger_block(heap, size) }
+    // SAFETY: the size is small, and this is inside a call.
+    unsafe {
+        match Page::first_for(heap, size) {
+            Some(page) => page.take_any_block(),
+            None if is_sharing => commons::take(size),
+            None => None,
+        }
+    }
 }
 
 /// Neither the size nor the alignment is more than [`MOST_SMALL_BYTES`]. The
@@ -55,7 +65,7 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
     thread::state().memory.wanted_size.set(size as u32);
     let allocate = || {
         // SAFETY: this is inside a call.
-        if accounts::is_crowded() && unsafe { manager::must_share(size) } {
+        if accounts::is_crowded() && unsafe { must_share(size) } {
             // SAFETY: as above.
             let block =
                 unsafe { commons::allocate(mimalloc, size, matches!(request, Request::Zeroed)) };
@@ -76,6 +86,24 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
         block
     };
     with_thread_heap(CallKind::Allocation, allocate).unwrap_or(null_mut())
+}
+
+/// Whether a thread in a crowd must take a block of this size from the commons.
+///
+/// # Safety
+/// This is inside a call, and the size is small.
+#[inline(always)]
+unsafe fn must_share(size: usize) -> bool {
+    let heap = ThreadHeap::current();
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if heap.is_some_and(|heap| heap.has_page_for(size)) {
+            return false;
+        }
+        let gets_page = commons::note_demand(size) && !manager::threads_hold_too_much();
+        heap.inspect(|heap| heap.set_adoption(gets_page));
+        !gets_page
+    }
 }
 
 /// The fast path of `free`.
@@ -111,6 +139,9 @@ unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page, call: Call) {
     let size = page.block_size();
     // SAFETY: as for `free`.
     unsafe {
+        if double_free::unless_repeated(block, || commons::free(block, page)) {
+            return;
+        }
         let batch = || ThreadHeap::current().is_some_and(|heap| heap.batch_free(block, page));
         if !double_free::unless_repeated(block, batch) {
             return free_slowly_after(block, page, call);

@@ -68,8 +68,12 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
             if let Some(block) = pool.spans.reuse(shape) {
                 return Some(Handout::again(block, is_zeroed));
             }
-            let handout =
-                pool.spans.allocate(shape, order(pool, arena, is_zeroed), WISHES.thresholds(), kernel);
+            let handout = pool.spans.allocate(
+                shape,
+                order(pool, arena, is_zeroed),
+                WISHES.thresholds(),
+                kernel,
+            );
             pool.report_if_moved(arena);
             handout
         };

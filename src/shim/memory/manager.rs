@@ -17,7 +17,6 @@ use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
 use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
-use crate::shim::mimalloc::{self, thread_heap::ThreadHeap};
 use crate::shim::os::{sys, thread};
 use crate::shim::session::{self, record};
 
@@ -30,8 +29,6 @@ const WATCHED_SPARE_BYTES: usize = 16 * MIB;
 const WATCH_MILLISECONDS: usize = 10;
 /// A busy thread looks at the clock only once in this many calls.
 const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
-/// A thread that takes more of one size from the commons within 4 ms is worth a page of its own.
-const MOST_SHARED_BLOCKS: u8 = 32;
 
 #[repr(C, align(64))]
 struct Schedule {
@@ -48,8 +45,6 @@ struct Schedule {
     next_step_at: Total,
     /// The most that the process has been promised.
     peak: Total,
-    /// Taken from threads at the latest search, and not yet granted to others.
-    reclaimed_pages: Total,
     /// At the thread's latest look: the process's peak, its faults, and our own growth.
     seen: [Total; 3],
     reserve: Lock<Reserve>,
@@ -201,7 +196,7 @@ fn make_room(fresh: usize, growing: usize, now: usize) {
     let is_urgent = excess().dear > WORTHWHILE_BYTES;
     let wait = if is_urgent { Wait::Briefly } else { Wait::Never };
     if threads_hold_too_much() && (growing == SLICES || excess().dear > 0) {
-        reclaim(wait, effort);
+        ROUND.with(wait, |round| round.reclaim(effort));
     }
     pools::release_other_spare(share(excess().dear), Some(growing), Wait::Never, effort);
     pools::release_kept(share(excess().dear), Some(growing), effort);
@@ -210,49 +205,9 @@ fn make_room(fresh: usize, growing: usize, now: usize) {
     }
 }
 
-/// Whether a thread in a crowd must take a block of this size from the commons.
-///
-/// # Safety
-/// This is inside a [call](threads::Call).
-pub unsafe fn must_share(size: usize) -> bool {
-    let heap = ThreadHeap::current();
-    // SAFETY: passed on to the caller.
-    if heap.is_some_and(|heap| unsafe { heap.has_page_for(size) }) {
-        return false;
-    }
-    let is_busy = || {
-        let (local, now) = (&thread::state().memory, (glibc::coarse_milliseconds() / 4) as u8);
-        if local.shared_at.replace(now) != now {
-            local.shared_blocks.iter().for_each(|count| count.set(0));
-        }
-        let count = &local.shared_blocks[mimalloc::size_class(size) % local.shared_blocks.len()];
-        count.replace(count.get().saturating_add(1)) >= MOST_SHARED_BLOCKS
-    };
-    let gets_page = is_busy() && (!threads_hold_too_much() || free_a_page());
-    // SAFETY: passed on to the caller.
-    heap.inspect(|heap| unsafe { heap.set_adoption(gets_page) });
-    !gets_page
-}
-
-/// Returns whether some other thread has given one up.
-fn free_a_page() -> bool {
-    if SCHEDULE.reclaimed_pages.get() == 0 {
-        reclaim(Wait::Never, &mut Effort(STEP_MICROSECONDS));
-    }
-    let has_one = SCHEDULE.reclaimed_pages.get() > 0;
-    SCHEDULE.reclaimed_pages.subtract(has_one.into());
-    has_one
-}
-
 /// Taking pages from threads that hold few would slow them for nothing.
-fn threads_hold_too_much() -> bool {
+pub fn threads_hold_too_much() -> bool {
     ACCOUNTS.held.get() > 32 * MIB && excess().in_threads > 0 && WISHES.allow_haste()
-}
-
-fn reclaim(wait: Wait, effort: &mut Effort) {
-    if ACCOUNTS.held.get() > WORTHWHILE_BYTES {
-        ROUND.with(wait, |round| SCHEDULE.reclaimed_pages.set(round.reclaim(effort)));
-    }
 }
 
 fn excess() -> Excess {

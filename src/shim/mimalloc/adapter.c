@@ -44,8 +44,6 @@ void mishim_mi_begin_bare_thread(void) {
     __mi_theap_cached = MI_THEAP_LOCAL_INIT;
 }
 
-size_t mishim_mi_size_class(size_t size) { return _mi_bin(size); }
-
 // Returns the length of the records at the start of the area, or zero. Only that much need be
 // mapped. Arenas double, since each has bitmaps for its whole length.
 size_t mishim_mi_open_area(void *area, size_t length_before) {
@@ -57,7 +55,7 @@ size_t mishim_mi_open_area(void *area, size_t length_before) {
     return arena ? _mi_size_of_slices(mi_arena_info_slices(arena)) : 0;
 }
 
-// A heap whose pages every thread takes for another's.
+// A heap whose pages every thread takes for another's. They have its address as their owner.
 mi_theap_t *mishim_mi_create_ownerless_heap(void) {
     mi_memid_t memid;
     mi_tld_t *nobody = _mi_meta_zalloc(_mi_subproc_main(), sizeof *nobody, &memid);
@@ -66,14 +64,14 @@ mi_theap_t *mishim_mi_create_ownerless_heap(void) {
     nobody->thread_id = mi_addr(nobody);
     nobody->fork_epoch = _mi_fork_epoch();
     mi_lock_init(&nobody->theaps_lock);
-    return _mi_theap_create(mi_heap_main(), nobody);
+    mi_theap_t *heap = _mi_theap_create(mi_heap_main(), nobody);
+    nobody->thread_id = mi_addr(heap);
+    return heap;
 }
 
 void *mishim_mi_allocate(mi_theap_t *heap, size_t size, bool is_zeroed) {
     return is_zeroed ? mi_theap_zalloc(heap, size) : mi_theap_malloc(heap, size);
 }
-
-bool mishim_mi_has_page_for(mi_theap_t *heap, size_t size) { return mi_page_queue(heap, size)->first; }
 
 void mishim_mi_set_adoption(mi_theap_t *heap, bool adopts) { heap->allow_page_reclaim = adopts; }
 

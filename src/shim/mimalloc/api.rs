@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use libmimalloc_sys as mi;
 
-pub use super::adapter::mishim_mi_size_class as size_class;
+pub use super::page::size_class;
 use super::{adapter, options, starting_memory};
 
 unsafe extern "C" {

@@ -37,21 +37,24 @@ pub unsafe fn take_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
     unsafe { Page::serving(heap, size).take_block() }
 }
 
-/// The same for a size that the table lacks, from the first page in the queue of its class.
+/// The same from the first page in the queue of its class, which also serves sizes that the table lacks.
 ///
 /// # Safety
-/// As for [`take_block`], but `size` is more than [`SMALL_BYTES`] and at most eight times that.
+/// No other thread is using `heap`, and `size` is at most eight times [`SMALL_BYTES`].
 #[inline(always)]
-pub unsafe fn take_larger_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
+pub unsafe fn take_queued_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
+    // SAFETY: passed on to the caller.
+    unsafe { Page::first_for(heap, size)?.take_any_block() }
+}
+
+/// mimalloc's number for the class of a size that is rounded up to 16 bytes.
+#[inline(always)]
+pub fn size_class(size: usize) -> usize {
     // There are four classes for each doubling.
-    let words = ((size - 1) / 8) | 4;
-    let class = 4 * words.ilog2() as usize + (words >> (words.ilog2() - 2)) % 4 - 3;
-    // SAFETY: passed on to the caller. Each class has a queue, which begins with null or a page.
-    unsafe {
-        let page = Page(*((heap + THREAD_QUEUES + class * QUEUE_BYTES) as *const usize));
-        (page.0 != 0 && page.block_size() >= size).then_some(())?;
-        page.take_block().or_else(|| page.take_recycled_block())
-    }
+    let words = size.saturating_sub(1) / 8;
+    let doubling = (words | 8).ilog2() as usize;
+    let class = 4 * doubling + (words >> (doubling - 2)) % 4 - 3;
+    core::hint::select_unpredictable(words < 8, (words | 1) + 1, class)
 }
 
 /// Like [`take_block`], but first puts the blocks that this thread has freed back in service, which
@@ -105,6 +108,14 @@ impl Page {
         }
     }
 
+    /// # Safety
+    /// No other thread is using the heap that owns the page.
+    #[inline(always)]
+    pub unsafe fn take_any_block(self) -> Option<(*mut u8, Self)> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.take_block().or_else(|| self.take_recycled_block()) }
+    }
+
     /// The page from which a thread takes blocks of this size.
     ///
     /// # Safety
@@ -115,6 +126,16 @@ impl Page {
         let entry = THREAD_PAGES + ((size + 15) & !15);
         // SAFETY: a heap's table has a page for each word count up to SMALL_BYTES.
         unsafe { Self(*((heap + entry) as *const usize)) }
+    }
+
+    /// # Safety
+    /// As for [`take_queued_block`].
+    #[inline(always)]
+    pub unsafe fn first_for(heap: usize, size: usize) -> Option<Self> {
+        let queue = heap + THREAD_QUEUES + size_class(size) * QUEUE_BYTES;
+        // SAFETY: each class has a queue, which begins with null or a page.
+        Some(Self(unsafe { *(queue as *const usize) }))
+            .filter(|page| page.0 != 0 && page.block_size() >= size)
     }
 
     /// # Safety
@@ -257,6 +278,26 @@ impl Page {
                 in_use == 0 && *self.field::<u8>(PAGE_RETIRED) != 0
             })
         }
+    }
+
+    /// Frees `block`, unless the page has none in use. It is the next to be handed out, and an empty
+    /// page stays with its heap.
+    ///
+    /// # Safety
+    /// No other thread is using the heap that owns the page, which has no flags. `block` is live, in
+    /// this page, and not used again if this returns true.
+    #[inline(always)]
+    pub(super) unsafe fn put_block_first(self, block: *mut u8) -> bool {
+        let is_in_use = self.blocks_in_use() > 0;
+        if is_in_use {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                *block.cast::<*mut u8>() = self.field::<*mut u8>(PAGE_FREE).replace(block);
+                *self.field::<usize>(PAGE_COUNTS) -= 1;
+                *self.field::<bool>(PAGE_FREE_IS_ZERO) = false;
+            }
+        }
+        is_in_use
     }
 
     /// `page_stays` gets the count of blocks left in use, which a double free can make negative.

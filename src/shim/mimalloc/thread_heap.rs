@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
 use super::layout::*;
-use super::page::Page;
+use super::page::{Page, take_queued_block};
 use super::{Started, adapter};
 use crate::shim::os::thread::{self, offset_of_local};
 
@@ -52,17 +52,45 @@ impl ThreadHeap {
     }
 
     /// # Safety
-    /// No other thread is using this heap or the calling thread's.
+    /// No other thread is using this heap or the calling thread's. `size` is at most 4 KiB.
+    #[inline(always)]
     pub unsafe fn allocate(self, size: usize, is_zeroed: bool) -> *mut u8 {
+        // SAFETY: passed on to the caller. A block is as long as its page says.
+        unsafe {
+            match take_queued_block(self.0.get(), size) {
+                Some((block, page)) if is_zeroed => {
+                    libc::memset(block.cast(), 0, page.block_size()).cast()
+                }
+                Some((block, _)) => block,
+                None => adapter::mishim_mi_allocate(self.0.get(), size.max(16), is_zeroed),
+            }
+        }
+    }
+
+    /// Whether an ownerless heap has the page, and a block there can be freed with no special work.
+    /// The answer is firm only while no other thread is using the heap.
+    #[inline(always)]
+    pub fn has_plain_page(self, page: Page) -> bool {
+        page.word(PAGE_OWNER) == self.0.get()
+    }
+
+    /// Frees a block of an ownerless heap's, and returns whether it was one.
+    ///
+    /// # Safety
+    /// No other thread is using the heap. `block` is live, in `page`, and not used again if this
+    /// returns true.
+    #[inline(always)]
+    pub unsafe fn free(self, block: *mut u8, page: Page) -> bool {
         // SAFETY: passed on to the caller.
-        unsafe { adapter::mishim_mi_allocate(self.0.get(), size.max(16), is_zeroed) }
+        self.has_plain_page(page) && unsafe { page.put_block_first(block) }
     }
 
     /// # Safety
-    /// No other thread is using the heap.
+    /// No other thread is using the heap. `size` is at most 4 KiB.
+    #[inline(always)]
     pub unsafe fn has_page_for(self, size: usize) -> bool {
         // SAFETY: passed on to the caller.
-        unsafe { adapter::mishim_mi_has_page_for(self.0.get(), size.next_multiple_of(16).max(16)) }
+        unsafe { Page::first_for(self.0.get(), size) }.is_some()
     }
 
     /// Whether freeing a block in a page that no thread owns may make that page this heap's.

@@ -61,15 +61,17 @@ pub struct Memory {
     pub begun_classes: Cell<u64>,
     /// A bit for each pool that it has locked for a fork.
     pub locked_pools: Cell<u64>,
+    /// The address of the heap in the commons that last served it, or zero.
+    pub common_heap: Cell<usize>,
     /// The size that it is asking mimalloc for.
     pub wanted_size: Cell<u32>,
     /// When it last looked at the clock, and after how many more calls it will again.
     pub polled_at: Cell<u32>,
     pub calls_to_poll: Cell<u8>,
     pub calls_between_polls: Cell<u8>,
-    /// The low bits of the clock, and how often since then it has lacked a page of each size class.
-    pub shared_at: Cell<u8>,
-    pub shared_blocks: [Cell<u8>; 32],
+    /// How often it has lacked a page of each size class, and the clock when one count last wrapped.
+    pub shared_blocks: [Cell<u16>; 32],
+    pub shared_at: Cell<u16>,
     /// Made while it had no heap.
     pub first_frees: Cell<u8>,
     pub common: Cell<u8>,

@@ -33,7 +33,7 @@ impl Density {
 
     /// Whether it is clear that they would not be.
     pub fn is_sparse(self) -> bool {
-        (1..64).contains(&self.0)
+        (1..112).contains(&self.0)
     }
 
     pub fn followed_by(self, later: Self) -> Self {

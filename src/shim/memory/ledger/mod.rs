@@ -375,7 +375,8 @@ impl Ledger {
     fn call_empty_ranges_surplus(&mut self, bytes: &Range<usize>) {
         for index in self.indices(bytes) {
             let Totals { used, kept, .. } = self.range(index).totals;
-            if used == 0 && (kept >= RANGE_BYTES / 2 || self.range(index).is_huge) {
+            let was_filled = kept >= RANGE_BYTES / 2 && !self.density.is_sparse();
+            if used == 0 && (was_filled || self.range(index).is_huge) {
                 self.call_surplus(&self.bytes_of(index..index + 1));
             }
         }

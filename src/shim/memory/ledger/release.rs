@@ -67,7 +67,7 @@ impl Ledger {
         // Keeping the pages takes six calls, which is worth it only if there are many.
         let has_huge_page = || self.indices(pages).any(|index| self.range(index).is_huge);
         let may_keep = !is_aligned && (!self.density.is_sparse() || has_huge_page());
-        if !pages.is_empty() && !is_pinned() && !(may_keep && kernel.restore(pages.clone())) {
+        if !(pages.is_empty() || is_pinned() || may_keep && kernel.restore(pages.clone())) {
             self.advise(self.indices(pages), false, kernel);
             self.empty(pages, kernel, Kernel::replace);
         }

@@ -130,19 +130,20 @@ impl Spans {
         kernel: &mut impl Kernel,
     ) -> Option<Handout> {
         // If barely used blocks keep starting at the same few places, so few pages are ever touched.
-        let is_sparse = self.ledger.density.is_sparse();
-        let lattice = if is_sparse { 1 << shape.bytes.max(1).ilog2() } else { 1 };
-        let shape = Shape { alignment: shape.alignment.max(lattice), ..shape };
+        let lattice =
+            if self.ledger.density.is_sparse() { 1 << shape.bytes.max(1).ilog2() } else { 1 };
+        let widest = shape.alignment.max(lattice);
         let place = |gap: Range<usize>| {
-            let start = gap.start.checked_add(shape.alignment - 1)? & !(shape.alignment - 1);
+            // Blocks may be filled after all, and then the rest of a begun page is wasted.
+            let is_cheap = gap.start.wrapping_neg() % CELL_BYTES <= shape.bytes / 4;
+            let alignment = if is_cheap { widest } else { shape.alignment };
+            let start = gap.start.checked_add(alignment - 1)? & !(alignment - 1);
             Some(start..start.checked_add(shape.bytes)?).filter(|block| block.end <= gap.end)
         };
         let find = |gaps: &Gaps| {
             let fit = |bytes| gaps.find(bytes).and_then(|id| Some((id, place(gaps.gap(id))?)));
             let bytes = shape.bytes.max(shape.room);
-            let padded =
-                || (shape.alignment > UNIT).then(|| fit(bytes + shape.alignment - UNIT))?;
-            fit(bytes).or_else(padded)
+            fit(bytes).or_else(|| (widest > UNIT).then(|| fit(bytes + widest - UNIT))?)
         };
         self.gaps.reserve(kernel)?;
         let mut found = find(&self.gaps);
