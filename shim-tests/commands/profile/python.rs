@@ -216,6 +216,33 @@ later = bytearray(20_000_000)";
     assert!(peak.abs_diff(43_500_000) < 4_000_000, "{peak}\n{}", profile.outcome);
 }
 
+/// By default the hooks move each sample to `malloc`, and do not see its end.
+#[test]
+#[ignore = "needs python3"]
+fn rare_samples_end_with_their_objects_and_change_none() {
+    let script = "import os, sys
+def make(i): return b'%067d' % i
+def keep(): return [make(i) for i in range(600_000)]
+def drop(): return [make(i) for i in range(600_000)]
+def resize(): return [tuple(it for it in [i] * 25) for i in range(300_000)]
+kept = keep()
+blocks = sys.getallocatedblocks()
+assert drop() == kept and abs(sys.getallocatedblocks() - blocks) < 20
+assert all(it == (i,) * 25 for i, it in enumerate(resize()))
+os._exit(0)";
+    let profile = record(&[], SYSTEM_PYTHON, &["-c", script]);
+    let bytes = |function: &str, figure: &str| -> u64 {
+        let sites = list(&profile.report["sites"]).iter();
+        let sites = sites.filter(|site| functions(site).contains(&function));
+        sites.map(|site| site[figure]["bytes"].as_u64().unwrap()).sum()
+    };
+    assert!(bytes("keep", "live").abs_diff(65_000_000) < 30_000_000, "{}", profile.outcome);
+    for function in ["drop", "resize"] {
+        assert!(bytes(function, "allocated") > 30_000_000, "{}", profile.outcome);
+        assert!(bytes(function, "live") < 5_000_000, "{function}\n{}", profile.outcome);
+    }
+}
+
 #[test]
 #[ignore = "needs python3"]
 fn the_script_keeps_its_allocator_and_environment() {

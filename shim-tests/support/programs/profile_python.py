@@ -8,6 +8,8 @@ import sys
 kept = []
 library = ctypes.CDLL(sys.argv[1])
 COUNT = 10_000
+# Python allocates records for new arenas, so a few survivors hold enough of those from the start.
+arena_pins = [b"x" * (470 + index % 1) for index in range(7000)][::200]
 
 
 def small_objects():

@@ -14,6 +14,7 @@ use std::thread;
 use rustix::thread::futex::{self, Flags, Timespec};
 
 use super::recording::kept::{self, Kept};
+use super::recording::{self, code::hexadecimal};
 use crate::protocol::profile::{Module, View};
 use crate::runner::os::signals::Blocked;
 
@@ -55,9 +56,10 @@ fn watch(view: View, pid: Option<u32>, done: &AtomicBool) {
         let is_last = done.load(SeqCst);
         header.modules_watched.store((!is_last).into(), Relaxed);
         for module in modules(view).filter(|module| module.opened.load(Relaxed) == 0) {
-            keep(module, pid);
+            let kept = keep(module, pid);
             module.opened.store(1, Release);
             let _ = futex::wake(&module.opened, Flags::empty(), 1);
+            recording::read_ahead(kept);
         }
         if is_last {
             return;
@@ -69,7 +71,7 @@ fn watch(view: View, pid: Option<u32>, done: &AtomicBool) {
 
 /// For a reader that was not there from the start: takes what the processes still have.
 pub fn keep_all(view: View) {
-    modules(view).for_each(|module| keep(module, None));
+    modules(view).for_each(|module| _ = keep(module, None));
 }
 
 fn modules(view: View<'_>) -> impl Iterator<Item = &Module> {
@@ -77,7 +79,7 @@ fn modules(view: View<'_>) -> impl Iterator<Item = &Module> {
     claimed.filter(|module| module.path_length.load(Acquire) != 0)
 }
 
-fn keep(module: &Module, pid: Option<u32>) {
+fn keep(module: &Module, pid: Option<u32>) -> recording::Module {
     let bytes = |stored: &[std::sync::atomic::AtomicU8], length: u32| -> Vec<u8> {
         stored.iter().take(length as usize).map(|byte| byte.load(Relaxed)).collect()
     };
@@ -89,6 +91,7 @@ fn keep(module: &Module, pid: Option<u32>) {
         from_process(&process, module.address.load(Relaxed))
             .or_else(|| open(Path::new(&*path)).map(Kept::File))
     });
+    recording::Module { path: path.into(), build_id: hexadecimal(&build_id), ..Default::default() }
 }
 
 fn from_process(process: &Path, address: u64) -> Option<Kept> {

@@ -5,7 +5,7 @@
 
 mod amount;
 pub mod callers;
-mod code;
+pub mod code;
 pub mod file;
 mod heap_tools;
 pub mod histogram;
@@ -32,4 +32,4 @@ pub use metric::{Estimate, Metric};
 pub use model::{Dropped, Ending, Figures, Process, Profile, Runtime, Site};
 #[cfg(target_os = "linux")]
 pub use symbols::kept;
-pub use symbols::{Symbolizer, UNKNOWN};
+pub use symbols::{Symbolizer, UNKNOWN, read_ahead};

@@ -3,8 +3,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::recorder::Recorder;
-use super::recursion_guard::unless_busy;
-use super::{if_sampled, level, local, poisson};
+use super::recursion_guard::{RecursionGuard, unless_busy};
+use super::{if_sampled, level, local, own_recorder, poisson};
 use crate::protocol::profile::Weight;
 use crate::shim::profiler::counters;
 use crate::shim::session::attached;
@@ -17,13 +17,22 @@ fn key(block: usize) -> u64 {
 /// For a block that could not be passed over.
 #[inline(always)]
 pub fn sample(block: usize, size: u64) {
-    if_sampled(size, |recorder, guard| {
-        let bytes = estimate(recorder, size);
-        add_to_heap(bytes);
-        if !recorder.allocated(guard, key(block), size, &local().stack, level) {
-            add_to_heap(-bytes);
-        }
-    });
+    if_sampled(size, |recorder, guard| enter(recorder, guard, block, size));
+}
+
+/// For a block that has been picked already.
+#[inline(always)]
+pub fn record(block: usize, size: u64) {
+    own_recorder().inspect(|recorder| _ = unless_busy(|guard| enter(recorder, guard, block, size)));
+}
+
+#[inline(always)]
+fn enter(recorder: &Recorder, guard: &mut RecursionGuard, block: usize, size: u64) {
+    let bytes = estimate(recorder, size);
+    add_to_heap(bytes);
+    if !recorder.allocated(guard, key(block), size, &local().stack, level) {
+        add_to_heap(-bytes);
+    }
 }
 
 #[inline(always)]

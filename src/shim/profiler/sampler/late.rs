@@ -58,7 +58,7 @@ pub fn end(leave: impl FnOnce() -> Option<Range<usize>>) {
         }
         footprint::give_back_all();
         super::mappings::forget_list();
-        python_objects::leave_at_next_free();
+        python_objects::leave_soon();
     };
     match own_recorder() {
         Some(last) => _ = unless_busy(|guard| last.try_with_bins(guard, |_| end())),

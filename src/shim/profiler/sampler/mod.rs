@@ -190,6 +190,9 @@ fn if_sampled(size: u64, record: impl FnOnce(&Recorder, &mut RecursionGuard)) {
 
 #[inline(never)]
 fn look_up_and_free(recorder: &Recorder, address: u64) {
+    if python_objects::moves_samples() {
+        carved::freeing(recorder, address as usize);
+    }
     if (recorder.interval == 0 || !recorder.blocks.surely_lacks(address)) && recorder.has_record() {
         unless_busy(|guard| {
             recorder.freeing(guard, address, level);

@@ -1,7 +1,10 @@
 //! Python's small objects, which pymalloc carves from arenas of its own without calling `malloc`.
 //!
-//! Hooks around pymalloc sample them. It still serves every object, so the program's memory is laid
-//! out as ever, and the hooks can come and go while it runs. They change only under the GIL.
+//! Hooks around pymalloc sample them. It still gets every call, so the hooks can come and go while
+//! it runs. They change only under the GIL.
+//!
+//! A hook on `free` would cost as much as all the rest. So where samples are rare, each sampled object
+//! moves to a block of `malloc`'s, whose end the shim sees anyway.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -10,7 +13,9 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use once_cell::race::OnceRef;
 
 use super::recursion_guard::unless_busy;
-use super::{can_pass_over, carved, growth, if_sampled, mappings, pass_over, recorder};
+use super::{
+    can_pass_over, carved, growth, if_sampled, ignores, local, mappings, pass_over, recorder,
+};
 use crate::protocol::profile::script::Gap;
 use crate::shim::profiler::counters;
 use crate::shim::profiler::runtimes;
@@ -21,12 +26,16 @@ const DOMAINS: [c_int; 2] = [1, 2];
 /// The interpreter maps its stacks of frames through the arenas' allocator too, in smaller pieces.
 const SMALLEST_ARENA: usize = 256 << 10;
 
+/// Closer samples would move enough objects to show in the counters and in resident memory.
+const LEAST_INTERVAL_FOR_MOVING: u64 = 256 << 10;
+
 const UNSEEN: u8 = 0;
 const HOOKED: u8 = 1;
 /// `PYTHONMALLOC=malloc` leaves nothing to do.
 const SERVED_BY_MALLOC: u8 = 2;
 static STATE: AtomicU8 = AtomicU8::new(UNSEEN);
 static HAS_TRIED_TO_LEAVE: AtomicBool = AtomicBool::new(false);
+static MOVES_SAMPLES: AtomicBool = AtomicBool::new(false);
 /// Ends sampling if the runner that attached has gone. Call it outside the recursion guard.
 pub static POLL: OnceRef<fn()> = OnceRef::new();
 
@@ -95,6 +104,7 @@ unsafe fn hook(interpreter: &Interpreter) {
     }
     LARGEST.store(largest, Relaxed);
     HAS_TRIED_TO_LEAVE.store(false, Relaxed);
+    MOVES_SAMPLES.store(should_move_samples() == Some(true), Relaxed);
     for domain in DOMAINS {
         let mut allocator = Allocator::default();
         (interpreter.get_allocator)(domain, &mut allocator);
@@ -106,11 +116,25 @@ unsafe fn hook(interpreter: &Interpreter) {
     }
 }
 
-/// The hooks stay if something has wrapped them in turn, as `tracemalloc` does.
+pub fn moves_samples() -> bool {
+    MOVES_SAMPLES.load(Relaxed)
+}
+
+fn should_move_samples() -> Option<bool> {
+    recorder().map(|recorder| recorder.interval >= LEAST_INTERVAL_FOR_MOVING)
+}
+
+/// Removes hooks that suit no recording, unless something has wrapped them in turn, as `tracemalloc` does.
 ///
 /// # Safety
 /// The calling thread may allocate Python objects.
-unsafe fn unhook(interpreter: &Interpreter) {
+unsafe fn unhook_if_outdated() {
+    let is_outdated = should_move_samples() != Some(moves_samples());
+    let Some(interpreter) = python::FOUND.latest().filter(|_| is_outdated) else { return };
+    if HAS_TRIED_TO_LEAVE.load(Relaxed) {
+        return;
+    }
+    HAS_TRIED_TO_LEAVE.store(true, Relaxed);
     let current = DOMAINS.map(|domain| {
         let mut allocator = Allocator::default();
         (interpreter.get_allocator)(domain, &mut allocator);
@@ -123,11 +147,15 @@ unsafe fn unhook(interpreter: &Interpreter) {
             unsafe { (interpreter.set_allocator)(domain, &Allocator { functions, ..allocator }) };
         }
         STATE.store(UNSEEN, Release);
+        if recorder().is_some() {
+            // SAFETY: passed on to the caller.
+            unsafe { hook(interpreter) };
+        }
     }
 }
 
 /// Call this when recording has ended. What had wrapped the hooks the last time may have gone.
-pub fn leave_at_next_free() {
+pub fn leave_soon() {
     HAS_TRIED_TO_LEAVE.store(false, Relaxed);
 }
 
@@ -136,7 +164,7 @@ fn hooks() -> [usize; 4] {
         malloc as Malloc as usize,
         calloc as Calloc as usize,
         realloc as Realloc as usize,
-        free as Free as usize,
+        if moves_samples() { WRAPPED[3].load(Relaxed) } else { free as Free as usize },
     ]
 }
 
@@ -179,26 +207,15 @@ unsafe extern "C" fn free_arena(context: usize, arena: *mut u8, size: usize) {
     unsafe { wrapped::<FreeArena>(&WRAPPED_ARENA_FREE)(context, arena, size) }
 }
 
-#[inline(always)]
-fn is_small(size: usize) -> bool {
-    size.wrapping_sub(1) < LARGEST.load(Relaxed)
-}
-
 unsafe extern "C" fn malloc(context: usize, size: usize) -> *mut u8 {
     #[inline(never)]
     unsafe extern "C" fn slowly(context: usize, size: usize) -> *mut u8 {
         if growth::is_posted() {
             growth::take();
         }
-        if !is_small(size) {
-            if_sampled(size as u64, |_, _| {});
-        }
         // SAFETY: the interpreter's arguments are passed on.
-        let object = unsafe { wrapped::<Malloc>(&WRAPPED[0])(context, size) };
-        if is_small(size) { allocated(object, size) } else { object }
+        unsafe { sampling(context, size, || wrapped::<Malloc>(&WRAPPED[0])(context, size)) }
     }
-    // A large block passes the countdown here and again in `malloc`. Sample points are independent,
-    // so wasting those that fall here biases nothing, and it saves a test of the size.
     // SAFETY: as above.
     unsafe {
         if !can_pass_over(size) || growth::is_posted() {
@@ -211,41 +228,41 @@ unsafe extern "C" fn malloc(context: usize, size: usize) -> *mut u8 {
 
 unsafe extern "C" fn calloc(context: usize, count: usize, size: usize) -> *mut u8 {
     // SAFETY: the interpreter's arguments are passed on.
-    let object = unsafe { wrapped::<Calloc>(&WRAPPED[1])(context, count, size) };
-    let size = count.saturating_mul(size);
-    if is_small(size) { allocated(object, size) } else { object }
+    unsafe {
+        let calloc = || wrapped::<Calloc>(&WRAPPED[1])(context, count, size);
+        sampling(context, count.saturating_mul(size).min(isize::MAX as usize), calloc)
+    }
 }
 
 unsafe extern "C" fn realloc(context: usize, old: *mut u8, size: usize) -> *mut u8 {
-    let reallocations = || counters::held_slot().map(|slot| slot.reallocations.load(Relaxed));
-    let before = reallocations();
-    // SAFETY: the interpreter's arguments are passed on.
-    let object = unsafe { wrapped::<Realloc>(&WRAPPED[2])(context, old, size) };
-    // No other thread can have the old address yet, since each GIL has its own arenas.
-    if let Some(recorder) = recorder().filter(|_| !object.is_null())
-        && !recorder.blocks.bucket_is_empty(old as u64)
-    {
-        carved::freeing(recorder, old.addr());
+    #[inline(never)]
+    unsafe extern "C" fn slowly(context: usize, old: *mut u8, size: usize) -> *mut u8 {
+        // Afterwards another thread might have the address.
+        recorder().inspect(|recorder| carved::freeing(recorder, old.addr()));
+        // SAFETY: the interpreter's arguments are passed on.
+        unsafe { sampling(context, size, || wrapped::<Realloc>(&WRAPPED[2])(context, old, size)) }
     }
-    // A block from `malloc` stays there, however small it becomes.
-    let is_pymallocs = is_small(size) && reallocations() == before;
-    if is_pymallocs { allocated(object, size) } else { object }
+    // SAFETY: as above.
+    unsafe {
+        if !can_pass_over(size) || !ignores(old) {
+            return slowly(context, old, size);
+        }
+        pass_over(size);
+        wrapped::<Realloc>(&WRAPPED[2])(context, old, size)
+    }
 }
 
 unsafe extern "C" fn free(context: usize, object: *mut u8) {
     #[inline(never)]
     unsafe extern "C" fn slowly(context: usize, object: *mut u8) {
-        match (recorder(), python::FOUND.latest()) {
-            (Some(recorder), _) => carved::freeing(recorder, object.addr()),
-            (None, Some(interpreter)) if !HAS_TRIED_TO_LEAVE.load(Relaxed) => {
-                HAS_TRIED_TO_LEAVE.store(true, Relaxed);
-                // SAFETY: the interpreter is freeing an object.
-                unsafe { unhook(interpreter) }
+        // SAFETY: the interpreter is freeing an object, and its arguments are passed on.
+        unsafe {
+            match recorder() {
+                Some(recorder) => carved::freeing(recorder, object.addr()),
+                None => unhook_if_outdated(),
             }
-            (None, _) => {}
+            wrapped::<Free>(&WRAPPED[3])(context, object)
         }
-        // SAFETY: the interpreter's arguments are passed on.
-        unsafe { wrapped::<Free>(&WRAPPED[3])(context, object) }
     }
     // SAFETY: as above.
     unsafe {
@@ -257,19 +274,53 @@ unsafe extern "C" fn free(context: usize, object: *mut u8) {
     }
 }
 
+fn reallocations() -> Option<u64> {
+    counters::held_slot().map(|slot| slot.reallocations.load(Relaxed))
+}
+
+/// A block that pymalloc passes on meets the countdown here and again in `malloc`. Sample points are
+/// independent, so wasting those that fall here biases nothing, and it saves a test on the fast path.
+///
+/// # Safety
+/// This is a hook, and `allocate` passes its call on with that context and size.
 #[inline(always)]
-fn allocated(object: *mut u8, size: usize) -> *mut u8 {
+unsafe fn sampling(context: usize, size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
     if can_pass_over(size) {
         pass_over(size);
-    } else if !object.is_null() {
-        sample(object, size as u64);
+        return allocate();
+    }
+    // A script can run for long without a call of `malloc`, which would notice the runner's end.
+    POLL.get().inspect(|poll| poll());
+    // SAFETY: the interpreter is allocating.
+    unsafe { unhook_if_outdated() };
+    let mut is_picked = false;
+    if_sampled(size as u64, |_, _| is_picked = true);
+    let before = reallocations();
+    let mut object = allocate();
+    // A block from `malloc` stays there, however small it becomes.
+    let is_pymallocs = (1..=LARGEST.load(Relaxed)).contains(&size) && reallocations() == before;
+    let is_sample = is_picked && is_pymallocs && !object.is_null();
+    // SAFETY: pymalloc has just returned it.
+    if is_sample && (!moves_samples() || unsafe { move_to_malloc(context, &mut object, size) }) {
+        carved::record(object.addr(), size as u64);
     }
     object
 }
 
-#[inline(never)]
-fn sample(object: *mut u8, size: u64) {
-    // A script can run for long without a call of `malloc`, which would notice the runner's end.
-    POLL.get().inspect(|poll| poll());
-    carved::sample(object.addr(), size);
+/// Returns whether the shim's `malloc` has the object now. Pymalloc moves it, and so keeps its own
+/// count of blocks right.
+///
+/// # Safety
+/// Pymalloc has just returned it for this context, to a hook.
+unsafe fn move_to_malloc(context: usize, object: &mut *mut u8, size: usize) -> bool {
+    // It must not be sampled a second time there.
+    let (countdown, before) = (local().countdown.replace(u64::MAX), reallocations());
+    let is_moved = [LARGEST.load(Relaxed) + 1, size].into_iter().all(|size| {
+        // SAFETY: passed on to the caller. A failure leaves the object as it was.
+        let moved = unsafe { wrapped::<Realloc>(&WRAPPED[2])(context, *object, size) };
+        *object = if moved.is_null() { *object } else { moved };
+        !moved.is_null()
+    });
+    local().countdown.set(countdown);
+    is_moved && (before.is_none() || reallocations() != before)
 }

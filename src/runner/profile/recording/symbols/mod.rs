@@ -135,6 +135,15 @@ impl Symbolizer {
     }
 }
 
+/// Every profile has frames in libc, whose debug file takes longer to decompress than all else takes
+/// to name. So that is done on another thread, while the program runs.
+pub fn read_ahead(module: Module) {
+    if module.file_name().starts_with("libc.so") && sections::keep(&module.build_id) {
+        let read = move || examine(&module, &[], &Symbolizer::default().search);
+        drop(thread::Builder::new().spawn(read));
+    }
+}
+
 fn key(module: &Module) -> (String, String) {
     (module.path.clone(), module.build_id.clone())
 }
