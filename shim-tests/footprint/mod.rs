@@ -38,6 +38,7 @@ test_each_case!("footprint", check, {
         idle_after_bursts,
         large_temporaries_then_other_work,
         many_quick_bursts,
+        reserve_goes_after_a_sleep,
     }
     fork {
         child_frees_inherited_heap,
@@ -72,6 +73,7 @@ test_each_case!("footprint", check, {
         full_buffers_reserve_more,
         one_buffer_in_eight_is_full,
         one_byte_in_every_huge_page,
+        short_full_blocks_among_sparse,
         sparse_after_full_of_the_same_size,
         sparse_beside_dense_at_every_size,
         sparse_blocks_are_moved,
@@ -97,6 +99,7 @@ test_each_case!("footprint", check, {
     }
     threads {
         busy_threads_stay_small,
+        crowd_swaps_blocks,
         detached_threads_leave_nothing,
         exited_threads_leave_results,
         freed_after_owners_exit,

@@ -230,7 +230,11 @@ blocks = sys.getallocatedblocks()
 assert drop() == kept and abs(sys.getallocatedblocks() - blocks) < 20
 assert all(it == (i,) * 25 for i, it in enumerate(resize()))
 os._exit(0)";
-    let profile = record(&[], SYSTEM_PYTHON, &["-c", script]);
+    check_rare_samples(&record(&[], SYSTEM_PYTHON, &["-c", script]));
+    check_rare_samples(&record(&[], SYSTEM_PYTHON, &["-Xdev", "-c", script]));
+}
+
+fn check_rare_samples(profile: &Recorded) {
     let bytes = |function: &str, figure: &str| -> u64 {
         let sites = list(&profile.report["sites"]).iter();
         let sites = sites.filter(|site| functions(site).contains(&function));

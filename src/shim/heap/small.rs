@@ -139,7 +139,10 @@ unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page, call: Call) {
     let size = page.block_size();
     // SAFETY: as for `free`.
     unsafe {
-        if double_free::unless_repeated(block, || commons::free(block, page)) {
+        if commons::serves_from(page) {
+            if !double_free::unless_repeated(block, || commons::free(block, page)) {
+                free_slowly_after(block, page, call);
+            }
             return;
         }
         let batch = || ThreadHeap::current().is_some_and(|heap| heap.batch_free(block, page));

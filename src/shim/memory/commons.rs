@@ -44,7 +44,11 @@ pub unsafe fn take(size: usize) -> Option<(*mut u8, Page)> {
     let count = Some(demand(size)).filter(|count| count.get() + 1 < BUSY_BLOCKS)?;
     // SAFETY: the lock keeps others out of it.
     let take = |heap: &mut Option<ThreadHeap>| unsafe { take_queued_block((*heap)?.0.get(), size) };
-    own().with(Wait::Never, take)?.inspect(|_| count.set(count.get() + 1))
+    own().with(Wait::Never, take)?.inspect(|_| {
+        count.set(count.get() + 1);
+        // The block is probably that one, whose next free would pass for a repeat.
+        thread::state().latest_freed.set(0);
+    })
 }
 
 /// Counts a block that the calling thread has no page for, and returns whether it deserves one.
@@ -54,7 +58,12 @@ pub fn note_demand(size: usize) -> bool {
     count.set((count.get() + 1) % BUSY_BLOCKS);
     count.get() == 0 && {
         let now = glibc::coarse_milliseconds() as u16;
-        now.wrapping_sub(local.shared_at.replace(now)) <= BUSY_MILLISECONDS
+        let is_busy = now.wrapping_sub(local.shared_at.get()) <= BUSY_MILLISECONDS;
+        if !is_busy {
+            local.shared_at.set(now);
+            local.shared_blocks.iter().for_each(|count| count.set(0));
+        }
+        is_busy
     }
 }
 
@@ -91,6 +100,13 @@ pub unsafe fn allocate(mimalloc: Started, size: usize, is_zeroed: bool) -> *mut 
     }
 }
 
+/// Whether the page seems to be in the calling thread's part.
+#[inline(always)]
+pub fn serves_from(page: Page) -> bool {
+    let latest = NonZeroUsize::new(thread::state().memory.common_heap.get());
+    latest.is_some_and(|heap| ThreadHeap(heap).has_plain_page(page))
+}
+
 /// Frees a block at once if it lies in the calling thread's part, so that it is reused while it is
 /// still in the processor's cache. Returns whether it has.
 ///
@@ -98,11 +114,10 @@ pub unsafe fn allocate(mimalloc: Started, size: usize, is_zeroed: bool) -> *mut 
 /// `block` is live, in `page`, and not used again if this returns true.
 #[inline(always)]
 pub unsafe fn free(block: *mut u8, page: Page) -> bool {
-    let latest = NonZeroUsize::new(thread::state().memory.common_heap.get()).map(ThreadHeap);
     // SAFETY: the lock keeps others out of it.
     let free =
         |heap: &mut Option<ThreadHeap>| heap.is_some_and(|it| unsafe { it.free(block, page) });
-    latest.is_some_and(|it| it.has_plain_page(page)) && own().with(Wait::Never, free) == Some(true)
+    own().with(Wait::Never, free) == Some(true)
 }
 
 /// Gives up its pages, so that they can be returned or get holes.

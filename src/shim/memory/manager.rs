@@ -121,6 +121,7 @@ pub fn catch_up(kind: CallKind) {
         release_at_once(growing, now);
     }
     let is_left_to_calls = !has_thread && is_pending();
+    let was_left_to_calls = SCHEDULE.is_left_to_calls.load(Relaxed);
     set(&SCHEDULE.is_left_to_calls, is_left_to_calls);
     set(
         &SCHEDULE.is_falling,
@@ -129,7 +130,8 @@ pub fn catch_up(kind: CallKind) {
     // The fast path never comes here, and a quiet program may take no other.
     threads::set_watched(is_left_to_calls && is_quiet);
     if is_left_to_calls && now >= SCHEDULE.next_step_at.get() {
-        SCHEDULE.next_step_at.set(now + take_step(now).max(MILLISECONDS_BETWEEN_STEPS));
+        let pause = take_step(now, was_left_to_calls);
+        SCHEDULE.next_step_at.set(now + pause.max(MILLISECONDS_BETWEEN_STEPS));
     }
     publish_free_bytes();
 }
@@ -248,15 +250,18 @@ pub fn before_other_growth(bytes: usize) {
 }
 
 /// Does some of the round that is due, and returns the milliseconds until there is more to do.
-fn take_step(now: usize) -> usize {
+/// If any call would have begun it, the program has slept for as long as it is overdue.
+fn take_step(now: usize, was_left_to_calls: bool) -> usize {
     let step = |round: &mut Round| {
         round.is_inherited |= SCHEDULE.has_forked.swap(false, Relaxed);
-        if !round.is_under_way() && now >= SCHEDULE.next_round_at.get() {
+        let (spare, effort) = (ACCOUNTS.spare.get(), &mut Effort(STEP_MICROSECONDS));
+        round.advance(period(), effort);
+        let overdue = now.checked_sub(SCHEDULE.next_round_at.get());
+        if let Some(overdue) = overdue.filter(|_| !round.is_under_way()) {
             SCHEDULE.next_round_at.set(now + period());
-            round.begin();
+            round.begin(was_left_to_calls && overdue >= period());
+            round.advance(period(), effort);
         }
-        let spare = ACCOUNTS.spare.get();
-        round.advance(period(), &mut Effort(STEP_MICROSECONDS));
         let aged = spare.saturating_sub(ACCOUNTS.spare.get());
         SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_aged(aged, accounts::budget()));
         SCHEDULE
@@ -281,8 +286,9 @@ fn take_turn(is_last: bool) -> Option<i64> {
         return None;
     }
     let is_needed = || is_pending() && !SCHEDULE.has_exited.load(Relaxed);
-    let pause =
-        is_needed().then(|| take_step(now).min(watch_other_growth())).filter(|_| is_needed());
+    let pause = is_needed()
+        .then(|| take_step(now, false).min(watch_other_growth()))
+        .filter(|_| is_needed());
     publish_free_bytes();
     pause.map(|milliseconds| milliseconds as i64 * 1_000_000).into_iter().chain(others).min()
 }

@@ -26,9 +26,6 @@ const SAMPLES: usize = 32;
 /// A block that keeps growing is measured again after this much.
 const GROWTH_BETWEEN_SAMPLES: usize = 8 << 20;
 
-/// What a block may have before any has been measured. If it is filled with zeros, that stays unproven.
-const MOST_STAKED_BYTES: usize = 32 << 20;
-
 /// How a block came to be.
 #[derive(Clone, Copy)]
 pub enum Origin {
@@ -295,9 +292,7 @@ unsafe fn advise_within_budget(
 /// pages stay small, so a barely used buffer costs nothing. Returns the bytes advised.
 fn stake(small: &mut Range<usize>) -> usize {
     let whole = (small.start + 1).next_multiple_of(RANGE_BYTES)..small.end & !(RANGE_BYTES - 1);
-    let most = budget().allowance();
-    let ranges =
-        if whole.len() <= most { whole.len() } else { most.min(MOST_STAKED_BYTES) } / RANGE_BYTES;
+    let ranges = whole.len().min(budget().allowance()) / RANGE_BYTES;
     *small =
         whole.start + (ranges - ranges / 3) * RANGE_BYTES..whole.end - ranges / 3 * RANGE_BYTES;
     let ends = [whole.start..small.start, small.end..whole.end].into_iter();

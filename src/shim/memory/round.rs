@@ -28,6 +28,8 @@ enum Stage {
 pub struct Round {
     supervisor: Supervisor,
     stage: Stage,
+    /// The program made no call in a whole period before this round.
+    follows_sleep: bool,
     patience: Patience,
     /// The range at which growth's search for holes goes on.
     cursor: usize,
@@ -47,6 +49,7 @@ impl Round {
             // SAFETY: passed on to the caller.
             supervisor: unsafe { Supervisor::new() },
             stage: Stage::Done,
+            follows_sleep: false,
             patience: Patience::NEW,
             cursor: 0,
             waiting: 0,
@@ -59,7 +62,8 @@ impl Round {
         self.stage != Stage::Done
     }
 
-    pub fn begin(&mut self) {
+    pub fn begin(&mut self, follows_sleep: bool) {
+        self.follows_sleep = follows_sleep;
         self.patience.end_period(ACCOUNTS.refilled.get());
         ACCOUNTS.refilled.set(0);
         ACCOUNTS.freed_remotely.set(0);
@@ -116,7 +120,7 @@ impl Round {
                     pools::tend(region, Wait::Briefly, |spans, kernel| {
                         spans.flush(WISHES.thresholds(), kernel);
                         spans.ledger.review(effort, kernel);
-                        spans.ledger.begin_period();
+                        spans.ledger.begin_period(self.follows_sleep);
                     });
                     Stage::Release(region)
                 })

@@ -280,7 +280,7 @@ impl Page {
         }
     }
 
-    /// Frees `block`, unless the page has none in use. It is the next to be handed out, and an empty
+    /// Frees `block`, unless it shows as free already. It is the next to be handed out, and an empty
     /// page stays with its heap.
     ///
     /// # Safety
@@ -288,7 +288,7 @@ impl Page {
     /// this page, and not used again if this returns true.
     #[inline(always)]
     pub(super) unsafe fn put_block_first(self, block: *mut u8) -> bool {
-        let is_in_use = self.blocks_in_use() > 0;
+        let is_in_use = self.blocks_in_use() > 0 && self.word(PAGE_FREE) != block.addr();
         if is_in_use {
             // SAFETY: passed on to the caller.
             unsafe {

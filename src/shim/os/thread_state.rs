@@ -69,7 +69,7 @@ pub struct Memory {
     pub polled_at: Cell<u32>,
     pub calls_to_poll: Cell<u8>,
     pub calls_between_polls: Cell<u8>,
-    /// How often it has lacked a page of each size class, and the clock when one count last wrapped.
+    /// How often it has lacked a page of each size class, and the low bits of the clock when it began to count.
     pub shared_blocks: [Cell<u16>; 32],
     pub shared_at: Cell<u16>,
     /// Made while it had no heap.

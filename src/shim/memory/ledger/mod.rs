@@ -71,6 +71,7 @@ pub struct Ledger {
     /// The ranges at which audits and ageing go on.
     audit_cursor: usize,
     age_cursor: usize,
+    has_aged_empty: bool,
     period: u32,
     news: News,
 }
@@ -103,6 +104,7 @@ impl Ledger {
             unaudited: 0,
             audit_cursor: 0,
             age_cursor: 0,
+            has_aged_empty: false,
             period: 0,
             news: News { fresh: 0, returned: 0 },
         }

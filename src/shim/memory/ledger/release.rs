@@ -221,18 +221,23 @@ impl Ledger {
         before - self.totals.kept
     }
 
-    /// Call this at steady intervals. They are what memory ages by.
-    pub fn begin_period(&mut self) {
-        (self.period, self.age_cursor) = (self.period.wrapping_add(1), 0);
+    /// Periods are what memory ages by. A sleep counts as only one, since the program may be waking to
+    /// use its gaps again.
+    pub fn begin_period(&mut self, follows_sleep: bool) {
+        self.period = self.period.wrapping_add(1 + u32::from(follows_sleep));
+        (self.age_cursor, self.has_aged_empty) = (0, false);
     }
 
     /// Returns the idle memory of one more range, if that has lain unused. Says whether this period
     /// had another to look at.
     pub fn release_next_aged(&mut self, effort: &mut Effort, kernel: &mut impl Kernel) -> bool {
-        let next = [Set::Loose, Set::Spare]
-            .into_iter()
-            .filter_map(|set| self.next_in(set, self.age_cursor));
-        let Some(index) = next.min() else { return false };
+        // Empty ranges give most for the effort, and this step may be the last for a long time.
+        let sets = if self.has_aged_empty { [Set::Loose, Set::Spare] } else { [Set::Empty; 2] };
+        let next = sets.into_iter().filter_map(|set| self.next_in(set, self.age_cursor));
+        let Some(index) = next.min() else {
+            self.age_cursor = 0;
+            return !core::mem::replace(&mut self.has_aged_empty, true);
+        };
         self.age_cursor = index + 1;
         effort.spend(1);
         let range = self.range(index);
@@ -241,7 +246,7 @@ impl Ledger {
             if range.totals.used == 0 { PERIODS_UNUSED } else { PERIODS_UNUSED_AMONG_BLOCKS };
         if age > least_age && range.is_in(Set::Loose) {
             self.release(index, Word::idle, effort, kernel);
-        } else if age > PERIODS_UNUSED && range.totals.spare > 0 {
+        } else if age > PERIODS_UNUSED && range.is_in(Set::Spare) {
             self.release(index, Word::spare, effort, kernel);
         }
         true

@@ -20,12 +20,14 @@ use crate::protocol::profile::script::Gap;
 use crate::shim::profiler::counters;
 use crate::shim::profiler::runtimes;
 use crate::shim::profiler::runtimes::python::{self, Allocator, ArenaAllocator, Interpreter};
+use crate::shim::session::attached;
 
 /// `PYMEM_DOMAIN_MEM` and `PYMEM_DOMAIN_OBJ`, which have the same functions.
 const DOMAINS: [c_int; 2] = [1, 2];
 /// The interpreter maps its stacks of frames through the arenas' allocator too, in smaller pieces.
 const SMALLEST_ARENA: usize = 256 << 10;
 
+const LARGEST_BLOCK: usize = 512;
 /// Closer samples would move enough objects to show in the counters and in resident memory.
 const LEAST_INTERVAL_FOR_MOVING: u64 = 256 << 10;
 
@@ -90,7 +92,6 @@ pub fn hook_if_safe() {
 /// # Safety
 /// The calling thread may allocate Python objects.
 unsafe fn hook(interpreter: &Interpreter) {
-    const LARGEST_BLOCK: usize = 512;
     const DEBUG_BYTES: usize = 24;
     let largest = match interpreter.allocator_name() {
         Some(b"pymalloc") => LARGEST_BLOCK,
@@ -103,7 +104,6 @@ unsafe fn hook(interpreter: &Interpreter) {
         return;
     }
     LARGEST.store(largest, Relaxed);
-    HAS_TRIED_TO_LEAVE.store(false, Relaxed);
     MOVES_SAMPLES.store(should_move_samples() == Some(true), Relaxed);
     for domain in DOMAINS {
         let mut allocator = Allocator::default();
@@ -114,6 +114,7 @@ unsafe fn hook(interpreter: &Interpreter) {
             (interpreter.set_allocator)(domain, &Allocator { functions: hooks(), ..allocator })
         };
     }
+    HAS_TRIED_TO_LEAVE.store(false, Release);
 }
 
 pub fn moves_samples() -> bool {
@@ -121,7 +122,10 @@ pub fn moves_samples() -> bool {
 }
 
 fn should_move_samples() -> Option<bool> {
-    recorder().map(|recorder| recorder.interval >= LEAST_INTERVAL_FOR_MOVING)
+    // The debug allocator frees another address than the object's, and another `malloc` frees unseen.
+    let sees_frees = LARGEST.load(Relaxed) == LARGEST_BLOCK
+        && attached::profiled_record().is_some_and(|it| it.shadowed.load(Relaxed) == 0);
+    recorder().map(|recorder| sees_frees && recorder.interval >= LEAST_INTERVAL_FOR_MOVING)
 }
 
 /// Removes hooks that suit no recording, unless something has wrapped them in turn, as `tracemalloc` does.
@@ -131,10 +135,9 @@ fn should_move_samples() -> Option<bool> {
 unsafe fn unhook_if_outdated() {
     let is_outdated = should_move_samples() != Some(moves_samples());
     let Some(interpreter) = python::FOUND.latest().filter(|_| is_outdated) else { return };
-    if HAS_TRIED_TO_LEAVE.load(Relaxed) {
+    if HAS_TRIED_TO_LEAVE.load(Relaxed) || HAS_TRIED_TO_LEAVE.swap(true, Acquire) {
         return;
     }
-    HAS_TRIED_TO_LEAVE.store(true, Relaxed);
     let current = DOMAINS.map(|domain| {
         let mut allocator = Allocator::default();
         (interpreter.get_allocator)(domain, &mut allocator);
@@ -307,14 +310,14 @@ unsafe fn sampling(context: usize, size: usize, allocate: impl FnOnce() -> *mut 
     object
 }
 
-/// Returns whether the shim's `malloc` has the object now. Pymalloc moves it, and so keeps its own
+/// Returns whether `malloc` has the object now. Pymalloc moves it, and so keeps its own
 /// count of blocks right.
 ///
 /// # Safety
 /// Pymalloc has just returned it for this context, to a hook.
 unsafe fn move_to_malloc(context: usize, object: &mut *mut u8, size: usize) -> bool {
     // It must not be sampled a second time there.
-    let (countdown, before) = (local().countdown.replace(u64::MAX), reallocations());
+    let countdown = local().countdown.replace(u64::MAX);
     let is_moved = [LARGEST.load(Relaxed) + 1, size].into_iter().all(|size| {
         // SAFETY: passed on to the caller. A failure leaves the object as it was.
         let moved = unsafe { wrapped::<Realloc>(&WRAPPED[2])(context, *object, size) };
@@ -322,5 +325,5 @@ unsafe fn move_to_malloc(context: usize, object: &mut *mut u8, size: usize) -> b
         !moved.is_null()
     });
     local().countdown.set(countdown);
-    is_moved && (before.is_none() || reallocations() != before)
+    is_moved
 }

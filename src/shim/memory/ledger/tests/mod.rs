@@ -186,7 +186,7 @@ proptest! {
             }
         }
         for _ in 0..5 {
-            ledger.begin_period();
+            ledger.begin_period(false);
             while ledger.release_next_aged(&mut super::Effort(0), &mut kernel) {}
         }
         kernel.collapse();

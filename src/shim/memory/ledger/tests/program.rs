@@ -109,7 +109,7 @@ impl Program {
         let thresholds = self.thresholds();
         self.spans.flush(thresholds, &mut self.kernel);
         self.spans.ledger.review(&mut Effort(0), &mut self.kernel);
-        self.spans.ledger.begin_period();
+        self.spans.ledger.begin_period(false);
         let mut goes_on = true;
         while goes_on {
             let (effort, before) = (&mut Effort(600), self.kernel.calls);

@@ -1,0 +1,9 @@
+// A pooled worker's first health check returns the reserve that it earned while it was busy.
+#include "footprint.h"
+
+int main(void) {
+    for (int i = 0; i < 20; i++) spike(30 * MIB, 16 * KIB);
+    usleep(1200000);
+    for (int i = 0; i < 40; i++) free(filled(8 * KIB));
+    return resident_at_most(16);
+}
