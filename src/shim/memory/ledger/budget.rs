@@ -80,7 +80,7 @@ impl Budget {
     /// A process that has touched little has run briefly, and would feel a lost stake.
     pub fn stake(self) -> usize {
         SLACK
-            .min(LEAST_RESERVE + 8 * self.needed())
+            .min(LEAST_RESERVE + 32 * self.needed())
             .saturating_sub(self.totals.risk + self.totals.spare)
     }
 
