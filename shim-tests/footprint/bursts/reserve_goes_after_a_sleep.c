@@ -1,4 +1,4 @@
-// A pooled worker's first health check returns the reserve that it earned while it was busy.
+// A few calls after a sleep return the reserve that a process without threads earned while it was busy.
 #include "footprint.h"
 
 int main(void) {
