@@ -48,6 +48,7 @@ test_each_case!("footprint", check, {
         workers_serve_large_requests,
     }
     reuse {
+        barely_used_blocks_are_reused,
         calloc_table_in_loop,
         large_block_cache_is_reused,
         mixed_buffers_are_reused,
@@ -76,11 +77,13 @@ test_each_case!("footprint", check, {
         short_full_blocks_among_sparse,
         sparse_after_full_of_the_same_size,
         sparse_beside_dense_at_every_size,
+        sparse_blocks_are_filled_later,
         sparse_blocks_are_moved,
         sparse_buffers_after_spike,
         sparse_buffers_among_small_blocks,
         sparse_buffers_in_many_threads,
         sparse_large_blocks_are_resized,
+        sparse_short_blocks_pin_no_gaps,
         sparse_where_dense_blocks_were,
     }
     survivors {
@@ -118,6 +121,7 @@ test_each_case!("footprint", check, {
     }
     zeroed {
         calloc_after_a_spike,
+        calloc_after_sparse_blocks,
         calloc_again_stays_untouched,
         calloc_repeated_at_every_size,
     }

@@ -3,7 +3,9 @@
 
 int main(void) {
     for (int i = 0; i < 20; i++) spike(30 * MIB, 16 * KIB);
+    // A busy program looks at the clock least often.
+    for (int i = 0; i < 1000; i++) free(filled(8 * KIB));
     usleep(1200000);
-    for (int i = 0; i < 40; i++) free(filled(8 * KIB));
+    for (int i = 0; i < 2; i++) free(filled(8 * KIB));
     return resident_at_most(16);
 }

@@ -61,7 +61,8 @@ pub(super) fn ask_own_heap(size: usize, request: Request) -> *mut u8 {
     if !alignment.is_power_of_two() || alignment > spans::MOST_ALIGNMENT || needs_small_pages {
         null_mut()
     } else if size.max(alignment) <= MOST_SMALL_BYTES {
-        start::mimalloc().map_or(null_mut(), |mimalloc| small::allocate(mimalloc, size, request))
+        start::mimalloc(size, request)
+            .map_or(null_mut(), |mimalloc| small::allocate(mimalloc, size, request))
     } else if size < OWN_MAPPING_BYTES || memory::pool_serves(size) {
         spans::allocate(size, alignment, 0, matches!(request, Request::Zeroed))
     } else {

@@ -4,6 +4,7 @@
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
+use super::request::{MOST_SMALL_BYTES, Request};
 use super::{gate, usage};
 use crate::protocol::session::HeapState;
 use crate::shim::memory::{self, kept_block, slices, window};
@@ -20,6 +21,9 @@ const RUNNING: u8 = 2;
 const NOT_BUSY: u8 = 0;
 const STARTING: u8 = 1;
 const HELD_OFF: u8 = 2;
+
+/// What the system allocator still serves to small calls of `calloc`, once a long block has ended the wait.
+const ZEROED_BYTES_AFTER_LONG: u64 = 16 << 10;
 
 static PHASE: AtomicU8 = AtomicU8::new(SYSTEM);
 static BYTES_TO_GO: AtomicU64 = AtomicU64::new(0);
@@ -44,10 +48,15 @@ pub fn serves(size: usize) -> bool {
 }
 
 /// mimalloc starts with the first small block, which a program of large buffers may never ask for.
+/// But glibc calls `calloc` for each new thread, so a few such calls do not count.
 #[inline(always)]
-pub fn mimalloc() -> Option<Started> {
+pub fn mimalloc(size: usize, request: Request) -> Option<Started> {
     mimalloc::started().or_else(|| {
-        alone(RUNNING, start_mimalloc);
+        let to_go = if matches!(request, Request::Zeroed) { left_after(size) } else { 0 };
+        BYTES_TO_GO.store(to_go, Relaxed);
+        if to_go == 0 {
+            alone(RUNNING, start_mimalloc);
+        }
         mimalloc::started()
     })
 }
@@ -92,7 +101,9 @@ pub fn is_held_off() -> bool {
 #[inline(never)]
 fn count_down(size: usize) -> bool {
     let to_go = left_after(size);
-    BYTES_TO_GO.store(to_go, Relaxed);
+    let is_long_start = to_go == 0 && size > MOST_SMALL_BYTES;
+    let grace = BYTES_TO_GO.load(Relaxed).min(ZEROED_BYTES_AFTER_LONG);
+    BYTES_TO_GO.store(if is_long_start { grace } else { to_go }, Relaxed);
     if to_go == 0 {
         alone(WAITING, start);
     }

@@ -65,15 +65,11 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
     // An arena may be full, or in the hands of a stopped thread.
     for arena in (first..first + ARENAS).map(|arena| arena % ARENAS) {
         let allocate = |pool: &mut Pool, kernel: &mut Linux| {
-            if let Some(block) = pool.spans.reuse(shape) {
-                return Some(Handout::again(block, is_zeroed));
+            if let Some(handout) = pool.spans.reuse(shape, is_zeroed) {
+                return Some(handout);
             }
-            let handout = pool.spans.allocate(
-                shape,
-                order(pool, arena, is_zeroed),
-                WISHES.thresholds(),
-                kernel,
-            );
+            let order = order(pool, arena, is_zeroed);
+            let handout = pool.spans.allocate(shape, order, WISHES.thresholds(), kernel);
             pool.report_if_moved(arena);
             handout
         };
@@ -90,7 +86,7 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
 #[inline(always)]
 pub unsafe fn free(arena: usize, block: *mut u8, has_moved: bool) -> Result<(), NotLive> {
     let free = |pool: &mut Pool, kernel: &mut Linux| {
-        let unmapped = pool.spans.free(block.addr(), WISHES.thresholds(), kernel);
+        let unmapped = pool.free_span(block, kernel);
         pool.report_if_moved(arena);
         unmapped
     };

@@ -69,7 +69,8 @@ pub fn is_due() -> bool {
         || SCHEDULE.is_left_to_calls.load(Relaxed) && {
             let calls = local.calls_to_poll.get();
             local.calls_to_poll.set(calls.saturating_sub(1));
-            calls == 0
+            // The program may have slept since, and be about to again.
+            calls == 0 || glibc::coarse_milliseconds() as u32 != local.polled_at.get()
         }
 }
 

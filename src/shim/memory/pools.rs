@@ -2,13 +2,13 @@
 //! threads do not queue for one. Each reports to the accounts when it has moved far enough.
 
 use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::accounts::{self, ACCOUNTS, WISHES};
 use super::deferred::Deferred;
 use super::kernel::Linux;
-use super::ledger::budget::{Budget, Room};
-use super::ledger::spans::Spans;
+use super::ledger::budget::{Budget, MOST_CACHED_SURPLUS, Room};
+use super::ledger::spans::{NotLive, Spans};
 use super::ledger::{Effort, Ledger, Totals};
 use super::lock::{Lock, Wait};
 use super::window::{self, SLICES};
@@ -23,6 +23,7 @@ pub struct Pool {
     /// What the accounts know.
     reported: Totals,
     reported_returnable: usize,
+    reported_cached: usize,
 }
 
 #[repr(align(128))]
@@ -33,7 +34,12 @@ struct Slot {
 
 #[unsafe(link_section = ".bss.tables")]
 static SLOTS: [Slot; SLICES + 1] = [const {
-    let pool = Pool { spans: Spans::NOWHERE, reported: Totals::ZERO, reported_returnable: 0 };
+    let pool = Pool {
+        spans: Spans::NOWHERE,
+        reported: Totals::ZERO,
+        reported_returnable: 0,
+        reported_cached: 0,
+    };
     Slot { pool: Lock::new(pool), deferred: Deferred::new() }
 }; _];
 /// A bit for each pool that has been used.
@@ -99,9 +105,22 @@ impl Pool {
         for block in deferred.take() {
             match region {
                 SLICES => self.spans.ledger.give_slice(block.addr()),
-                _ => _ = self.spans.free(block.addr(), WISHES.thresholds(), kernel),
+                _ => _ = self.free_span(block, kernel),
             }
         }
+    }
+
+    /// See [`Spans::free`].
+    #[inline(always)]
+    pub fn free_span(&mut self, block: *mut u8, kernel: &mut Linux) -> Result<usize, NotLive> {
+        let reported = self.reported_cached;
+        let most_surplus = || match WISHES.is_frugal.load(Relaxed) {
+            true => 0,
+            false => {
+                MOST_CACHED_SURPLUS.saturating_sub(ACCOUNTS.risk.get().saturating_sub(reported))
+            }
+        };
+        self.spans.free(block.addr(), most_surplus, WISHES.thresholds(), kernel)
     }
 
     #[inline(always)]
@@ -113,7 +132,6 @@ impl Pool {
             most_risk: budget.allowance(),
             credit: budget.credit(),
             stake,
-            is_bold: stake > 0 && super::observer::is_set(),
             may_discard: WISHES.allow_haste(),
         }
     }
@@ -124,6 +142,7 @@ impl Pool {
         let (ledger, before) = (&self.spans.ledger, self.reported);
         let now = ledger.totals();
         let moved = now.used.abs_diff(before.used).max(now.risk.abs_diff(before.risk));
+        let moved = moved.max(self.spans.cached_surplus().abs_diff(self.reported_cached));
         if moved.max(now.spare.abs_diff(before.spare)).max(ledger.news().fresh) >= REPORT_BYTES {
             self.report(region);
             thread::state().memory.has_news.set(true);
@@ -132,6 +151,10 @@ impl Pool {
 
     #[inline(never)]
     fn report(&mut self, region: usize) {
+        let cached = self.spans.cached_surplus();
+        ACCOUNTS
+            .risk
+            .add(cached.wrapping_sub(core::mem::replace(&mut self.reported_cached, cached)));
         let ledger = &mut self.spans.ledger;
         let (totals, news) = (ledger.totals(), ledger.take_news());
         ACCOUNTS.add(totals.minus(core::mem::replace(&mut self.reported, totals)));
@@ -141,7 +164,8 @@ impl Pool {
         }
         // A sparse arena's spare memory is mostly absent, and not worth a thread.
         let is_dense = region == SLICES || ledger.density().is_dense();
-        let returnable = ledger.loose().min(totals.kept + if is_dense { totals.spare } else { 0 });
+        let returnable =
+            cached + ledger.loose().min(totals.kept + if is_dense { totals.spare } else { 0 });
         ACCOUNTS.returnable.add(
             returnable.wrapping_sub(core::mem::replace(&mut self.reported_returnable, returnable)),
         );

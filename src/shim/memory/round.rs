@@ -137,9 +137,9 @@ impl Round {
         }
     }
 
-    /// Takes the pages of threads that are not running, and returns how many.
-    pub fn reclaim(&mut self, effort: &mut Effort) -> usize {
-        self.supervisor.reclaim(effort)
+    /// Takes the pages of threads that are not running.
+    pub fn reclaim(&mut self, effort: &mut Effort) {
+        self.supervisor.reclaim(effort);
     }
 
     /// The heap is growing although its pages have room, so that room is for the wrong sizes.

@@ -63,7 +63,8 @@ macro_rules! options {
 
 options! {
     ALLOW_LARGE_OS_PAGES ALLOW_THP ARENA_PURGE_MULT DISALLOW_ARENA_ALLOC MAX_VABITS
-    PAGE_RECLAIM_ON_FREE PURGE_DELAY RESERVE_HUGE_OS_PAGES RESERVE_OS_MEMORY SHOW_STATS VERBOSE
+    PAGE_RECLAIM_ON_FREE PURGE_DELAY RESERVE_HUGE_OS_PAGES RESERVE_OS_MEMORY SHOW_STATS
+    USE_NUMA_NODES VERBOSE
 }
 
 pub fn ask_for_statistics() -> bool {
@@ -83,6 +84,8 @@ pub fn chosen_purge_delay() -> Option<usize> {
 pub fn leave_memory_to_shim() {
     DISALLOW_ARENA_ALLOC.set(0);
     RESERVE_OS_MEMORY.set(0);
+    // Only mimalloc's own arenas are placed by node, and counting nodes takes a call for each.
+    USE_NUMA_NODES.prefer(1);
     // A thread that inherits blocks adopts some of their pages, and then frees without atomics.
     PAGE_RECLAIM_ON_FREE.prefer(1);
 }

@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use super::kernel::{Kernel, Probe};
 use super::range::{PAGE_BYTES, RANGE_BYTES, RANGE_WORDS, RangeState, Set, WORD_BYTES};
-use super::{Effort, Ledger, word_number};
+use super::{Effort, Ledger, overlap, touched_pages, word_number};
 
 const SPOT_CHECK_BYTES: usize = 8 << 20;
 const DISTRUSTED_BYTES: usize = 64 << 20;
@@ -48,7 +48,7 @@ impl Density {
 /// It is scattered, so that a program's regular pattern cannot hide from it.
 #[inline(always)]
 pub(super) fn probe_page(start: usize, pages: &Range<usize>) -> Option<usize> {
-    let part = super::overlap(pages, &(start..start + WORD_BYTES));
+    let part = overlap(pages, &(start..start + WORD_BYTES));
     let usual = usual_probe_page(start);
     let count = part.end.checked_sub(part.start).filter(|&bytes| bytes > 0)? / PAGE_BYTES;
     let other = part.start + (usual - start) / PAGE_BYTES * count / 64 * PAGE_BYTES;
@@ -79,6 +79,18 @@ impl Ledger {
         self.density.is_sparse() && self.until_trusted == 0
     }
 
+    /// What is known to be resident of a block, and one page's length from its start.
+    #[inline(always)]
+    pub(super) fn resident_if_barely_used(
+        &self,
+        block: &Range<usize>,
+        kernel: &impl Kernel,
+    ) -> usize {
+        let start = touched_pages(&(block.start..block.start + PAGE_BYTES), kernel.page_bytes());
+        let rest = start.end..block.end & !(PAGE_BYTES - 1);
+        start.len() + self.count(&rest, |word| word.resident | word.surplus)
+    }
+
     /// Call this with each block as it is freed. One page in many shows whether that still holds.
     #[inline(always)]
     pub(super) fn spot_check(&mut self, block: &Range<usize>, kernel: &mut impl Kernel) {
@@ -91,8 +103,9 @@ impl Ledger {
             self.until_spot_check = SPOT_CHECK_BYTES;
             // Nearer the start on the whole, since blocks fill from there. Odd, since none begins there.
             let share = (block.start ^ block.len()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
-            let page = (block.start + block.len() / 65536 * share * share) & !(PAGE_BYTES - 1)
-                | PAGE_BYTES;
+            let first = (block.start + PAGE_BYTES).next_multiple_of(PAGE_BYTES);
+            let offset = block.end.saturating_sub(first) * share * share / 65536;
+            let page = (first + offset) & !(PAGE_BYTES - 1) | PAGE_BYTES;
             let page = page.min(block.end - 1);
             let is_known = self.word(page).resident >> (page / PAGE_BYTES % 64) & 1 != 0;
             if !is_known && kernel.is_resident(page) != Some(false) {
@@ -142,9 +155,11 @@ impl Ledger {
     /// only `thread`'s own ranges can count as sparse, or anyone's if there is none.
     fn audit(&mut self, index: usize, thread: Option<u32>, kernel: &mut impl Kernel) -> Density {
         self.measure(index, kernel);
+        let is_awaited = !overlap(&self.latest_long, &self.bytes_of(index..index + 1)).is_empty();
         let range = self.range_mut(index);
         let found = Density::of(range.totals.backed, range.totals.used);
-        if !found.is_dense() && thread.is_some_and(|thread| thread != range.taken_by) {
+        if !found.is_dense() && thread.is_some_and(|thread| thread != range.taken_by || is_awaited)
+        {
             return Density::UNKNOWN;
         }
         let is_news = core::mem::take(&mut range.is_unaudited);

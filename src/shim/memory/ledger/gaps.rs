@@ -7,6 +7,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::bins::{self, Bins, bin_of};
 use super::kernel::Kernel;
 use super::range::{RANGE_BYTES, WORD_BYTES};
 use super::table::{Table, Zeroable};
@@ -15,10 +16,7 @@ use super::table_start;
 /// Blocks start at cache lines.
 pub const UNIT: usize = 64;
 /// No block is shorter, so no two start in the same cell.
-pub const CELL_BYTES: usize = 4096;
-
-const BINS_A_DOUBLING: usize = 16;
-const BINS: usize = 7 * 64;
+pub const CELL_BYTES: usize = bins::LEAST_BYTES;
 
 /// A block's size is read without the lock, so records are only ever shared.
 pub struct Field(AtomicU32);
@@ -46,7 +44,14 @@ pub struct Record {
     /// The neighbours of its gap in their bin.
     earlier: Field,
     later: Field,
-    pub flags: Field,
+    flags: Field,
+    cached: Cached,
+}
+
+/// A block's place in the cache, while it is there.
+pub struct Cached {
+    pub next: Field,
+    pub surplus: Field,
 }
 
 // SAFETY: both have only numbers.
@@ -62,23 +67,26 @@ pub type Id = usize;
 
 pub struct Gaps {
     start: usize,
-    /// For each cell, the block that starts in it.
-    cells: Table<Field>,
+    /// For each cell, the block that starts in it. See [`cell_of`].
+    cells: [Table<Field>; 2],
     records: Table<Record>,
     record_count: usize,
     /// Unused records, linked by `after`.
     unused: Id,
     last: Id,
-    /// The latest gap in each bin, and a bit for each bin that has one.
-    heads: [u32; BINS],
-    filled: [u64; BINS / 64],
+    /// The latest gap of each length.
+    bins: Bins,
 }
 
-/// The bin of a gap that is at least a cell long.
+/// The table and the entry for a block at this offset. Long blocks that are barely used start at
+/// round ones, and in the table for all others each would cost a fault of its own.
 #[inline(always)]
-fn bin_of(units: usize) -> usize {
-    let doubling = (units | 64).ilog2() as usize;
-    ((doubling - 6) * BINS_A_DOUBLING + (units >> (doubling - 4)) % BINS_A_DOUBLING).min(BINS - 1)
+fn cell_of(offset: usize) -> (usize, usize) {
+    if offset.is_multiple_of(WORD_BYTES) {
+        (1, offset / WORD_BYTES)
+    } else {
+        (0, offset / CELL_BYTES)
+    }
 }
 
 /// The size of a block, for a thread that does not have the arena's lock.
@@ -87,10 +95,11 @@ fn bin_of(units: usize) -> usize {
 /// `block` is live, and belongs to the arena at `addresses`.
 #[inline(always)]
 pub unsafe fn size_of_block(addresses: &Range<usize>, block: usize) -> usize {
-    let (cells, records) = (table_start(addresses, 1), table_start(addresses, 2));
+    let (table, cell) = cell_of(block - addresses.start);
+    let (cells, records) = (table_start(addresses, 2 + table), table_start(addresses, 1));
     // SAFETY: a live block has a cell and a record, and tables never move.
     unsafe {
-        let id = (*(cells as *const Field).add((block - addresses.start) / CELL_BYTES)).get();
+        let id = (*(cells as *const Field).add(cell)).get();
         (*(records as *const Record).add(id)).size.get() * UNIT
     }
 }
@@ -98,19 +107,18 @@ pub unsafe fn size_of_block(addresses: &Range<usize>, block: usize) -> usize {
 impl Gaps {
     pub const NOWHERE: Self = Self {
         start: 0,
-        cells: Table::at(0),
+        cells: [Table::at(0), Table::at(0)],
         records: Table::at(0),
         record_count: 0,
         unused: 0,
         last: 0,
-        heads: [0; _],
-        filled: [0; _],
+        bins: Bins::EMPTY,
     };
 
     pub fn place(&mut self, addresses: &Range<usize>) {
         self.start = addresses.start;
-        self.cells = Table::at(table_start(addresses, 1));
-        self.records = Table::at(table_start(addresses, 2));
+        self.records = Table::at(table_start(addresses, 1));
+        self.cells = [2, 3].map(|number| Table::at(table_start(addresses, number)));
     }
 
     /// Makes sure that [`Self::insert`] has a record. The first is an empty block. It lies
@@ -128,6 +136,11 @@ impl Gaps {
     #[inline(always)]
     pub fn flags(&self, id: Id) -> &Field {
         &self.records[id].flags
+    }
+
+    #[inline(always)]
+    pub fn cached(&self, id: Id) -> &Cached {
+        &self.records[id].cached
     }
 
     #[inline(always)]
@@ -158,16 +171,17 @@ impl Gaps {
 
     #[inline(always)]
     pub fn starting_at(&self, address: usize) -> Option<Id> {
-        let id = self.cells.get(address.wrapping_sub(self.start) / CELL_BYTES)?.get();
+        let (table, cell) = cell_of(address.wrapping_sub(self.start));
+        let id = self.cells[table].get(cell)?.get();
         (id != 0 && self.block(id).start == address).then_some(id)
     }
 
     /// A block after which `bytes` fit, with little to spare.
     #[inline(always)]
     pub fn find(&self, bytes: usize) -> Option<Id> {
-        let bin = bin_of(bytes / UNIT);
+        let bin = bin_of(bytes);
         // Gaps in a request's own bin may be too short, but one of just its size is the best of all.
-        let mut id = self.heads[bin] as usize;
+        let mut id = self.bins.head(bin);
         for _ in 0..3 {
             if id == 0 {
                 break;
@@ -176,15 +190,7 @@ impl Gaps {
             }
             id = self.records[id].later.get();
         }
-        let mut words = self.filled.iter().enumerate().skip((bin + 1) / 64);
-        words.find_map(|(word, &bins)| {
-            let bins =
-                if word == (bin + 1) / 64 { bins & u64::MAX << ((bin + 1) % 64) } else { bins };
-            Some(
-                *self.heads.get(64 * word + bins.trailing_zeros() as usize).filter(|_| bins != 0)?
-                    as usize,
-            )
-        })
+        self.bins.first_filled(bin + 1).map(|bin| self.bins.head(bin))
     }
 
     #[inline(always)]
@@ -203,9 +209,7 @@ impl Gaps {
         if earlier != 0 {
             return self.records[earlier].later.set(later);
         }
-        let bin = bin_of(record.gap.get());
-        self.heads[bin] = later as u32;
-        self.filled[bin / 64] &= !(u64::from(later == 0) << (bin % 64));
+        self.bins.set_head(bin_of(record.gap.get() * UNIT), later);
     }
 
     /// Sets the gap after a block, which is on no list, to reach the next block.
@@ -219,12 +223,12 @@ impl Gaps {
             next - record.offset.get() - record.size.get()
         });
         if self.is_listed(id) {
-            let bin = bin_of(record.gap.get());
-            let head = core::mem::replace(&mut self.heads[bin], id as u32) as usize;
+            let bin = bin_of(record.gap.get() * UNIT);
+            let head = self.bins.head(bin);
             record.earlier.set(0);
             record.later.set(head);
             self.records[head].earlier.set(id);
-            self.filled[bin / 64] |= 1 << (bin % 64);
+            self.bins.set_head(bin, id);
         }
     }
 
@@ -236,8 +240,8 @@ impl Gaps {
         block: &Range<usize>,
         kernel: &mut impl Kernel,
     ) -> Option<Id> {
-        let cell = (block.start - self.start) / CELL_BYTES;
-        self.cells.reach(cell, kernel)?;
+        let (table, cell) = cell_of(block.start - self.start);
+        self.cells[table].reach(cell, kernel)?;
         let mut id = self.unused;
         if id == 0 {
             self.record_count += 1;
@@ -254,7 +258,7 @@ impl Gaps {
         record.after.set(after);
         self.records[before].after.set(id);
         self.records[after].before.set(id);
-        self.cells[cell].set(id);
+        self.cells[table][cell].set(id);
         if before == self.last {
             self.last = id;
         }
@@ -269,7 +273,8 @@ impl Gaps {
         let (before, after) = (self.before(id), self.records[id].after.get());
         self.unlist(before);
         self.unlist(id);
-        self.cells[self.records[id].offset.get() * UNIT / CELL_BYTES].set(0);
+        let (table, cell) = cell_of(self.records[id].offset.get() * UNIT);
+        self.cells[table][cell].set(0);
         self.flags(before).set(self.flags(before).get() | self.flags(id).get() & GAP_IS_LOST);
         self.records[before].after.set(after);
         self.records[after].before.set(before);

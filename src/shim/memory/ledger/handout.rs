@@ -5,11 +5,15 @@ use core::ops::Range;
 use super::budget::Room;
 use super::density::{Density, probe_page, usual_probe_page};
 use super::kernel::{Kernel, Probe};
-use super::range::{PAGE_BYTES, RANGE_BYTES, RangeState, Set, WORD_BYTES, Word};
-use super::{Ledger, MIB, overlap, touched_pages, whole_pages, word_number, word_starts};
+use super::range::{PAGE_BYTES, RANGE_BYTES, RangeState, Set, Totals, WORD_BYTES, Word};
+use super::{
+    Ledger, MIB, overlap, sum_over_words, touched_pages, whole_pages, word_number, word_starts,
+};
 
-/// Blocks this short take longer to fault on small pages even if only their starts are touched.
-const MOST_STAKED_BYTES: usize = 64 << 10;
+/// Where blocks have been dense, `calloc` clears one this short without asking what is resident.
+const MOST_CLEARED_BYTES: usize = 64 << 10;
+
+const LONG_BYTES: usize = MIB;
 
 /// What the ledger needs to know of a request, besides its size.
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +102,9 @@ impl Ledger {
     ) -> Handout {
         let pages = touched_pages(&block, kernel.page_bytes());
         let mut handout = Handout::again(block.clone(), false);
+        if pages.len() >= LONG_BYTES {
+            self.latest_long = pages.clone();
+        }
         let needs_care =
             |index| self.range(index).is_in(Set::Vacant) || self.range(index).totals.spare > 0;
         if self.indices(&pages).any(needs_care) {
@@ -121,17 +128,25 @@ impl Ledger {
         let (is_dense, period, risk_before) =
             (self.density.is_dense(), self.period, self.totals.risk);
         let mut fresh = 0;
-        self.edit(&pages, |range, start, pages| {
-            let word = range.words[word_number(start)];
-            if pages.mask & (word.surplus | !word.resident) != 0 {
-                range.is_unaudited = true;
-                if pages.mask & word.surplus != 0 || !can_see {
-                    handout.place_probe(range, start, order.is_zeroed, is_dense);
-                }
-            }
-            fresh += pages.bytes_in(!word.dirty);
+        self.edit(&pages, |range, part| {
             (range.taken_in, range.taken_by) = (period, order.thread);
-            range.words[word_number(start)].take(pages)
+            let Totals { used, idle, kept, spare, .. } = range.totals;
+            if part.len() == RANGE_BYTES && used + spare == 0 && can_see {
+                range.is_unaudited |= kept < RANGE_BYTES;
+                fresh += RANGE_BYTES - idle;
+                return range.take_all();
+            }
+            sum_over_words(part, |start, pages| {
+                let word = range.words[word_number(start)];
+                if pages.mask & (word.surplus | !word.resident) != 0 {
+                    range.is_unaudited = true;
+                    if pages.mask & word.surplus != 0 || !can_see {
+                        handout.place_probe(range, start, order.is_zeroed, is_dense);
+                    }
+                }
+                fresh += pages.bytes_in(!word.dirty);
+                range.words[word_number(start)].take(pages)
+            })
         });
         self.news.fresh += fresh;
         self.unaudited += self.totals.risk.saturating_sub(risk_before);
@@ -157,7 +172,7 @@ impl Ledger {
         if self.unaudited >= interval && (vacant > 0 || !has_room) {
             self.unaudited = 0;
             // Large blocks are often allocated together and filled later, so for now none counts as sparse.
-            let is_patient = is_staked && pages.len() >= MIB;
+            let is_patient = is_staked && pages.len() >= LONG_BYTES;
             self.audit_some(
                 Set::Unaudited,
                 count,
@@ -185,13 +200,14 @@ impl Ledger {
                 self.clean(index, kernel);
             }
         }
-        let is_hopeful = self.density == Density::UNKNOWN
-            || order.room.is_bold && pages.len() >= 4 * RANGE_BYTES;
+        // The next block will start where a long one ends, so that range takes more courage.
+        let is_staked = is_staked
+            && (pages.len() < LONG_BYTES || order.room.stake >= (vacant + 2) * RANGE_BYTES);
         let promising = match self.density {
             density if density.is_dense() || is_staked => touched_pages(pages, RANGE_BYTES),
             // A block is nearly always filled from its start. If that stays on small pages, huge
             // ones for the rest cost a barely used buffer nothing.
-            _ if is_hopeful && !order.is_zeroed => {
+            Density::UNKNOWN if !order.is_zeroed => {
                 whole_pages(&(pages.start + WORD_BYTES..pages.end), RANGE_BYTES)
             }
             _ => self.start..self.start,
@@ -245,7 +261,7 @@ impl Ledger {
         let inner = whole_pages(block, kernel.page_bytes());
         // A read of an absent page makes the write after it interrupt every other running thread.
         let is_likely_filled = self.density.is_dense()
-            && block.len() <= MOST_STAKED_BYTES.min(room.left(self.totals.risk, false));
+            && block.len() <= MOST_CLEARED_BYTES.min(room.left(self.totals.risk, false));
         if inner.is_empty() || is_likely_filled {
             self.change_words(&touched_pages(block, kernel.page_bytes()), |word, mask| {
                 word.surplus |= mask & !word.resident;

@@ -5,7 +5,9 @@
 //! is *surplus*: huge pages that nobody has filled yet, and freed memory that glibc would have
 //! returned. Surplus is what the promise limits, whether it lies free or a new block inherits it.
 
+mod bins;
 pub mod budget;
+mod cache;
 mod density;
 mod gaps;
 mod handout;
@@ -33,7 +35,7 @@ use table::{Table, Zeroable};
 pub const MIB: usize = 1 << 20;
 
 /// The last sixty-fourths of a ledger's addresses each hold one table.
-const TABLES: usize = 3;
+const TABLES: usize = 4;
 /// Each change of advice between neighbours splits a mapping, and a process may have 65,530.
 const MOST_BOUNDARIES: usize = 8192;
 
@@ -68,6 +70,8 @@ pub struct Ledger {
     until_trusted: usize,
     /// Risk that has been added since the latest audit.
     unaudited: usize,
+    /// The latest long block. Short ones are often the tools with which it is about to be filled.
+    latest_long: Range<usize>,
     /// The ranges at which audits and ageing go on.
     audit_cursor: usize,
     age_cursor: usize,
@@ -102,6 +106,7 @@ impl Ledger {
             until_spot_check: 0,
             until_trusted: 0,
             unaudited: 0,
+            latest_long: 0..0,
             audit_cursor: 0,
             age_cursor: 0,
             has_aged_empty: false,
@@ -204,22 +209,20 @@ impl Ledger {
         self.range(self.index_of(address)).words[word_number(address)]
     }
 
-    /// The only way in which a page changes. `edit` gets each word's address and pages, and returns
-    /// the difference that it has made.
+    /// The only way in which a page changes. `edit` gets each range and its part of `pages`, and
+    /// returns the difference that it has made.
     #[inline(always)]
     fn edit(
         &mut self,
         pages: &Range<usize>,
-        mut edit: impl FnMut(&mut RangeState, usize, Pages) -> Totals,
+        mut edit: impl FnMut(&mut RangeState, &Range<usize>) -> Totals,
     ) {
         let mut at = pages.start;
         while at < pages.end {
             let (index, part) =
                 (self.index_of(at), at..pages.end.min((at | (RANGE_BYTES - 1)) + 1));
-            let (range, mut difference) = (self.range_mut(index), Totals::ZERO);
-            for start in word_starts(&part) {
-                difference = difference.plus(edit(range, start, Pages::of(&part, start)));
-            }
+            let range = self.range_mut(index);
+            let difference = edit(range, &part);
             range.totals = range.totals.plus(difference);
             self.totals = self.totals.plus(difference);
             self.refile(index);
@@ -233,10 +236,12 @@ impl Ledger {
         pages: &Range<usize>,
         mut change: impl FnMut(&mut RangeState, usize, u64),
     ) {
-        self.edit(pages, |range, start, pages| {
-            let before = range.words[word_number(start)].totals(pages);
-            change(range, start, pages.mask);
-            range.words[word_number(start)].totals(pages).minus(before)
+        self.edit(pages, |range, part| {
+            sum_over_words(part, |start, pages| {
+                let before = range.words[word_number(start)].totals(pages);
+                change(range, start, pages.mask);
+                range.words[word_number(start)].totals(pages).minus(before)
+            })
         });
     }
 
@@ -349,9 +354,14 @@ impl Ledger {
     /// Takes back whole kernel pages.
     #[inline(always)]
     fn give(&mut self, pages: &Range<usize>) {
-        self.edit(pages, |range, start, pages| {
+        self.edit(pages, |range, part| {
             range.is_stuck = false;
-            range.words[word_number(start)].give(pages)
+            match part.len() {
+                RANGE_BYTES => range.give_all(),
+                _ => {
+                    sum_over_words(part, |start, pages| range.words[word_number(start)].give(pages))
+                }
+            }
         });
     }
 
@@ -393,6 +403,15 @@ const fn table_start(addresses: &Range<usize>, number: usize) -> usize {
 fn word_starts(pages: &Range<usize>) -> impl Iterator<Item = usize> + use<> {
     let end = if pages.is_empty() { 0 } else { (pages.end - 1) / WORD_BYTES + 1 };
     (pages.start / WORD_BYTES..end).map(|word| word * WORD_BYTES)
+}
+
+#[inline(always)]
+fn sum_over_words(pages: &Range<usize>, mut each: impl FnMut(usize, Pages) -> Totals) -> Totals {
+    let mut sum = Totals::ZERO;
+    for start in word_starts(pages) {
+        sum = sum.plus(each(start, Pages::of(pages, start)));
+    }
+    sum
 }
 
 #[inline(always)]

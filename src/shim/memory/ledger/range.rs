@@ -84,6 +84,8 @@ pub struct Pages {
 }
 
 impl Pages {
+    const ALL: Self = Self { mask: u64::MAX, bytes: WORD_BYTES };
+
     /// Those of `pages` that lie in the word at `start`, which it overlaps.
     #[inline(always)]
     pub fn of(pages: &Range<usize>, start: usize) -> Self {
@@ -217,6 +219,24 @@ pub struct RangeState {
 impl RangeState {
     pub fn is_in(&self, set: Set) -> bool {
         self.sets >> set as u16 & 1 != 0
+    }
+
+    /// Hands out all of a range that is free, and returns the difference.
+    pub fn take_all(&mut self) -> Totals {
+        self.words.iter_mut().for_each(|word| (word.used, word.dirty) = (u64::MAX, u64::MAX));
+        let Totals { kept: backed, spare: risk, .. } = self.totals;
+        Totals { used: RANGE_BYTES, backed, risk, ..Totals::ZERO }.minus(self.totals)
+    }
+
+    /// The reverse.
+    pub fn give_all(&mut self) -> Totals {
+        let mut idle = 0;
+        for word in &mut self.words {
+            word.used = 0;
+            idle += Pages::ALL.bytes_in(word.idle());
+        }
+        let Totals { backed: kept, risk: spare, .. } = self.totals;
+        Totals { idle, kept, spare, ..Totals::ZERO }.minus(self.totals)
     }
 
     /// The sets that it belongs on.

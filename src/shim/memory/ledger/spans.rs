@@ -5,7 +5,9 @@
 
 use core::ops::Range;
 
+use super::bins;
 use super::budget::MOST_UNTRIMMED;
+use super::cache::Cache;
 pub use super::gaps::size_of_block;
 use super::gaps::{CELL_BYTES, Gaps, Id, UNIT};
 use super::handout::{Handout, Order};
@@ -17,8 +19,12 @@ const IS_LIVE: usize = 1;
 /// glibc would have given it a mapping of its own.
 const IS_MAPPED: usize = 2;
 
-const CACHE_SLOTS: usize = 16;
+const MOST_CACHED: usize = 16;
 const MOST_CACHED_BYTES: usize = 4 * MIB;
+/// Barely used blocks hold little, and cost no fault as long as each starts where it did before. So
+/// a sparse arena caches many short ones: as many as one call has the time to merge.
+const MOST_CACHED_SPARSE: usize = 8192;
+const SHORT_BYTES: usize = 128 << 10;
 
 /// glibc's `M_MMAP_THRESHOLD` and `M_TRIM_THRESHOLD`.
 #[derive(Clone, Copy, Debug)]
@@ -66,12 +72,7 @@ pub struct Spans {
     /// Where glibc's heap would end.
     program_break: usize,
     live_bytes: usize,
-    /// The latest blocks to be freed, which have not merged yet, and their lengths. Most requests
-    /// are for a size that has just been freed.
-    cached: [u32; CACHE_SLOTS],
-    cached_lengths: [u32; CACHE_SLOTS],
-    cached_bytes: usize,
-    next_victim: usize,
+    cache: Cache,
 }
 
 impl Spans {
@@ -81,10 +82,7 @@ impl Spans {
         gaps: Gaps::NOWHERE,
         program_break: 0,
         live_bytes: 0,
-        cached: [0; _],
-        cached_lengths: [0; _],
-        cached_bytes: 0,
-        next_victim: 0,
+        cache: Cache::EMPTY,
     };
 
     /// Call this once. See [`Ledger::new`].
@@ -98,37 +96,34 @@ impl Spans {
         self.live_bytes
     }
 
-    /// A block that was freed lately, and is at most an eighth too long.
+    /// The part of the ledger's used bytes that is really free surplus.
+    pub fn cached_surplus(&self) -> usize {
+        self.cache.surplus
+    }
+
+    /// A block that was freed lately.
     #[inline(always)]
-    pub fn reuse(&mut self, shape: Shape) -> Option<Range<usize>> {
-        let bytes =
-            Some(shape.bytes).filter(|&it| it <= MOST_CACHED_BYTES && shape.room == 0)? as u32;
-        // Without a branch for each slot, which the processor could not predict.
-        let fits = |(slot, &length): (usize, &u32)| {
-            u32::from(length.wrapping_sub(bytes) <= bytes / 8) << slot
-        };
-        let slot = self
-            .cached_lengths
-            .iter()
-            .enumerate()
-            .map(fits)
-            .fold(0, |all, one| all | one)
-            .trailing_zeros();
-        let id = *self.cached.get(slot as usize)? as Id;
-        let block = Some(self.gaps.block(id)).filter(|it| it.start & (shape.alignment - 1) == 0)?;
-        self.evict(slot as usize);
-        self.live_bytes += block.len();
+    pub fn reuse(&mut self, shape: Shape, is_zeroed: bool) -> Option<Handout> {
+        // Clearing many barely used blocks would make all of them resident.
+        (shape.room == 0 && !(is_zeroed && self.cache.bytes > MOST_CACHED_BYTES)).then_some(())?;
+        let id = self.cache.take(shape.bytes, shape.alignment, &self.gaps)?;
+        self.live_bytes += self.gaps.block(id).len();
         self.gaps.flags(id).set(self.gaps.flags(id).get() | IS_LIVE);
-        Some(block)
+        Some(Handout::again(self.gaps.block(id), is_zeroed))
     }
 
     pub fn allocate(
         &mut self,
-        shape: Shape,
+        mut shape: Shape,
         order: Order,
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
     ) -> Option<Handout> {
+        let keeps_cache = self.ledger.knows_what_is_resident() && !order.is_zeroed;
+        if keeps_cache && shape.bytes < SHORT_BYTES {
+            // It will then suit any request of its bin.
+            shape.bytes = bins::round_up(shape.bytes);
+        }
         // If barely used blocks keep starting at the same few places, so few pages are ever touched.
         let lattice =
             if self.ledger.density.is_sparse() { 1 << shape.bytes.max(1).ilog2() } else { 1 };
@@ -147,7 +142,8 @@ impl Spans {
         };
         self.gaps.reserve(kernel)?;
         let mut found = find(&self.gaps);
-        if found.is_none() && (self.cached_bytes >= shape.bytes || shape.bytes >= MIB) {
+        let may_help = self.cache.bytes >= shape.bytes || shape.bytes >= MIB;
+        if found.is_none() && may_help && !(keeps_cache && shape.bytes <= SHORT_BYTES) {
             self.flush(thresholds, kernel);
             found = find(&self.gaps);
         }
@@ -197,47 +193,55 @@ impl Spans {
         self.live_at(address).is_ok_and(|id| self.gaps.flags(id).get() & IS_MAPPED != 0)
     }
 
-    /// Returns the block's length if glibc would have unmapped it, and otherwise zero.
+    /// Returns the block's length if glibc would have unmapped it, and otherwise zero. `most_surplus`
+    /// limits [`Self::cached_surplus`].
     #[inline(always)]
     pub fn free(
         &mut self,
         address: usize,
+        most_surplus: impl FnOnce() -> usize,
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
     ) -> Result<usize, NotLive> {
         let id = self.live_at(address)?;
-        let (flags, length) = (self.gaps.flags(id).get(), self.gaps.block(id).len());
+        let (flags, block) = (self.gaps.flags(id).get(), self.gaps.block(id));
         self.gaps.flags(id).set(flags & !IS_LIVE);
-        self.live_bytes -= length;
-        // The cache holds no more than glibc leaves untrimmed, and nothing that would pin a long gap.
+        self.live_bytes -= block.len();
+        self.ledger.spot_check(&block, kernel);
+        // The gaps count too, since cached blocks keep them from merging into one that would be trimmed.
+        let room = match self.ledger.knows_what_is_resident() {
+            true => most_surplus().saturating_sub(self.ledger.totals.kept),
+            false => 0,
+        };
+        if self.cache.surplus > room {
+            self.flush(thresholds, kernel);
+        }
+        // glibc leaves this much untrimmed, so it is no surplus. No block may pin a longer gap.
         let most = thresholds.trim.min(MOST_CACHED_BYTES);
         while flags & IS_MAPPED == 0
-            && length <= most
+            && block.len() <= most
             && self.gaps.gap(self.gaps.before(id)).len() <= most
         {
-            let is_empty = |(slot, &length): (usize, &u32)| u32::from(length == 0) << slot;
-            let empty =
-                self.cached_lengths.iter().enumerate().map(is_empty).fold(0, |all, one| all | one);
-            if empty != 0 && self.cached_bytes + length <= most {
-                let slot = empty.trailing_zeros() as usize % CACHE_SLOTS;
-                (self.cached[slot], self.cached_lengths[slot]) = (id as u32, length as u32);
-                self.cached_bytes += length;
+            if self.cache.count < MOST_CACHED && self.cache.bytes + block.len() <= most {
+                self.cache.push(id, 0, &self.gaps);
                 return Ok(0);
             }
-            self.next_victim = (self.next_victim + 1) % CACHE_SLOTS;
-            if let Some(evicted) = self.evict(self.next_victim) {
-                self.merge_and_flush(evicted, thresholds, kernel);
+            if room > 0 && block.len() <= SHORT_BYTES && self.cache.count < MOST_CACHED_SPARSE {
+                let surplus = self.ledger.resident_if_barely_used(&block, kernel);
+                if self.cache.surplus + surplus <= room {
+                    self.cache.push(id, surplus, &self.gaps);
+                    return Ok(0);
+                }
             }
+            // No one block is worth a place that a barely used one has.
+            let may_evict = self.cache.surplus == 0;
+            let Some(evicted) = may_evict.then(|| self.cache.evict(&self.gaps)).flatten() else {
+                break;
+            };
+            self.merge_and_flush(evicted, thresholds, kernel);
         }
         self.merge_and_flush(id, thresholds, kernel);
-        Ok(if flags & IS_MAPPED != 0 { length } else { 0 })
-    }
-
-    #[inline(always)]
-    fn evict(&mut self, slot: usize) -> Option<Id> {
-        let length = core::mem::take(self.cached_lengths.get_mut(slot)?) as usize;
-        self.cached_bytes -= length;
-        (length != 0).then(|| self.cached[slot] as Id)
+        Ok(if flags & IS_MAPPED != 0 { block.len() } else { 0 })
     }
 
     #[inline(never)]
@@ -249,10 +253,8 @@ impl Spans {
 
     /// Merges the cached blocks with their neighbours.
     pub fn flush(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
-        for slot in 0..CACHE_SLOTS {
-            if let Some(id) = self.evict(slot) {
-                self.merge(id, thresholds, kernel);
-            }
+        while let Some(id) = self.cache.evict(&self.gaps) {
+            self.merge(id, thresholds, kernel);
         }
     }
 
@@ -262,7 +264,6 @@ impl Spans {
         let (before, block) = (self.gaps.before(id), self.gaps.block(id));
         let is_mapped = self.gaps.flags(id).get() & IS_MAPPED != 0;
         self.gaps.remove(id);
-        self.ledger.spot_check(&block, kernel);
         self.give(block, self.gaps.gap(before), is_mapped, thresholds, kernel)
     }
 
@@ -321,7 +322,7 @@ impl Spans {
             return Some(Handout::again(end..end, false));
         }
         // The block that it was copied from, or a neighbour's, may be in the way.
-        if end > self.gaps.gap(id).end && self.cached_bytes > 0 {
+        if end > self.gaps.gap(id).end && self.cache.count > 0 {
             self.flush(thresholds, kernel);
         }
         (end <= self.gaps.gap(id).end && !self.gaps.is_lost(id)).then_some(())?;

@@ -44,22 +44,14 @@ fn fence_others() -> bool {
     sandbox::unless_any_filter(sys::fence_all_threads) == Some(Ok(()))
 }
 
-/// Returns how many pages it gave up.
-///
 /// # Safety
 /// No other thread is using this heap or the calling thread's.
-unsafe fn shed(
-    entry: &Entry,
-    heap: ThreadHeap,
-    kept_of_each_size: usize,
-    effort: &mut Effort,
-) -> usize {
+unsafe fn shed(entry: &Entry, heap: ThreadHeap, kept_of_each_size: usize, effort: &mut Effort) {
     // SAFETY: passed on to the caller.
     unsafe {
         let count = heap.shed(kept_of_each_size, effort.0.saturating_mul(PAGES_A_MICROSECOND));
         effort.spend(count.div_ceil(PAGES_A_MICROSECOND));
         entry.set_held_pages(heap.held_pages());
-        count
     }
 }
 
@@ -70,22 +62,21 @@ impl Supervisor {
         Self { cursor: 0 }
     }
 
-    /// Takes a thread's pages, if it has stayed away. Returns how many.
+    /// Takes a thread's pages, if it has stayed away.
     ///
     /// # Safety
     /// The thread has passed a fence since its gate was closed.
-    unsafe fn take_pages(&mut self, entry: &Entry, effort: &mut Effort) -> usize {
-        let Some(heap) = entry.gate.try_pause() else { return 0 };
+    unsafe fn take_pages(&mut self, entry: &Entry, effort: &mut Effort) {
+        let Some(heap) = entry.gate.try_pause() else { return };
         // SAFETY: its thread is paused, and nobody else can pause this one.
-        let count = unsafe {
-            ThreadHeap::at(heap).map_or(0, |heap| {
+        unsafe {
+            if let Some(heap) = ThreadHeap::at(heap) {
                 // Otherwise its next frees would win them all back.
                 heap.set_adoption(!accounts::is_crowded());
-                shed(entry, heap, 0, effort)
-            })
-        };
+                shed(entry, heap, 0, effort);
+            }
+        }
         entry.gate.resume();
-        count
     }
 
     /// Gives up the calling thread's own pages, apart from a few of each size.
@@ -122,9 +113,9 @@ impl Supervisor {
         number + 1 < table::length()
     }
 
-    /// Takes the pages of a few threads that are not running just now, and returns how many. Others
-    /// would otherwise take fresh memory while these lie idle.
-    pub fn reclaim(&mut self, effort: &mut Effort) -> usize {
+    /// Takes the pages of a few threads that are not running just now. Others would otherwise take
+    /// fresh memory while these lie idle.
+    pub fn reclaim(&mut self, effort: &mut Effort) {
         let numbers = (self.cursor..table::length()).chain(0..self.cursor);
         let owners =
             numbers.filter_map(|number| Some((number, table::at(number).filter(holds_pages)?)));
@@ -139,7 +130,7 @@ impl Supervisor {
             .flatten()
             .filter(|it| is_fenced || has_been_closed_for(it, FENCE_MILLISECONDS));
         // SAFETY: each has passed one fence or the other.
-        ready.map(|entry| unsafe { self.take_pages(entry, effort) }).sum()
+        ready.for_each(|entry| unsafe { self.take_pages(entry, effort) });
     }
 
     /// Takes all the pages of every thread that is not inside a call, the caller included.

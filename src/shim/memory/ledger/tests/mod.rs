@@ -83,6 +83,20 @@ impl Phase {
     }
 }
 
+#[test]
+fn a_long_block_keeps_its_huge_pages_while_short_ones_prepare_its_filling() {
+    let mut program = Program::new(USUAL);
+    program.allocate(22 * MIB, 16, Habit::Fills);
+    let before = program.kernel.faults;
+    for _ in 0..4 {
+        program.allocate(22 * MIB, 16, Habit::TouchesStart);
+        let long = program.blocks.last().unwrap().clone();
+        (0..40).for_each(|_| program.allocate(64 << 10, 16, Habit::Fills));
+        program.kernel.write(long);
+    }
+    assert!(program.kernel.faults - before < 200, "{}", program.kernel.faults - before);
+}
+
 proptest! {
     #![proptest_config(seeded(48))]
 

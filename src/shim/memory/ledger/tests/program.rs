@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::super::budget::{Budget, Room};
+use super::super::budget::{Budget, MOST_CACHED_SURPLUS, Room};
 use super::super::range::{Pages, Totals, WORD_BYTES};
 use super::super::spans::{NotLive, Shape, Spans, Thresholds, block_bytes};
-use super::super::{Effort, Handout, Order};
+use super::super::{Effort, Order};
 use super::fake_kernel::{FakeKernel, Machine};
 
 /// What the program does with a new block.
@@ -40,13 +40,12 @@ impl Program {
     }
 
     fn order(&self, is_zeroed: bool) -> Order {
-        let totals = Totals { risk: 0, ..self.spans.ledger.totals() };
+        let totals = Totals { risk: self.spans.cached_surplus(), ..self.spans.ledger.totals() };
         let budget = Budget { totals, ..Budget::default() };
         let room = Room {
             most_risk: budget.allowance(),
             credit: budget.credit(),
             stake: Budget { totals: self.spans.ledger.totals(), ..budget }.stake(),
-            is_bold: self.blocks.len().is_multiple_of(2),
             may_discard: true,
         };
         Order { is_zeroed, thread: 1, room }
@@ -62,9 +61,9 @@ impl Program {
     pub fn allocate(&mut self, size: usize, alignment: usize, habit: Habit) {
         let shape = Shape { bytes: block_bytes(size, alignment), alignment, room: 0 };
         let order = self.order(matches!(habit, Habit::FillsCalloc | Habit::TouchesCalloc));
-        let handout = self.call(|spans, thresholds, kernel| match spans.reuse(shape) {
-            Some(block) => Handout::again(block, order.is_zeroed),
-            None => spans.allocate(shape, order, thresholds, kernel).unwrap(),
+        let handout = self.call(|spans, thresholds, kernel| {
+            let reused = spans.reuse(shape, order.is_zeroed);
+            reused.or_else(|| spans.allocate(shape, order, thresholds, kernel)).unwrap()
         });
         let block = handout.block.clone();
         self.kernel.would_glibc_clear = size < self.thresholds().mapping;
@@ -82,7 +81,7 @@ impl Program {
         let block = self.blocks.swap_remove(index);
         self.kernel.live.remove(&block.start);
         let free = |spans: &mut Spans, thresholds, kernel: &mut _| {
-            spans.free(block.start, thresholds, kernel)
+            spans.free(block.start, || MOST_CACHED_SURPLUS, thresholds, kernel)
         };
         self.largest_mapped = self.call(free).unwrap().max(self.largest_mapped);
         assert_eq!(self.call(free), Err(NotLive));
@@ -140,6 +139,7 @@ impl Program {
             });
         assert_eq!(sum, ledger.totals);
         assert!(self.kernel.resident_bytes <= sum.used + sum.idle);
+        assert!(self.spans.cached_surplus() <= MOST_CACHED_SURPLUS);
         assert_eq!(self.spans.live_bytes(), self.blocks.iter().map(Range::len).sum::<usize>());
     }
 }

@@ -1,0 +1,62 @@
+//! Freed blocks that have not merged with their neighbours yet, and still count as used. Most
+//! requests are for a length that has been freed before.
+
+use super::bins::{Bins, bin_of};
+use super::gaps::{Gaps, Id};
+
+pub struct Cache {
+    bins: Bins,
+    pub count: usize,
+    pub bytes: usize,
+    /// What is resident of the blocks that glibc might have returned.
+    pub surplus: usize,
+    next_victim: usize,
+}
+
+impl Cache {
+    pub const EMPTY: Self =
+        Self { bins: Bins::EMPTY, count: 0, bytes: 0, surplus: 0, next_victim: 0 };
+
+    #[inline(always)]
+    pub fn push(&mut self, id: Id, surplus: usize, gaps: &Gaps) {
+        let (length, entry) = (gaps.block(id).len(), gaps.cached(id));
+        entry.next.set(self.bins.head(bin_of(length)));
+        entry.surplus.set(surplus);
+        self.bins.set_head(bin_of(length), id);
+        self.count += 1;
+        self.bytes += length;
+        self.surplus += surplus;
+    }
+
+    #[inline(always)]
+    fn pop(&mut self, bin: usize, gaps: &Gaps) -> Id {
+        let id = self.bins.head(bin);
+        self.bins.set_head(bin, gaps.cached(id).next.get());
+        self.count -= 1;
+        self.bytes -= gaps.block(id).len();
+        self.surplus -= gaps.cached(id).surplus.get();
+        id
+    }
+
+    /// A block that is at most an eighth too long.
+    #[inline(always)]
+    pub fn take(&mut self, bytes: usize, alignment: usize, gaps: &Gaps) -> Option<Id> {
+        let fits = |&bin: &usize| {
+            self.bins.head(bin) != 0 && {
+                let block = gaps.block(self.bins.head(bin));
+                block.len().wrapping_sub(bytes) <= bytes / 8 && block.start & (alignment - 1) == 0
+            }
+        };
+        let bin = (bin_of(bytes)..bin_of(bytes) + 3).find(fits)?;
+        Some(self.pop(bin, gaps))
+    }
+
+    /// Each length loses a block in turn.
+    #[inline(always)]
+    pub fn evict(&mut self, gaps: &Gaps) -> Option<Id> {
+        (self.count > 0).then_some(())?;
+        let bin = self.bins.first_filled(self.next_victim).or_else(|| self.bins.first_filled(0))?;
+        self.next_victim = bin + 1;
+        Some(self.pop(bin, gaps))
+    }
+}
