@@ -57,7 +57,7 @@ fn run(capture: &mut Capture, requests: Requests, server: Server, is_done: &Atom
             return;
         }
         if Instant::now() >= next_reading {
-            let pause = capture.watch.read_all(SESSIONS.load(SeqCst).max(1));
+            let pause = capture.watch.read_changed(SESSIONS.load(SeqCst).max(1));
             next_reading = Instant::now() + pause;
         }
         if began.elapsed() >= next_tending {

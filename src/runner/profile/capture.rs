@@ -59,7 +59,7 @@ impl<'a> Capture<'a> {
 
     /// The same, with `done` called as soon as the processes are no longer needed.
     pub fn now_and_then(&mut self, done: impl FnOnce()) -> Profile {
-        self.watch.read_all(1);
+        self.watch.read_all();
         self.tend_runtimes();
         let snapshot = self.session.snapshot();
         done();

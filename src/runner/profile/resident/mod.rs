@@ -26,6 +26,8 @@ use crate::runner::session::{Session, members};
 
 /// Reading takes at most about this fraction of one core.
 const DUTY: u32 = 50;
+/// Of a process whose memory stands still, only one reading in this many is taken.
+const READINGS_WHILE_STILL: u32 = 8;
 const MOST_READINGS: usize = 256;
 
 /// What has been seen of one record's process.
@@ -34,6 +36,9 @@ pub struct History {
     /// In our namespace. None until the process has been found.
     pub pid: Option<u32>,
     has_searched: bool,
+    /// Its anonymous and live bytes at the latest reading, and the readings left out since.
+    glimpse: [u64; 2],
+    skipped: u32,
     readings: Vec<Reading>,
     peak: Reading,
     pub latest_by_bin: Option<HashMap<u32, u64>>,
@@ -56,6 +61,17 @@ impl History {
             self.readings.dedup_by_key(|it| it.time_ns / step);
         }
         self.readings.push(reading);
+    }
+
+    /// Whether a reading would show the same as the last, to within a hundredth. This costs far less.
+    fn stands_still(&mut self, anonymous: u64, live: u64) -> bool {
+        let now = [anonymous, live];
+        let is_near = |(now, then): (&u64, u64)| now.abs_diff(then) < anonymous / 100;
+        self.skipped += 1;
+        if self.skipped >= READINGS_WHILE_STILL || !now.iter().zip(self.glimpse).all(is_near) {
+            (self.glimpse, self.skipped) = (now, 0);
+        }
+        self.skipped > 0
     }
 
     fn note_code(&mut self, folder: &Path, areas: &[smaps::Area]) {
@@ -95,6 +111,8 @@ pub struct ResidentWatch<'a> {
     /// The records whose processes have not been seen to end.
     running: Vec<usize>,
     rounds: u32,
+    /// Of a recent round of readings.
+    cost: Duration,
 }
 
 impl<'a> ResidentWatch<'a> {
@@ -107,6 +125,7 @@ impl<'a> ResidentWatch<'a> {
             histories: Vec::new(),
             running: Vec::new(),
             rounds: 0,
+            cost: Duration::ZERO,
         }
     }
 
@@ -136,18 +155,27 @@ impl<'a> ResidentWatch<'a> {
     }
 
     /// Returns how long to wait before reading again, if that many sessions do the same.
-    pub fn read_all(&mut self, sessions: u32) -> Duration {
+    pub fn read_changed(&mut self, sessions: u32) -> Duration {
         let before = cpu_time();
-        self.read_if(|_| true);
+        self.read_if(|record, history| {
+            let live = record.live_bytes.load(Relaxed).max(0) as u64;
+            let anonymous = history.pid.and_then(unexplained::anonymous_bytes);
+            anonymous.is_none_or(|anonymous| !history.stands_still(anonymous, live))
+        });
         self.rounds = (self.rounds + 1).min(50);
-        (Duration::from_millis(4) * self.rounds)
-            .max(cpu_time().saturating_sub(before) * DUTY * sessions)
+        // A cheap round must not use up the readings that are left out any sooner.
+        self.cost = cpu_time().saturating_sub(before).max(self.cost - self.cost / 8);
+        (Duration::from_millis(4) * self.rounds).max(self.cost * DUTY * sessions)
+    }
+
+    pub fn read_all(&mut self) {
+        self.read_if(|_, _| true);
     }
 
     /// Reads the processes that are waiting for it as they exit, and lets them go.
     pub fn read_exiting(&mut self) {
         let records = self.session.view().processes;
-        for index in self.read_if(|record| record.awaits_reading.load(SeqCst) != 0) {
+        for index in self.read_if(|record, _| record.awaits_reading.load(SeqCst) != 0) {
             self.running.retain(|&other| other != index);
             records[index].awaits_reading.store(0, SeqCst);
             let _ = futex::wake(&records[index].awaits_reading, futex::Flags::empty(), 1);
@@ -155,7 +183,7 @@ impl<'a> ResidentWatch<'a> {
     }
 
     /// Returns the records that were wanted.
-    fn read_if(&mut self, is_wanted: impl Fn(&Process) -> bool) -> Vec<usize> {
+    fn read_if(&mut self, is_wanted: impl Fn(&Process, &mut History) -> bool) -> Vec<usize> {
         let view = self.session.view();
         let (records, known) = (view.processes, self.histories.len());
         let claimed = view.claimed_processes().len().max(known);
@@ -166,7 +194,9 @@ impl<'a> ResidentWatch<'a> {
         let latest: HashMap<_, _> = self.running.iter().map(|&it| (own_pid(it), it)).collect();
         self.running.retain(|&it| own_pid(it) == 0 || latest.get(&own_pid(it)) == Some(&it));
 
-        let is_due = |&index: &usize| own_pid(index) != 0 && is_wanted(&records[index]);
+        let is_due = |&index: &usize| {
+            own_pid(index) != 0 && is_wanted(&records[index], &mut self.histories[index])
+        };
         let wanted: Vec<_> = self.running.iter().copied().filter(is_due).collect();
         let mut outer_pids = None;
         for &index in &wanted {
@@ -243,6 +273,17 @@ pub fn is_allocators(tables: View, bin: u32) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_process_that_stands_still_is_read_less_often() {
+        let readings = |figures: fn(u64) -> (u64, u64)| {
+            let mut history = History::default();
+            (0..80).map(figures).filter(|it| !history.stands_still(it.0, it.1)).count()
+        };
+        assert_eq!(readings(|turn| (10_000 + turn % 2 * 50, 5000)), 10);
+        assert_eq!(readings(|turn| (10_000 + turn * 500, 5000)), 80);
+        assert_eq!(readings(|turn| (10_000, turn * 100)), 80);
+    }
 
     #[test]
     fn a_long_history_stays_short_and_keeps_its_ends_and_its_peak() {

@@ -63,7 +63,7 @@ impl Account {
     }
 }
 
-fn anonymous_bytes(pid: u32) -> Option<u64> {
+pub fn anonymous_bytes(pid: u32) -> Option<u64> {
     let text = fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
     let mut pages = text.split(' ').skip(1).map(|field| field.parse::<u64>().ok());
     let (resident, shared) = (pages.next()??, pages.next()??);

@@ -142,6 +142,9 @@ impl Resizing {
         let address = block as u64;
         let recorder = recorder()
             .filter(|recorder| !recorder.blocks.bucket_is_empty(address) && recorder.has_record());
+        if let Some(recorder) = recorder.filter(|_| python_objects::moves_samples()) {
+            carved::freeing(recorder, block.addr());
+        }
         Self(
             recorder
                 .and_then(|r| Some((r, address, unless_busy(|guard| r.detach(guard, address))??))),

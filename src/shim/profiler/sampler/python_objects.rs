@@ -247,7 +247,8 @@ unsafe extern "C" fn realloc(context: usize, old: *mut u8, size: usize) -> *mut 
     }
     // SAFETY: as above.
     unsafe {
-        if !can_pass_over(size) || !ignores(old) {
+        // A sample that has moved meets the shim's own `realloc`.
+        if !can_pass_over(size) || !(moves_samples() || ignores(old)) {
             return slowly(context, old, size);
         }
         pass_over(size);
