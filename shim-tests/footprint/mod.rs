@@ -35,6 +35,7 @@ test_each_case!("footprint", check, {
         bursts_in_several_threads,
         burst_then_mapping_of_its_own,
         freed_blocks_stay_locked,
+        gaps_between_mapped_blocks,
         idle_after_bursts,
         large_temporaries_then_other_work,
         many_quick_bursts,
@@ -60,6 +61,7 @@ test_each_case!("footprint", check, {
         block_tails_do_not_creep,
         blocks_as_large_as_their_alignment,
         just_past_a_size_class,
+        mixed_phases,
         page_aligned_blocks,
         realloc_shrink_returns_tail,
         shrunk_step_by_step,
@@ -69,6 +71,7 @@ test_each_case!("footprint", check, {
     sparse {
         buffers_after_scratch_stay_sparse,
         dense_and_sparse_take_turns,
+        full_block_then_sparse_one,
         full_blocks_grow_sparse_tails,
         full_buffers_replaced_by_sparse,
         full_buffers_reserve_more,
@@ -83,6 +86,7 @@ test_each_case!("footprint", check, {
         sparse_buffers_among_small_blocks,
         sparse_buffers_in_many_threads,
         sparse_large_blocks_are_resized,
+        sparse_owners_follow_full_ones,
         sparse_short_blocks_pin_no_gaps,
         sparse_where_dense_blocks_were,
     }

@@ -248,11 +248,10 @@ unsafe fn advise_within_budget(
     // Huge pages stay resident when their advice ends.
     let resident = earlier.map_or(0, |entry| entry.advised.load(Relaxed).min(mapping.len()));
     entry.set_proof(found.touched, 0);
-    let allowance =
-        budget().allowance_in_loop().max(if is_in_loop { 0 } else { budget().allowance() });
-    let allowed = match density.is_dense() {
-        true => found.touched + allowance + budget().credit(),
-        false => 0,
+    let allowed = match (density.is_dense(), is_in_loop) {
+        (false, _) => 0,
+        (true, false) => found.touched + budget().allowance() + budget().credit(),
+        (true, true) => found.touched + budget().allowance_in_loop() + budget().credit(),
     };
     // What pads an aligned block stays on small pages.
     let whole = match block.start.is_multiple_of(ALIGNMENT) && earlier.is_none() {

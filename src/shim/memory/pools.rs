@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::accounts::{self, ACCOUNTS, WISHES};
 use super::deferred::Deferred;
 use super::kernel::Linux;
-use super::ledger::budget::{Budget, MOST_CACHED_SURPLUS, Room};
+use super::ledger::budget::{Budget, Room};
 use super::ledger::spans::{NotLive, Spans};
 use super::ledger::{Effort, Ledger, Totals};
 use super::lock::{Lock, Wait};
@@ -114,11 +114,10 @@ impl Pool {
     #[inline(always)]
     pub fn free_span(&mut self, block: *mut u8, kernel: &mut Linux) -> Result<usize, NotLive> {
         let reported = self.reported_cached;
-        let most_surplus = || match WISHES.is_frugal.load(Relaxed) {
-            true => 0,
-            false => {
-                MOST_CACHED_SURPLUS.saturating_sub(ACCOUNTS.risk.get().saturating_sub(reported))
-            }
+        let most_surplus = || {
+            let mut budget = accounts::budget();
+            budget.totals.risk = budget.totals.risk.saturating_sub(reported);
+            if WISHES.is_frugal.load(Relaxed) { 0 } else { budget.most_cached() }
         };
         self.spans.free(block.addr(), most_surplus, WISHES.thresholds(), kernel)
     }

@@ -118,7 +118,7 @@ impl Round {
             Stage::Pools(first) => {
                 pools::in_use().find(|&it| it >= first).map_or(Stage::Done, |region| {
                     pools::tend(region, Wait::Briefly, |spans, kernel| {
-                        spans.flush(WISHES.thresholds(), kernel);
+                        spans.age_cache(WISHES.thresholds(), kernel);
                         spans.ledger.review(effort, kernel);
                         spans.ledger.begin_period(self.follows_sleep);
                     });

@@ -13,8 +13,6 @@ const SLACK_IN_LOOP: usize = 60 * MIB;
 pub(super) const MOST_UNTRIMMED: usize = 32 * MIB;
 const SLACK_BETWEEN_REMEDIES: usize = 5 * MIB;
 const LEAST_RESERVE: usize = 4 * MIB;
-/// What the caches of sparse arenas may hold, less any other risk.
-pub const MOST_CACHED_SURPLUS: usize = SLACK - LEAST_RESERVE;
 /// If memory is needed again this soon, giving it back at once was a mistake.
 const COMEBACK_MILLISECONDS: usize = 100;
 
@@ -84,12 +82,19 @@ impl Budget {
             .saturating_sub(self.totals.risk + self.totals.spare)
     }
 
+    /// The risk that a sparse arena's cache may add. Gaps count too, since cached blocks keep them
+    /// from merging into one that glibc would trim.
+    pub fn most_cached(self) -> usize {
+        let gaps = self.totals.kept.saturating_sub(self.kept_in_slices);
+        self.allowance().saturating_sub(LEAST_RESERVE + gaps)
+    }
+
     pub fn credit(self) -> usize {
         (self.needed() / 8).min(2 * SLACK)
     }
 
-    /// The allowance for a block of 32 MiB or more that follows a dense one. No later call can give
-    /// it more, and a loop over such blocks pays for each small page again at every turn.
+    /// The allowance for a block that follows a dense one that was freed. A loop over such blocks
+    /// pays for each small page again at every turn.
     pub fn allowance_in_loop(self) -> usize {
         SLACK_IN_LOOP.saturating_sub(self.totals.risk + self.free_resident())
     }

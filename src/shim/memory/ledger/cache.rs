@@ -7,15 +7,17 @@ use super::gaps::{Gaps, Id};
 pub struct Cache {
     bins: Bins,
     pub count: usize,
+    /// The lowest that it has been lately.
+    pub least_count: usize,
     pub bytes: usize,
-    /// What is resident of the blocks that glibc might have returned.
+    /// The first pages of the blocks that glibc might have returned.
     pub surplus: usize,
     next_victim: usize,
 }
 
 impl Cache {
     pub const EMPTY: Self =
-        Self { bins: Bins::EMPTY, count: 0, bytes: 0, surplus: 0, next_victim: 0 };
+        Self { bins: Bins::EMPTY, count: 0, least_count: 0, bytes: 0, surplus: 0, next_victim: 0 };
 
     #[inline(always)]
     pub fn push(&mut self, id: Id, surplus: usize, gaps: &Gaps) {
@@ -33,6 +35,7 @@ impl Cache {
         let id = self.bins.head(bin);
         self.bins.set_head(bin, gaps.cached(id).next.get());
         self.count -= 1;
+        self.least_count = self.least_count.min(self.count);
         self.bytes -= gaps.block(id).len();
         self.surplus -= gaps.cached(id).surplus.get();
         id

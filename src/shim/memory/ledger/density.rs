@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use super::kernel::{Kernel, Probe};
 use super::range::{PAGE_BYTES, RANGE_BYTES, RANGE_WORDS, RangeState, Set, WORD_BYTES};
-use super::{Effort, Ledger, overlap, touched_pages, word_number};
+use super::{Effort, Ledger, overlap, word_number};
 
 const SPOT_CHECK_BYTES: usize = 8 << 20;
 const DISTRUSTED_BYTES: usize = 64 << 20;
@@ -79,16 +79,18 @@ impl Ledger {
         self.density.is_sparse() && self.until_trusted == 0
     }
 
-    /// What is known to be resident of a block, and one page's length from its start.
+    /// Call this for pages of a freed block that stay `used`. Those that are resident become risk,
+    /// because the next owner may not touch them.
     #[inline(always)]
-    pub(super) fn resident_if_barely_used(
-        &self,
-        block: &Range<usize>,
-        kernel: &impl Kernel,
-    ) -> usize {
-        let start = touched_pages(&(block.start..block.start + PAGE_BYTES), kernel.page_bytes());
-        let rest = start.end..block.end & !(PAGE_BYTES - 1);
-        start.len() + self.count(&rest, |word| word.resident | word.surplus)
+    pub(super) fn doubt(&mut self, pages: &Range<usize>) {
+        if self.count(pages, |word| word.resident & !word.surplus) > 0 {
+            self.change(pages, |range, start, mask| {
+                let word = &mut range.words[word_number(start)];
+                word.surplus |= if range.is_pinned { 0 } else { mask & word.resident };
+                // Old contents would pass for the next owner's.
+                range.probes[word_number(start)] = 0;
+            });
+        }
     }
 
     /// Call this with each block as it is freed. One page in many shows whether that still holds.
@@ -100,9 +102,12 @@ impl Ledger {
         self.until_trusted = self.until_trusted.saturating_sub(block.len());
         self.until_spot_check = self.until_spot_check.saturating_sub(block.len());
         if self.until_spot_check == 0 {
-            self.until_spot_check = SPOT_CHECK_BYTES;
+            // At random, or a program's regular pattern could hide from it.
+            self.random =
+                self.random.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(block.start | 1);
+            self.until_spot_check = (self.random >> 32) % (2 * SPOT_CHECK_BYTES);
             // Nearer the start on the whole, since blocks fill from there. Odd, since none begins there.
-            let share = (block.start ^ block.len()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
+            let share = self.random >> 56;
             let first = (block.start + PAGE_BYTES).next_multiple_of(PAGE_BYTES);
             let offset = block.end.saturating_sub(first) * share * share / 65536;
             let page = (first + offset) & !(PAGE_BYTES - 1) | PAGE_BYTES;
@@ -155,7 +160,7 @@ impl Ledger {
     /// only `thread`'s own ranges can count as sparse, or anyone's if there is none.
     fn audit(&mut self, index: usize, thread: Option<u32>, kernel: &mut impl Kernel) -> Density {
         self.measure(index, kernel);
-        let is_awaited = !overlap(&self.latest_long, &self.bytes_of(index..index + 1)).is_empty();
+        let is_awaited = self.latest_long.contains(&self.address_of(index));
         let range = self.range_mut(index);
         let found = Density::of(range.totals.backed, range.totals.used);
         if !found.is_dense() && thread.is_some_and(|thread| thread != range.taken_by || is_awaited)

@@ -161,6 +161,12 @@ impl Gaps {
         self.records[id].before.get()
     }
 
+    /// After the last block comes an empty record.
+    #[inline(always)]
+    pub fn after(&self, id: Id) -> Id {
+        self.records[id].after.get()
+    }
+
     pub fn last(&self) -> Id {
         self.last
     }

@@ -102,13 +102,13 @@ impl Ledger {
     ) -> Handout {
         let pages = touched_pages(&block, kernel.page_bytes());
         let mut handout = Handout::again(block.clone(), false);
-        if pages.len() >= LONG_BYTES {
-            self.latest_long = pages.clone();
-        }
         let needs_care =
             |index| self.range(index).is_in(Set::Vacant) || self.range(index).totals.spare > 0;
         if self.indices(&pages).any(needs_care) {
             self.prepare(&pages, order, kernel);
+        }
+        if pages.len() >= LONG_BYTES {
+            self.latest_long = whole_pages(&pages, RANGE_BYTES);
         }
         if order.is_zeroed {
             handout.stale = self.find_stale(&block, order.room, kernel);
@@ -156,6 +156,9 @@ impl Ledger {
     /// Keeps the surplus that `pages` will inherit within the budget, and chooses the size of new pages.
     #[inline(never)]
     fn prepare(&mut self, pages: &Range<usize>, order: Order, kernel: &mut impl Kernel) {
+        if pages.len() >= LONG_BYTES {
+            self.latest_long = 0..0;
+        }
         let indices = self.indices(pages);
         let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
         let room = |ledger: &Self| order.room.left(ledger.totals.risk, ledger.density.is_dense());

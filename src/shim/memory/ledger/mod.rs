@@ -68,9 +68,10 @@ pub struct Ledger {
     /// The bytes to be freed before the next spot check, and before spot checks are trusted again.
     until_spot_check: usize,
     until_trusted: usize,
+    random: usize,
     /// Risk that has been added since the latest audit.
     unaudited: usize,
-    /// The latest long block. Short ones are often the tools with which it is about to be filled.
+    /// The whole ranges of the latest long block. Short ones are often the tools with which it is about to be filled.
     latest_long: Range<usize>,
     /// The ranges at which audits and ageing go on.
     audit_cursor: usize,
@@ -105,6 +106,7 @@ impl Ledger {
             can_see: false,
             until_spot_check: 0,
             until_trusted: 0,
+            random: 0,
             unaudited: 0,
             latest_long: 0..0,
             audit_cursor: 0,
@@ -354,6 +356,9 @@ impl Ledger {
     /// Takes back whole kernel pages.
     #[inline(always)]
     fn give(&mut self, pages: &Range<usize>) {
+        if pages.contains(&self.latest_long.start) {
+            self.latest_long = 0..0;
+        }
         self.edit(pages, |range, part| {
             range.is_stuck = false;
             match part.len() {

@@ -119,6 +119,7 @@ impl Spans {
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
     ) -> Option<Handout> {
+        let flags = IS_LIVE | if shape.bytes >= thresholds.mapping { IS_MAPPED } else { 0 };
         let keeps_cache = self.ledger.knows_what_is_resident() && !order.is_zeroed;
         if keeps_cache && shape.bytes < SHORT_BYTES {
             // It will then suit any request of its bin.
@@ -156,9 +157,7 @@ impl Spans {
         };
         self.ledger.reach(block.end, kernel)?;
         let id = self.gaps.insert(before, &block, kernel)?;
-        self.gaps
-            .flags(id)
-            .set(IS_LIVE | if shape.bytes >= thresholds.mapping { IS_MAPPED } else { 0 });
+        self.gaps.flags(id).set(flags);
         Some(self.take(block, order, kernel))
     }
 
@@ -208,11 +207,7 @@ impl Spans {
         self.gaps.flags(id).set(flags & !IS_LIVE);
         self.live_bytes -= block.len();
         self.ledger.spot_check(&block, kernel);
-        // The gaps count too, since cached blocks keep them from merging into one that would be trimmed.
-        let room = match self.ledger.knows_what_is_resident() {
-            true => most_surplus().saturating_sub(self.ledger.totals.kept),
-            false => 0,
-        };
+        let room = if self.ledger.knows_what_is_resident() { most_surplus() } else { 0 };
         if self.cache.surplus > room {
             self.flush(thresholds, kernel);
         }
@@ -226,12 +221,15 @@ impl Spans {
                 self.cache.push(id, 0, &self.gaps);
                 return Ok(0);
             }
-            if room > 0 && block.len() <= SHORT_BYTES && self.cache.count < MOST_CACHED_SPARSE {
-                let surplus = self.ledger.resident_if_barely_used(&block, kernel);
-                if self.cache.surplus + surplus <= room {
-                    self.cache.push(id, surplus, &self.gaps);
-                    return Ok(0);
-                }
+            let start =
+                touched_pages(&(block.start..block.start + CELL_BYTES), kernel.page_bytes());
+            if self.cache.surplus + start.len() <= room
+                && block.len() <= SHORT_BYTES
+                && self.cache.count < MOST_CACHED_SPARSE
+            {
+                self.ledger.doubt(&whole_pages(&(start.end..block.end), kernel.page_bytes()));
+                self.cache.push(id, start.len(), &self.gaps);
+                return Ok(0);
             }
             // No one block is worth a place that a barely used one has.
             let may_evict = self.cache.surplus == 0;
@@ -251,6 +249,14 @@ impl Spans {
         }
     }
 
+    /// Call this once in a period. Barely used blocks stay cached while most of them are reused.
+    pub fn age_cache(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
+        if self.cache.surplus == 0 || 2 * self.cache.least_count > self.cache.count {
+            self.flush(thresholds, kernel);
+        }
+        self.cache.least_count = self.cache.count;
+    }
+
     /// Merges the cached blocks with their neighbours.
     pub fn flush(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
         while let Some(id) = self.cache.evict(&self.gaps) {
@@ -264,19 +270,20 @@ impl Spans {
         let (before, block) = (self.gaps.before(id), self.gaps.block(id));
         let is_mapped = self.gaps.flags(id).get() & IS_MAPPED != 0;
         self.gaps.remove(id);
-        self.give(block, self.gaps.gap(before), is_mapped, thresholds, kernel)
+        self.give(block, before, is_mapped, thresholds, kernel)
     }
 
-    /// `bytes` have become part of `gap`.
+    /// `bytes` have become part of the gap after `before`.
     #[inline(always)]
     fn give(
         &mut self,
         bytes: Range<usize>,
-        gap: Range<usize>,
+        before: Id,
         is_mapped: bool,
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
     ) -> bool {
+        let gap = self.gaps.gap(before);
         let is_top = gap.end == usize::MAX;
         let page = kernel.page_bytes();
         let free_pages = whole_pages(&(gap.start..gap.end.min(self.ledger.end)), page);
@@ -286,6 +293,9 @@ impl Spans {
             let is_aligned = (bytes.start | bytes.end).is_multiple_of(page);
             self.ledger.renew(&pages_of(bytes.clone()), is_aligned, kernel);
             self.ledger.call_surplus(&pages_of(bytes.clone()));
+        } else if self.gaps.flags(self.gaps.after(before)).get() & IS_MAPPED != 0 {
+            // glibc's heap would not have the next block, and so may end here.
+            self.ledger.call_surplus(&pages_of(gap.start..bytes.end));
         }
         let gap = gap.start..gap.end.min(self.program_break);
         let is_long = gap.len() > thresholds.trim;
@@ -318,7 +328,7 @@ impl Spans {
             self.gaps.resize(id, length);
             self.live_bytes -= old_end - end;
             let is_mapped = self.gaps.flags(id).get() & IS_MAPPED != 0;
-            self.give(end..old_end, self.gaps.gap(id), is_mapped, thresholds, kernel);
+            self.give(end..old_end, id, is_mapped, thresholds, kernel);
             return Some(Handout::again(end..end, false));
         }
         // The block that it was copied from, or a neighbour's, may be in the way.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::super::budget::{Budget, MOST_CACHED_SURPLUS, Room};
+use super::super::budget::{Budget, Room, SLACK};
 use super::super::range::{Pages, Totals, WORD_BYTES};
 use super::super::spans::{NotLive, Shape, Spans, Thresholds, block_bytes};
 use super::super::{Effort, Order};
@@ -81,7 +81,8 @@ impl Program {
         let block = self.blocks.swap_remove(index);
         self.kernel.live.remove(&block.start);
         let free = |spans: &mut Spans, thresholds, kernel: &mut _| {
-            spans.free(block.start, || MOST_CACHED_SURPLUS, thresholds, kernel)
+            let budget = Budget { totals: spans.ledger.totals(), ..Budget::default() };
+            spans.free(block.start, || budget.most_cached(), thresholds, kernel)
         };
         self.largest_mapped = self.call(free).unwrap().max(self.largest_mapped);
         assert_eq!(self.call(free), Err(NotLive));
@@ -106,7 +107,7 @@ impl Program {
     /// What a round does for this arena.
     pub fn end_period(&mut self) {
         let thresholds = self.thresholds();
-        self.spans.flush(thresholds, &mut self.kernel);
+        self.spans.age_cache(thresholds, &mut self.kernel);
         self.spans.ledger.review(&mut Effort(0), &mut self.kernel);
         self.spans.ledger.begin_period(false);
         let mut goes_on = true;
@@ -139,7 +140,7 @@ impl Program {
             });
         assert_eq!(sum, ledger.totals);
         assert!(self.kernel.resident_bytes <= sum.used + sum.idle);
-        assert!(self.spans.cached_surplus() <= MOST_CACHED_SURPLUS);
+        assert!(self.spans.cached_surplus() <= SLACK);
         assert_eq!(self.spans.live_bytes(), self.blocks.iter().map(Range::len).sum::<usize>());
     }
 }
