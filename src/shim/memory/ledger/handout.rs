@@ -108,7 +108,7 @@ impl Ledger {
             self.prepare(&pages, order, kernel);
         }
         if pages.len() >= LONG_BYTES {
-            self.latest_long = whole_pages(&pages, RANGE_BYTES);
+            self.latest_long = whole_pages(&block, kernel.page_bytes());
         }
         if order.is_zeroed {
             handout.stale = self.find_stale(&block, order.room, kernel);

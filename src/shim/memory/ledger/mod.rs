@@ -71,7 +71,7 @@ pub struct Ledger {
     random: usize,
     /// Risk that has been added since the latest audit.
     unaudited: usize,
-    /// The whole ranges of the latest long block. Short ones are often the tools with which it is about to be filled.
+    /// The whole pages of the latest long block. Short ones are often the tools with which it is about to be filled.
     latest_long: Range<usize>,
     /// The ranges at which audits and ageing go on.
     audit_cursor: usize,
