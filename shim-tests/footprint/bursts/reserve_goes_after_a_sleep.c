@@ -3,7 +3,7 @@
 
 int main(void) {
     for (int i = 0; i < 20; i++) spike(30 * MIB, 16 * KIB);
-    // A busy program looks at the clock least often.
+    // A busy program does the least housekeeping.
     for (int i = 0; i < 1000; i++) free(filled(8 * KIB));
     usleep(1200000);
     for (int i = 0; i < 2; i++) free(filled(8 * KIB));

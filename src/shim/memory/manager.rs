@@ -27,7 +27,7 @@ const MILLISECONDS_BETWEEN_STEPS: usize = 4;
 /// With this much spare, the thread looks this often whether the process is growing by other roads.
 const WATCHED_SPARE_BYTES: usize = 16 * MIB;
 const WATCH_MILLISECONDS: usize = 10;
-/// A busy thread looks at the clock only once in this many calls.
+/// A busy thread catches up only once in this many calls.
 const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
 
 #[repr(C, align(64))]
@@ -69,8 +69,8 @@ pub fn is_due() -> bool {
         || SCHEDULE.is_left_to_calls.load(Relaxed) && {
             let calls = local.calls_to_poll.get();
             local.calls_to_poll.set(calls.saturating_sub(1));
-            // The program may have slept since, and be about to again.
-            calls == 0 || glibc::coarse_milliseconds() as u32 != local.polled_at.get()
+            // A program that has slept may do so again after very few calls.
+            calls == 0 || has_paused(glibc::coarse_milliseconds())
         }
 }
 
@@ -144,15 +144,21 @@ fn set(flag: &AtomicBool, value: bool) {
     }
 }
 
-/// Decides when the calling thread looks at the clock again, and returns whether its calls are few.
+#[inline(always)]
+fn has_paused(now: usize) -> bool {
+    let polled_at = thread::state().memory.polled_at.get();
+    (now as u32).wrapping_sub(polled_at) as usize > MILLISECONDS_BETWEEN_STEPS
+}
+
+/// Decides when the calling thread catches up again, and returns whether its calls are few.
 /// After much has been freed they may be about to become so.
 fn note_pace(now: usize, has_freed_much: bool) -> bool {
     let local = &thread::state().memory;
-    let elapsed = (now as u32).wrapping_sub(local.polled_at.replace(now as u32)) as usize;
-    let calls = match has_freed_much || elapsed > MILLISECONDS_BETWEEN_STEPS {
+    let calls = match has_freed_much || has_paused(now) {
         true => 0,
         false => (2 * local.calls_between_polls.get()).clamp(1, MOST_CALLS_BETWEEN_POLLS),
     };
+    local.polled_at.set(now as u32);
     local.calls_between_polls.set(calls);
     local.calls_to_poll.set(calls);
     calls < MOST_CALLS_BETWEEN_POLLS

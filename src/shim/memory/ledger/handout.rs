@@ -165,8 +165,9 @@ impl Ledger {
         // Little is gained by knowing more, as long as there is room to spare.
         let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
         let is_careless = self.density.is_sparse() && has_room;
-        let is_staked =
-            !self.density.is_sparse() && vacant > 0 && order.room.stake >= vacant * RANGE_BYTES;
+        // The next block will start where a long one ends, so that takes more to spare.
+        let stake = (vacant + if pages.len() >= LONG_BYTES { 2 } else { 0 }) * RANGE_BYTES;
+        let is_staked = !self.density.is_sparse() && vacant > 0 && order.room.stake >= stake;
         self.unaudited += vacant * RANGE_BYTES;
         let (interval, count) = match self.density.is_sparse() {
             true => (8 * MIB, 1),
@@ -203,9 +204,6 @@ impl Ledger {
                 self.clean(index, kernel);
             }
         }
-        // The next block will start where a long one ends, so that range takes more courage.
-        let is_staked = is_staked
-            && (pages.len() < LONG_BYTES || order.room.stake >= (vacant + 2) * RANGE_BYTES);
         let promising = match self.density {
             density if density.is_dense() || is_staked => touched_pages(pages, RANGE_BYTES),
             // A block is nearly always filled from its start. If that stays on small pages, huge
