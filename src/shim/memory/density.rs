@@ -82,6 +82,11 @@ pub fn is_resident(address: usize) -> Option<bool> {
     Some(state[0] & 1 != 0)
 }
 
+pub fn is_blank(address: usize) -> bool {
+    let has_zeros = || futex::equals(address, 0) && futex::equals(address + 4, 0);
+    is_resident(address).is_some_and(|is_resident| !is_resident || has_zeros())
+}
+
 /// Bytes that were sampled, and how many of them had been touched.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample {

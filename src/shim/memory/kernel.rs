@@ -154,6 +154,10 @@ unsafe impl Kernel for Linux {
         density::is_resident(address)
     }
 
+    fn is_blank(&mut self, address: usize) -> bool {
+        density::is_blank(address)
+    }
+
     fn mark(&mut self, page: usize) {
         // SAFETY: the page lies in a block that the program has not seen yet.
         unsafe { density::mark(page) }

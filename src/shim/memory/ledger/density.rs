@@ -160,7 +160,7 @@ impl Ledger {
     /// only `thread`'s own ranges can count as sparse, or anyone's if there is none.
     fn audit(&mut self, index: usize, thread: Option<u32>, kernel: &mut impl Kernel) -> Density {
         self.measure(index, kernel);
-        let is_awaited = !overlap(&self.latest_long, &self.bytes_of(index..index + 1)).is_empty();
+        let is_awaited = !overlap(&self.awaited, &self.bytes_of(index..index + 1)).is_empty();
         let range = self.range_mut(index);
         let found = Density::of(range.totals.backed, range.totals.used);
         if !found.is_dense() && thread.is_some_and(|thread| thread != range.taken_by || is_awaited)

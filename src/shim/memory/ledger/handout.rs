@@ -104,11 +104,15 @@ impl Ledger {
         let mut handout = Handout::again(block.clone(), false);
         let needs_care =
             |index| self.range(index).is_in(Set::Vacant) || self.range(index).totals.spare > 0;
-        if self.indices(&pages).any(needs_care) {
+        let needed_care = self.indices(&pages).any(needs_care);
+        if needed_care {
             self.prepare(&pages, order, kernel);
         }
         if pages.len() >= LONG_BYTES {
-            self.latest_long = whole_pages(&block, kernel.page_bytes());
+            let Range { start, end } =
+                if needed_care && !self.awaited.is_empty() { &self.awaited } else { &block };
+            self.awaited = block.start.min(*start)..block.end.max(*end);
+            self.latest_long = block.start;
         }
         if order.is_zeroed {
             handout.stale = self.find_stale(&block, order.room, kernel);
@@ -156,8 +160,13 @@ impl Ledger {
     /// Keeps the surplus that `pages` will inherit within the budget, and chooses the size of new pages.
     #[inline(never)]
     fn prepare(&mut self, pages: &Range<usize>, order: Order, kernel: &mut impl Kernel) {
-        if pages.len() >= LONG_BYTES {
-            self.latest_long = 0..0;
+        // Arrays are often allocated together and filled later. A barely used one has its start written.
+        if pages.len() >= LONG_BYTES
+            && (self.awaited.is_empty()
+                || self.density.is_sparse()
+                || !kernel.is_blank(self.latest_long))
+        {
+            self.awaited = 0..0;
         }
         let indices = self.indices(pages);
         let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
@@ -175,7 +184,7 @@ impl Ledger {
         };
         if self.unaudited >= interval && (vacant > 0 || !has_room) {
             self.unaudited = 0;
-            // Large blocks are often allocated together and filled later, so for now none counts as sparse.
+            // Some get only a header for now, so none counts as sparse while the stake lasts.
             let is_patient = is_staked && pages.len() >= LONG_BYTES;
             self.audit_some(
                 Set::Unaudited,

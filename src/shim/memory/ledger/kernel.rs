@@ -63,6 +63,9 @@ pub unsafe trait Kernel {
     /// The same for the page at one address.
     fn is_resident(&mut self, address: usize) -> Option<bool>;
 
+    /// Whether the eight bytes at an aligned address are known to be zeros.
+    fn is_blank(&mut self, address: usize) -> bool;
+
     fn mark(&mut self, page: usize);
 
     /// Whether the program has written there since the page was handed out.

@@ -71,8 +71,10 @@ pub struct Ledger {
     random: usize,
     /// Risk that has been added since the latest audit.
     unaudited: usize,
-    /// The whole pages of the latest long block. Short ones are often the tools with which it is about to be filled.
-    latest_long: Range<usize>,
+    /// The start of the latest long block.
+    latest_long: usize,
+    /// That block and the untouched ones just before it, none of which counts as sparse yet.
+    awaited: Range<usize>,
     /// The ranges at which audits and ageing go on.
     audit_cursor: usize,
     age_cursor: usize,
@@ -108,7 +110,8 @@ impl Ledger {
             until_trusted: 0,
             random: 0,
             unaudited: 0,
-            latest_long: 0..0,
+            latest_long: 0,
+            awaited: 0..0,
             audit_cursor: 0,
             age_cursor: 0,
             has_aged_empty: false,
@@ -356,8 +359,8 @@ impl Ledger {
     /// Takes back whole kernel pages.
     #[inline(always)]
     fn give(&mut self, pages: &Range<usize>) {
-        if pages.contains(&self.latest_long.start) {
-            self.latest_long = 0..0;
+        if pages.contains(&(self.latest_long + WORD_BYTES)) {
+            self.awaited = 0..0;
         }
         self.edit(pages, |range, part| {
             range.is_stuck = false;

@@ -223,6 +223,10 @@ unsafe impl Kernel for FakeKernel {
         Some(self.pages[self.number_of(address)].is_resident)
     }
 
+    fn is_blank(&mut self, address: usize) -> bool {
+        self.is_resident(address).is_some() && self.is_zero(address..address + 64)
+    }
+
     fn mark(&mut self, page: usize) {
         assert!(self.is_free(&(page..page + PAGE_BYTES)), "{page:x} is the program's");
         let number = self.number_of(page);

@@ -14,8 +14,13 @@ use fake_kernel::{FakeKernel, Machine};
 use program::{Habit, Program};
 
 const USUAL: Machine = Machine { page_bytes: PAGE_BYTES, has_huge_pages: true, can_see: true };
-const HABITS: &[Habit] =
-    &[Habit::Fills, Habit::TouchesStart, Habit::FillsCalloc, Habit::TouchesCalloc];
+const HABITS: &[Habit] = &[
+    Habit::Fills,
+    Habit::TouchesStart,
+    Habit::FillsLater,
+    Habit::FillsCalloc,
+    Habit::TouchesCalloc,
+];
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -95,6 +100,16 @@ fn a_long_block_keeps_its_huge_pages_while_short_ones_prepare_its_filling() {
         program.kernel.write(long);
     }
     assert!(program.kernel.faults - before < 200, "{}", program.kernel.faults - before);
+}
+
+#[test]
+fn arrays_that_are_allocated_together_keep_their_huge_pages() {
+    let mut program = Program::new(USUAL);
+    for _ in 0..3 {
+        (0..3).for_each(|_| program.allocate(12 * MIB, 16, Habit::FillsLater));
+        program.blocks.iter().for_each(|block| program.kernel.write(block.clone()));
+    }
+    assert!(program.kernel.faults < 2500, "{}", program.kernel.faults);
 }
 
 proptest! {

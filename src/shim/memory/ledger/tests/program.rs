@@ -13,6 +13,7 @@ use super::fake_kernel::{FakeKernel, Machine};
 pub enum Habit {
     Fills,
     TouchesStart,
+    FillsLater,
     FillsCalloc,
     TouchesCalloc,
 }
@@ -72,7 +73,11 @@ impl Program {
         assert!(self.kernel.is_free(&block), "{block:x?} overlaps another");
         assert!(!order.is_zeroed || self.kernel.is_zero(block.clone()), "{block:x?} is not zero");
         self.kernel.live.insert(block.start, block.end);
-        let touched = if matches!(habit, Habit::Fills | Habit::FillsCalloc) { size } else { 64 };
+        let touched = match habit {
+            Habit::Fills | Habit::FillsCalloc => size,
+            Habit::TouchesStart | Habit::TouchesCalloc => 64,
+            Habit::FillsLater => 0,
+        };
         self.kernel.write(block.start..block.start + touched);
         self.blocks.push(block);
     }
