@@ -131,6 +131,7 @@ impl Pool {
             most_risk: budget.allowance(),
             credit: budget.credit(),
             stake,
+            is_bold: stake > 0 && super::observer::is_set(),
             may_discard: WISHES.allow_haste(),
         }
     }

@@ -213,11 +213,14 @@ impl Ledger {
                 self.clean(index, kernel);
             }
         }
+        // After other long blocks, the verdict may well be on this kind.
+        let is_hopeful = self.density == Density::UNKNOWN
+            || order.room.is_bold && pages.len() >= 4 * RANGE_BYTES && self.latest_long == 0;
         let promising = match self.density {
             density if density.is_dense() || is_staked => touched_pages(pages, RANGE_BYTES),
             // A block is nearly always filled from its start. If that stays on small pages, huge
             // ones for the rest cost a barely used buffer nothing.
-            Density::UNKNOWN if !order.is_zeroed => {
+            _ if is_hopeful && !order.is_zeroed => {
                 whole_pages(&(pages.start + WORD_BYTES..pages.end), RANGE_BYTES)
             }
             _ => self.start..self.start,
