@@ -111,8 +111,6 @@ pub struct ResidentWatch<'a> {
     /// The records whose processes have not been seen to end.
     running: Vec<usize>,
     rounds: u32,
-    /// Of a recent round of readings.
-    cost: Duration,
 }
 
 impl<'a> ResidentWatch<'a> {
@@ -125,7 +123,6 @@ impl<'a> ResidentWatch<'a> {
             histories: Vec::new(),
             running: Vec::new(),
             rounds: 0,
-            cost: Duration::ZERO,
         }
     }
 
@@ -163,9 +160,8 @@ impl<'a> ResidentWatch<'a> {
             anonymous.is_none_or(|anonymous| !history.stands_still(anonymous, live))
         });
         self.rounds = (self.rounds + 1).min(50);
-        // A cheap round must not use up the readings that are left out any sooner.
-        self.cost = cpu_time().saturating_sub(before).max(self.cost - self.cost / 8);
-        (Duration::from_millis(4) * self.rounds).max(self.cost * DUTY * sessions)
+        (Duration::from_millis(4) * self.rounds)
+            .max(cpu_time().saturating_sub(before) * DUTY * sessions)
     }
 
     pub fn read_all(&mut self) {
