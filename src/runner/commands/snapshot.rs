@@ -29,11 +29,12 @@ pub fn execute(Args { pid, output }: Args) -> Result<i32> {
     let path = output.unwrap_or_else(|| unused_name(pid).into());
     let file = OutputFile::check(&path)?;
     // After `profile --pid`, each process that was running already has a session of its own.
-    let family: HashSet<_> = process_tree::family(pid).iter().map(|it| it.pid).collect();
+    let family = process_tree::family(pid);
+    let pids: HashSet<_> = family.iter().map(|it| it.pid).collect();
     let (mut parts, mut sessions) = (Vec::<Profile>::new(), Vec::from_iter(members::by_session()?));
     sessions.sort_by_key(|(_, members)| members.iter().all(|member| member.pid != pid));
     for (id, members) in sessions {
-        if members.iter().any(|member| family.contains(&member.pid)) {
+        if members.iter().any(|member| pids.contains(&member.pid)) {
             let is_of_the_run = |it: &Profile| {
                 parts.first().is_none_or(|first| first.started_unix_ns == it.started_unix_ns)
             };
@@ -43,7 +44,7 @@ pub fn execute(Args { pid, output }: Args) -> Result<i32> {
     }
     if let Some(mut profile) = Profile::merged(parts) {
         keep_family(&mut profile, pid);
-        guard::add_other_processes(&mut profile, pid);
+        guard::add_other_processes(&mut profile, pid, &family);
         return publish(profile, &file, &path).map(|()| 0);
     }
     bail!(

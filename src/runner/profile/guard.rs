@@ -54,25 +54,25 @@ impl Sessions {
 
     /// None until a session has begun.
     pub fn now(&self) -> Option<Profile> {
+        let family = process_tree::family(self.root);
         let (mut lists, (sender, answers)) = (self.lists(), mpsc::channel());
         lists.open.retain(|session| session.send(sender.clone()).is_ok());
         let closed = lists.closed.clone();
         drop((lists, sender));
         let mut profile = Profile::merged(answers.into_iter().chain(closed).collect())?;
-        add_other_processes(&mut profile, self.root);
+        add_other_processes(&mut profile, self.root, &family);
         Some(profile)
     }
 }
 
-/// An idle master, or a program that the shim cannot reach, is part of the tree's size too.
-pub fn add_other_processes(profile: &mut Profile, root: u32) {
+/// An idle master, or a program that the shim cannot reach, is part of the tree's size too. List
+/// `family` before taking the profile, or a worker that begins meanwhile would pass for such a one.
+pub fn add_other_processes(profile: &mut Profile, root: u32, family: &[Process]) {
     let running = profile.processes.iter().filter(|it| it.ending == Ending::Running);
     let known: Vec<_> = running.filter(|it| !it.resident.is_empty()).map(|it| it.pid).collect();
     let is_runner = |it: &Process| it.pid == root && it.name == "mishim";
-    let others = process_tree::family(root)
-        .into_iter()
-        .filter(|it| !known.contains(&it.pid) && !is_runner(it));
-    profile.other_pss_bytes = others.map(|it| Process::memory(&it)).sum();
+    let others = family.iter().filter(|it| !known.contains(&it.pid) && !is_runner(it));
+    profile.other_pss_bytes = others.map(Process::memory).sum();
 }
 
 #[derive(Default)]

@@ -18,6 +18,7 @@ use crate::runner::base::units::{self, Bytes};
 use crate::runner::base::{http, output};
 use crate::runner::config::SettingArgs;
 use crate::runner::launch::Launch;
+use crate::runner::os::process_tree;
 use crate::runner::profile::background;
 use crate::runner::profile::capture::Capture;
 use crate::runner::profile::guard::{self, Guard, Sessions};
@@ -167,12 +168,13 @@ pub fn execute(args: Args) -> Result<i32> {
         "no profile was saved; the command ended with {}",
         ending.status
     );
+    let family = process_tree::family(sessions.root);
     let mut profile = match ending.others_running {
         true => capture.now(),
         false => capture.profile(&snapshot, false),
     };
     capture.remove_files();
-    guard::add_other_processes(&mut profile, sessions.root);
+    guard::add_other_processes(&mut profile, sessions.root, &family);
     profile.note_status(std::process::id(), ending.status);
     publish(profile, &file, &path)?;
     ending.warn_if_others_running();
