@@ -113,6 +113,29 @@ fn auto_trusts_a_first_big_block_past_its_start_unless_it_is_zeroed() {
     }
 }
 
+fn check_mixed_heap(scenario: &str) {
+    let mut run = mishim(["run", "--start-after=0", "--"]);
+    run.arg(program("mixed_heaps")).arg(scenario).succeeds().prints("ok");
+}
+
+#[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn auto_gives_a_long_block_huge_pages_among_sparse_ones() {
+    check_mixed_heap("long_among_sparse");
+}
+
+#[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn auto_stakes_again_once_a_mapped_block_is_filled() {
+    check_mixed_heap("long_after_mapped");
+}
+
+#[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn auto_leaves_new_huge_pages_to_the_threads_that_take_most() {
+    check_mixed_heap("minor_thread");
+}
+
 #[test]
 fn auto_stops_measuring_once_the_heap_stops_growing() {
     let outcome = mishim(["run", "--start-after=0"]).arg(program("steady_heap")).succeeds();

@@ -74,13 +74,6 @@ scenarios! {
 
 #[test]
 #[ignore = "needs transparent huge pages on request"]
-fn a_long_block_gets_huge_pages_among_sparse_ones() {
-    let mut run = mishim(["run", BOOST, "--"]);
-    run.arg(program("own_mappings")).args(["speculation", "boosted"]).succeeds().prints("ok");
-}
-
-#[test]
-#[ignore = "needs transparent huge pages on request"]
 fn it_reaches_calls_however_they_were_linked() {
     let file = source("support/programs/own_mappings.c");
     for flags in [&["-Wl,-z,now,-z,relro"][..], &["-fno-plt"], &["-fno-pie", "-no-pie"]] {

@@ -448,19 +448,6 @@ static void small_blocks(void) {
     CHECK(!is_boosted || populated > 40, "%d of 50", populated);
 }
 
-// Barely used buffers show the heap to be sparse, and a block is then filled all the same.
-static void speculation(void) {
-    for (int i = 0; i < 40; i++) *(char *)malloc(256 * KIB) = 1;
-    long before = faults();
-    memset(malloc(10 * MIB), 1, 10 * MIB);
-    CHECK(!is_boosted || faults() - before < 1100, "%ld faults", faults() - before);
-    before = resident_mib();
-    for (int i = 0; i < 200; i++) *(char *)malloc(MIB) = 1;
-    for (int i = 0; i < 50; i++) *(char *)malloc(3 * MIB) = 1;
-    // The filled block has made the heap look dense, and half of the promise's slack pays for that guess.
-    CHECK(resident_mib() - before <= 32, "%ld MiB more", resident_mib() - before);
-}
-
 static void large_and_opened(void) {
     in_thread(do_nothing, NULL);
     await_huge_page((char *)memset(map_trimmed(16 * MIB, PROT_NONE), 1, HUGE_PAGE) + HUGE_PAGE);
@@ -471,6 +458,7 @@ static char *first_range(char *block) { return block + -(uintptr_t)block % HUGE_
 static void block(void) {
     enum { RANGES = 24 };
     char *block = malloc(1024 * MIB), *low = first_range(block), *high = low + 510 * HUGE_PAGE;
+    MUST(!is_boosted || (has_advice(low, HUGE_PAGE) && has_advice(high, HUGE_PAGE)));
     long before = faults();
     for (int i = 0; i < RANGES; i++) {
         char *ranges[] = {low + i * HUGE_PAGE, high - i * HUGE_PAGE};
@@ -559,7 +547,6 @@ int main(int count, char **arguments) {
     SCENARIO(large_and_opened);
     SCENARIO(trimmed);
     SCENARIO(small_blocks);
-    SCENARIO(speculation);
     SCENARIO(block);
     SCENARIO(block_and_sparse);
     SCENARIO(block_and_idle);

@@ -7,13 +7,13 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::WISHES;
-use super::hugetlb;
 use super::kernel::Linux;
 use super::ledger::spans::{self, NotLive, Shape};
-use super::ledger::{Handout, Order};
+use super::ledger::{Handout, Order, RANGE_BYTES};
 use super::lock::Wait;
 use super::pools::{self, Pool};
 use super::window::{self, ARENAS};
+use super::{hugetlb, mapped_blocks};
 use crate::shim::os::{sandbox, sys, thread};
 
 const SHARED_FROM_BYTES: usize = 512 << 10;
@@ -62,6 +62,9 @@ impl NewSpan {
 pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> Option<NewSpan> {
     let (shape, first) =
         (Shape { bytes: spans::block_bytes(size, alignment), alignment, room }, arena_for(size));
+    if size >= 2 * RANGE_BYTES {
+        mapped_blocks::settle_stakes();
+    }
     // An arena may be full, or in the hands of a stopped thread.
     for arena in (first..first + ARENAS).map(|arena| arena % ARENAS) {
         let allocate = |pool: &mut Pool, kernel: &mut Linux| {

@@ -153,11 +153,19 @@ impl Entry {
     }
 }
 
-/// Measures the blocks that have not been yet.
+fn unmeasured() -> impl Iterator<Item = &'static Entry> {
+    BLOCKS.entries.iter().filter(|it| it.block.load(Relaxed) != 0 && !it.is_measured.load(Relaxed))
+}
+
 fn measure_new() {
-    let is_new =
-        |entry: &&Entry| entry.block.load(Relaxed) != 0 && !entry.is_measured.load(Relaxed);
-    BLOCKS.entries.iter().filter(is_new).for_each(|entry| _ = entry.measure());
+    unmeasured().for_each(|entry| _ = entry.measure());
+}
+
+/// A new block may hold all of the budget, although it has been filled.
+pub fn settle_stakes() {
+    unmeasured()
+        .filter(|it| it.unproven.load(Relaxed) > RANGE_BYTES)
+        .for_each(|it| _ = it.measure());
 }
 
 /// Some blocks were measured before the program had filled them, or not at all.
@@ -273,10 +281,12 @@ unsafe fn advise_within_budget(
         // SAFETY: passed on to the caller.
         unsafe { entry.mark(block.clone(), huge.end) };
     }
-    let is_watched = !is_resized
-        && observer::tell(|it| (it.mapped_block)(small.clone(), block.start)) == Some(true);
     let is_guess = matches!(origin, Origin::Uninitialised) && density == Density::UNKNOWN;
-    if is_guess && !is_watched && accounts::may_stake() {
+    let is_staked = is_guess && accounts::may_stake();
+    let is_watched = !is_resized
+        && observer::tell(|it| (it.mapped_block)(small.clone(), block.start, is_staked))
+            == Some(true);
+    if is_staked && !is_watched {
         advised = stake(&mut small);
     }
     entry.fill(&block, mapping.end, advised.max(resident), found.touched);

@@ -9,8 +9,9 @@ pub struct Observer {
     pub entered_range: fn(usize),
     /// A slice on untouched small pages is about to be filled.
     pub took_untouched_slice: fn(Range<usize>),
-    /// These pages of a new block of glibc's have no advice. Returns whether it will see to them.
-    pub mapped_block: fn(Range<usize>, usize) -> bool,
+    /// These pages of a new block of glibc's have no advice, and perhaps deserve a stake. Returns
+    /// whether it will see to them.
+    pub mapped_block: fn(Range<usize>, usize, bool) -> bool,
     /// A block of glibc's is about to be resized, or else freed.
     pub before_mapped_block_changes: fn(usize, bool),
     /// The program is about to lock its memory, or to limit it.

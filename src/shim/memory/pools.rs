@@ -131,7 +131,6 @@ impl Pool {
             most_risk: budget.allowance(),
             credit: budget.credit(),
             stake,
-            is_bold: stake > 0 && super::observer::is_set(),
             may_discard: WISHES.allow_haste(),
         }
     }

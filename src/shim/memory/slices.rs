@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::{self, ACCOUNTS, WISHES};
-use super::ledger::{MIB, Use};
+use super::ledger::{MIB, Share, Use};
 use super::lock::Wait;
 use super::notes::{self, SliceRange};
 use super::window::{self, SLICES};
@@ -36,18 +36,25 @@ pub unsafe fn take() -> Option<(usize, bool)> {
     let has_filled_one = local.begun_classes.replace(local.begun_classes.get() | class) & class
         != 0
         || accounts::is_crowded();
-    let is_eager =
-        WISHES.was_growing.load(Relaxed) && accounts::may_stake() && ACCOUNTS.threads.get() <= 1;
+    let (threads, share) = (ACCOUNTS.threads.get().max(1), Share(local.share.get()));
+    let is_eager = WISHES.was_growing.load(Relaxed) && accounts::may_stake() && threads == 1;
     let slice = pools::with(SLICES, Wait::Briefly, |pool, kernel| {
         let ledger = &mut pool.spans.ledger;
         let is_full = is_eager || has_filled_one && ledger.totals().used >= LEAST_FILLED;
         // SAFETY: the ledger has just mapped the area's start, and this thread has its lock.
         let open_area =
             |area| unsafe { mimalloc::open_area(area, area - window::addresses(SLICES).start) };
-        let slice =
-            ledger.take_slice(if is_full { Use::Full } else { Use::Light }, kernel, open_area);
+        let expected = match is_full {
+            _ if threads > 1 && !accounts::is_crowded() && share.is_minor(ledger) => Use::Minor,
+            true => Use::Full,
+            false => Use::Light,
+        };
+        let slice = ledger.take_slice(expected, kernel, open_area);
+        if is_full && slice.as_ref().is_some_and(|slice| slice.is_zero) {
+            local.share.set(share.after_fresh_slice(ledger, threads).0);
+        }
         pool.report_if_moved(SLICES);
-        slice.map(|slice| (slice, is_full))
+        slice.map(|slice| (slice, expected == Use::Full))
     });
     let (slice, is_full) = slice??;
     notes::count_as_unswept(slice.start);

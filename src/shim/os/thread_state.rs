@@ -63,6 +63,8 @@ pub struct Memory {
     pub locked_pools: Cell<u64>,
     /// The address of the heap in the commons that last served it, or zero.
     pub common_heap: Cell<usize>,
+    /// The page manager's measure of how many fresh slices it takes.
+    pub share: Cell<u32>,
     /// The size that it is asking mimalloc for.
     pub wanted_size: Cell<u32>,
     /// When it last looked at the clock, and after how many more calls it will again.

@@ -138,7 +138,7 @@ pub fn map(request: Request, pass_on: impl FnOnce() -> Option<usize>) -> Option<
         trimmed::note_mapped(start..start + request.length, request.is_plain_memory());
     }
     if request.is_plain_memory() {
-        watch(start..start + request.length, 0);
+        watch(start..start + request.length, 0, false);
     }
     Some(start)
 }
@@ -147,19 +147,19 @@ pub fn map(request: Request, pass_on: impl FnOnce() -> Option<usize>) -> Option<
 pub fn after_opening(address: usize, length: usize) {
     let span = address..address.saturating_add(length);
     if trimmed::note_opened(span.clone()) {
-        watch(span, 0);
+        watch(span, 0, false);
     }
 }
 
 /// Has the helper thread follow `pages`: a mapping of the program's if `block` is zero, or else the
-/// part with no advice of a new `malloc` block's. Returns whether it will.
-pub fn watch(pages: Range<usize>, block: usize) -> bool {
+/// part with no advice of a new `malloc` block's, which may be staked. Returns whether it will.
+pub fn watch(pages: Range<usize>, block: usize, is_staked: bool) -> bool {
     let is_watched =
         pages.len() >= watched::LEAST_BYTES && may_use_huge_pages() && watched::is_possible();
     if is_watched {
         // On huge pages it can fill before the manager would notice.
         manager::before_other_growth(pages.len());
-        watched::add(pages, block);
+        watched::add(pages, block, is_staked);
     }
     is_watched
 }

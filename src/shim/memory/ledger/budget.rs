@@ -25,8 +25,6 @@ pub struct Room {
     pub credit: usize,
     /// What it may stake on huge pages before it knows that they will be filled.
     pub stake: usize,
-    /// Whether a long block may have huge pages even though short ones were sparse.
-    pub is_bold: bool,
     pub may_discard: bool,
 }
 

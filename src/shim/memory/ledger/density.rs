@@ -161,16 +161,23 @@ impl Ledger {
     fn audit(&mut self, index: usize, thread: Option<u32>, kernel: &mut impl Kernel) -> Density {
         self.measure(index, kernel);
         let is_awaited = !overlap(&self.awaited, &self.bytes_of(index..index + 1)).is_empty();
-        let range = self.range_mut(index);
+        let (period, range) = (self.period, self.range_mut(index));
         let found = Density::of(range.totals.backed, range.totals.used);
-        if !found.is_dense() && thread.is_some_and(|thread| thread != range.taken_by || is_awaited)
-        {
+        let is_too_soon = match thread {
+            Some(thread) => thread != range.taken_by || is_awaited,
+            // A review may run in the very call that hands the block out.
+            None => is_awaited && range.taken_in == period,
+        };
+        if is_too_soon && !found.is_dense() {
             return Density::UNKNOWN;
         }
         let is_news = core::mem::take(&mut range.is_unaudited);
         self.refile(index);
         if is_news || found.is_dense() {
             self.density = self.density.followed_by(found);
+            if self.range(index).is_long {
+                self.long_density = self.long_density.followed_by(found);
+            }
         }
         self.cancel_untouched_huge_page(index, kernel);
         if self.range(index).totals.backed >= RANGE_BYTES / 16 * 15 {

@@ -253,10 +253,10 @@ impl Gaps {
             self.record_count += 1;
             id = self.record_count;
         } else {
-            self.unused = self.records[id].after.get();
+            self.unused = self.after(id);
         }
         self.unlist(before);
-        let (record, after) = (&self.records[id], self.records[before].after.get());
+        let (record, after) = (&self.records[id], self.after(before));
         record.offset.set((block.start - self.start) / UNIT);
         record.size.set(block.len() / UNIT);
         record.flags.set(0);
@@ -276,7 +276,7 @@ impl Gaps {
     /// Joins a block and its gap to the gap before it.
     #[inline(always)]
     pub fn remove(&mut self, id: Id) {
-        let (before, after) = (self.before(id), self.records[id].after.get());
+        let (before, after) = (self.before(id), self.after(id));
         self.unlist(before);
         self.unlist(id);
         let (table, cell) = cell_of(self.records[id].offset.get() * UNIT);

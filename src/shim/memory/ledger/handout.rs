@@ -108,11 +108,17 @@ impl Ledger {
         if needed_care {
             self.prepare(&pages, order, kernel);
         }
-        if pages.len() >= LONG_BYTES {
+        let (is_long, first_page) =
+            (pages.len() >= LONG_BYTES, touched_pages(&(block.start..block.start + 1), PAGE_BYTES));
+        if is_long {
             let Range { start, end } =
                 if needed_care && !self.awaited.is_empty() { &self.awaited } else { &block };
             self.awaited = block.start.min(*start)..block.end.max(*end);
             self.latest_long = block.start;
+            // Old contents would pass for a header.
+            if needed_care && self.count(&first_page, |word| word.dirty & word.resident) > 0 {
+                handout.stale[0] = block.start..block.start + size_of::<u64>();
+            }
         }
         if order.is_zeroed {
             handout.stale = self.find_stale(&block, order.room, kernel);
@@ -120,13 +126,10 @@ impl Ledger {
         // glibc's header would make the first page resident.
         let first = self.word(block.start);
         if (first.surplus | !first.resident) >> (block.start / PAGE_BYTES % 64) & 1 != 0 {
-            self.change_words(
-                &touched_pages(&(block.start..block.start + 1), PAGE_BYTES),
-                |word, mask| {
-                    word.surplus &= !mask;
-                    word.resident |= mask;
-                },
-            );
+            self.change_words(&first_page, |word, mask| {
+                word.surplus &= !mask;
+                word.resident |= mask;
+            });
         }
         let can_see = self.can_see;
         let (is_dense, period, risk_before) =
@@ -134,6 +137,7 @@ impl Ledger {
         let mut fresh = 0;
         self.edit(&pages, |range, part| {
             (range.taken_in, range.taken_by) = (period, order.thread);
+            range.is_long = is_long && (range.is_long || part.len() >= RANGE_BYTES / 2);
             let Totals { used, idle, kept, spare, .. } = range.totals;
             if part.len() == RANGE_BYTES && used + spare == 0 && can_see {
                 range.is_unaudited |= kept < RANGE_BYTES;
@@ -160,38 +164,36 @@ impl Ledger {
     /// Keeps the surplus that `pages` will inherit within the budget, and chooses the size of new pages.
     #[inline(never)]
     fn prepare(&mut self, pages: &Range<usize>, order: Order, kernel: &mut impl Kernel) {
-        // Arrays are often allocated together and filled later. A barely used one has its start written.
-        if pages.len() >= LONG_BYTES
+        let is_long = pages.len() >= LONG_BYTES;
+        // Barely used buffers say little of a long block.
+        let density = |ledger: &Self| if is_long { ledger.long_density } else { ledger.density };
+        let indices = self.indices(pages);
+        let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
+        let room = |ledger: &Self| order.room.left(ledger.totals.risk, density(ledger).is_dense());
+        // Little is gained by knowing more, as long as there is room to spare.
+        let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
+        let is_careless = density(self).is_sparse() && has_room;
+        // The next block will start where a long one ends, so that takes more to spare.
+        let stake = (vacant + if is_long { 2 } else { 0 }) * RANGE_BYTES;
+        let is_doubted = self.density.is_sparse() || density(self).is_sparse();
+        let is_staked = !is_doubted && vacant > 0 && order.room.stake >= stake;
+        // Arrays are often allocated together and filled later. A barely used one has its start
+        // written, but so has one with a header: while the stake lasts, neither counts as sparse.
+        if is_long
             && (self.awaited.is_empty()
-                || self.density.is_sparse()
-                || !kernel.is_blank(self.latest_long))
+                || density(self).is_sparse()
+                || !is_staked && !kernel.is_blank(self.latest_long))
         {
             self.awaited = 0..0;
         }
-        let indices = self.indices(pages);
-        let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
-        let room = |ledger: &Self| order.room.left(ledger.totals.risk, ledger.density.is_dense());
-        // Little is gained by knowing more, as long as there is room to spare.
-        let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
-        let is_careless = self.density.is_sparse() && has_room;
-        // The next block will start where a long one ends, so that takes more to spare.
-        let stake = (vacant + if pages.len() >= LONG_BYTES { 2 } else { 0 }) * RANGE_BYTES;
-        let is_staked = !self.density.is_sparse() && vacant > 0 && order.room.stake >= stake;
         self.unaudited += vacant * RANGE_BYTES;
-        let (interval, count) = match self.density.is_sparse() {
+        let (interval, count) = match density(self).is_sparse() {
             true => (8 * MIB, 1),
             false => (MIB, 1 + self.unaudited.div_ceil(RANGE_BYTES).min(16)),
         };
         if self.unaudited >= interval && (vacant > 0 || !has_room) {
             self.unaudited = 0;
-            // Some get only a header for now, so none counts as sparse while the stake lasts.
-            let is_patient = is_staked && pages.len() >= LONG_BYTES;
-            self.audit_some(
-                Set::Unaudited,
-                count,
-                Some(if is_patient { !order.thread } else { order.thread }),
-                kernel,
-            );
+            self.audit_some(Set::Unaudited, count, Some(order.thread), kernel);
         }
         for index in indices.clone().filter(|_| !is_careless) {
             let part = overlap(pages, &self.bytes_of(index..index + 1));
@@ -202,7 +204,7 @@ impl Ledger {
             }
         }
         let mut inherited = self.count(pages, Word::spare);
-        let wanted = inherited + if self.density.is_dense() { vacant * RANGE_BYTES } else { 0 };
+        let wanted = inherited + if density(self).is_dense() { vacant * RANGE_BYTES } else { 0 };
         if wanted > room(self) {
             self.audit_some(Set::Risky, 2 + wanted / RANGE_BYTES, Some(order.thread), kernel);
         }
@@ -213,14 +215,11 @@ impl Ledger {
                 self.clean(index, kernel);
             }
         }
-        // After other long blocks, the verdict may well be on this kind.
-        let is_hopeful = self.density == Density::UNKNOWN
-            || order.room.is_bold && pages.len() >= 4 * RANGE_BYTES && self.latest_long == 0;
-        let promising = match self.density {
-            density if density.is_dense() || is_staked => touched_pages(pages, RANGE_BYTES),
+        let promising = match density(self) {
+            it if it.is_dense() || is_staked => touched_pages(pages, RANGE_BYTES),
             // A block is nearly always filled from its start. If that stays on small pages, huge
             // ones for the rest cost a barely used buffer nothing.
-            _ if is_hopeful && !order.is_zeroed => {
+            Density::UNKNOWN if !order.is_zeroed => {
                 whole_pages(&(pages.start + WORD_BYTES..pages.end), RANGE_BYTES)
             }
             _ => self.start..self.start,

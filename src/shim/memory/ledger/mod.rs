@@ -29,7 +29,7 @@ pub use kernel::{Extension, Kernel, Probe};
 pub use range::{PAGE_BYTES, RANGE_BYTES, RANGE_WORDS, Totals};
 use range::{Pages, RangeState, SETS, Set, WORD_BYTES, Word};
 pub use release::Effort;
-pub use slices::{NOTES_OFFSET, Use};
+pub use slices::{NOTES_OFFSET, Share, Use};
 use table::{Table, Zeroable};
 
 pub const MIB: usize = 1 << 20;
@@ -62,7 +62,9 @@ pub struct Ledger {
     /// The part of the used bytes that can never hold a block: unmapped, or mimalloc's records.
     set_aside: usize,
     boundaries: usize,
+    /// Of all blocks, and of the long ones alone.
     density: Density,
+    long_density: Density,
     /// The kernel has said which pages are resident, so only surplus needs probes.
     can_see: bool,
     /// The bytes to be freed before the next spot check, and before spot checks are trusted again.
@@ -80,6 +82,8 @@ pub struct Ledger {
     age_cursor: usize,
     has_aged_empty: bool,
     period: u32,
+    /// How many slices have been taken from untouched memory.
+    fresh_slices: u32,
     news: News,
 }
 
@@ -105,6 +109,7 @@ impl Ledger {
             set_aside: 0,
             boundaries: 0,
             density: Density::UNKNOWN,
+            long_density: Density::UNKNOWN,
             can_see: false,
             until_spot_check: 0,
             until_trusted: 0,
@@ -116,6 +121,7 @@ impl Ledger {
             age_cursor: 0,
             has_aged_empty: false,
             period: 0,
+            fresh_slices: 0,
             news: News { fresh: 0, returned: 0 },
         }
     }

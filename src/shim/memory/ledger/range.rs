@@ -200,6 +200,8 @@ pub struct RangeState {
     /// The ledger's period, and the thread, of the latest handout.
     pub taken_in: u32,
     pub taken_by: u32,
+    /// It has lately been handed out mostly to long blocks.
+    pub is_long: bool,
     pub is_huge: bool,
     pub is_pinned: bool,
     /// The kernel refused to take what is idle, probably because it is locked.

@@ -19,6 +19,30 @@ pub enum Use {
     /// It may never touch more than the first kernel page.
     Light,
     Full,
+    /// Other threads take far more, and so can wait for new huge pages in its place.
+    Minor,
+}
+
+/// Compares what one thread takes of the fresh slices with half of a fair share. This is the
+/// count of all threads' at which it will have fallen behind that.
+#[derive(Clone, Copy)]
+pub struct Share(pub u32);
+
+impl Share {
+    /// Only so many slices of the past count.
+    const MOST_LAG: i32 = 64;
+
+    fn lag(self, ledger: &Ledger) -> i32 {
+        (ledger.fresh_slices.wrapping_sub(self.0) as i32).clamp(-Self::MOST_LAG, Self::MOST_LAG)
+    }
+
+    pub fn is_minor(self, ledger: &Ledger) -> bool {
+        self.lag(ledger) >= 0
+    }
+
+    pub fn after_fresh_slice(self, ledger: &Ledger, threads: usize) -> Self {
+        Self(ledger.fresh_slices.wrapping_add_signed(2 * threads as i32 - self.lag(ledger)))
+    }
 }
 
 pub struct Slice {
@@ -39,7 +63,14 @@ impl Ledger {
         kernel: &mut impl Kernel,
         open_area: impl FnMut(usize) -> Option<usize>,
     ) -> Option<Slice> {
-        let index = match self.lowest(Set::Partial).or_else(|| self.lowest(Set::Empty)) {
+        // Whoever touches a new huge page before it is ready waits for it, at times for milliseconds.
+        let may_wait = expected != Use::Minor || kernel.wants_only_huge_pages();
+        let idle = self.lowest(Set::Partial).or_else(|| self.lowest(Set::Empty));
+        let was_used = |&index: &usize| {
+            let start = self.first_page(self.bytes_of(index..index + 1), Word::idle);
+            start.is_some_and(|it| self.count(&(it..it + SLICE_BYTES), |word| word.dirty) > 0)
+        };
+        let index = match idle.filter(|it| may_wait || !kernel.has_huge_pages() || was_used(it)) {
             Some(index) => index,
             None => self.range_with_untouched_slice(expected, kernel, open_area)?,
         };
@@ -58,6 +89,7 @@ impl Ledger {
             word.surplus &= !mask;
             range.taken_in = period;
         });
+        self.fresh_slices = self.fresh_slices.wrapping_add(is_zero.into());
         self.news.fresh += if is_zero { SLICE_BYTES } else { 0 };
         Some(Slice { start, is_zero, is_untouched, enters_range: is_first && is_zero })
     }

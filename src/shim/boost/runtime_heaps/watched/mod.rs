@@ -24,6 +24,8 @@ pub use look::{begin_thread, take_turn};
 pub const LEAST_BYTES: usize = 4 * RANGE_BYTES;
 /// A longer mapping takes several entries.
 const ENTRY_RANGES: usize = 1024;
+/// At the start of a block, and at its end.
+const STAKED_RANGES: (usize, usize) = (10, 4);
 
 // The states of a range. Below `LEFT` it is on small pages, and that many eighths of it are full.
 const UNSEEN: u8 = 0;
@@ -79,8 +81,8 @@ pub fn is_possible() -> bool {
             .get_or_init(|| fault_ahead::has_headroom() && residency::is_known_to_helper())
 }
 
-/// `block` is the `malloc` block that the mapping holds, or zero.
-pub fn add(mapping: Range<usize>, block: usize) {
+/// `block` is the `malloc` block that the mapping holds, or zero. Only a block may be staked.
+pub fn add(mapping: Range<usize>, block: usize, is_staked: bool) {
     if block != 0 {
         BLOCK_OFFSETS.fetch_or(offset_bit(block), Relaxed);
         // Ranges whose advice has ended then join their neighbours again.
@@ -91,6 +93,9 @@ pub fn add(mapping: Range<usize>, block: usize) {
         let count = (mapping.end.saturating_sub(start) / RANGE_BYTES).min(ENTRY_RANGES);
         if count > 0 && entry.start.compare_exchange(0, CLAIMED, Acquire, Relaxed).is_ok() {
             states.iter().take(count).for_each(|state| set(state, UNSEEN));
+            if is_staked {
+                Watched { entry, start, states: states.get(..count).unwrap_or_default() }.stake();
+            }
             entry.count.store(count, Relaxed);
             entry.block.store(block, Relaxed);
             entry.scanned.store(0, Relaxed);
@@ -170,6 +175,21 @@ impl Watched {
 
     fn range(self, index: usize) -> Range<usize> {
         self.start + index * RANGE_BYTES..self.start + (index + 1) * RANGE_BYTES
+    }
+
+    /// Advises both ends, which a block can fill before the helper's first look.
+    fn stake(self) {
+        let count = self.states.len();
+        let front = count.min(STAKED_RANGES.0);
+        for end in [0..front, count.saturating_sub(STAKED_RANGES.1).max(front)..count] {
+            let bytes = self.range(end.start).start..self.range(end.end).start;
+            if bytes.is_empty() || !budget::take(bytes.len()) {
+                return;
+            } else if !transparent::make_huge(bytes.clone()) {
+                return budget::give_back(bytes.len());
+            }
+            self.states.iter().take(end.end).skip(end.start).for_each(|it| set(it, ADVISED));
+        }
     }
 
     fn before(self, change: Change, span: &Range<usize>, may_sample: bool) {

@@ -112,6 +112,64 @@ fn arrays_that_are_allocated_together_keep_their_huge_pages() {
     assert!(program.kernel.faults < 2500, "{}", program.kernel.faults);
 }
 
+/// The faults that filling the latest blocks takes.
+fn faults_of_filling(program: &mut Program, count: usize) -> usize {
+    let before = program.kernel.faults;
+    program.blocks.iter().rev().take(count).for_each(|block| program.kernel.write(block.clone()));
+    program.kernel.faults - before
+}
+
+#[test]
+fn a_review_spares_a_new_long_block_for_one_period() {
+    for (periods, is_spared) in [(1, true), (2, false)] {
+        let mut program = Program::new(USUAL);
+        program.allocate(12 * MIB, 16, Habit::FillsLater);
+        (0..periods).for_each(|_| program.end_period());
+        assert_eq!(faults_of_filling(&mut program, 1) < 1100, is_spared);
+    }
+}
+
+#[test]
+fn long_blocks_get_huge_pages_among_barely_used_short_ones() {
+    let mut program = Program::new(USUAL);
+    let mut faults = 0;
+    for _ in 0..6 {
+        (0..100).for_each(|_| program.allocate(256 << 10, 16, Habit::TouchesStart));
+        assert!(program.spans.ledger.density().is_sparse());
+        program.allocate(20 * MIB, 16, Habit::FillsLater);
+        faults += faults_of_filling(&mut program, 1);
+    }
+    assert!(faults < 6 * 1100, "{faults}");
+}
+
+#[test]
+fn old_contents_do_not_make_an_unfilled_array_look_sparse() {
+    let mut program = Program::new(USUAL);
+    program.allocate(100 << 10, 16, Habit::Fills);
+    program.free(0);
+    (0..3).for_each(|_| program.allocate(12 * MIB, 16, Habit::FillsLater));
+    let faults = faults_of_filling(&mut program, 3);
+    assert!(faults < 2500, "{faults}");
+}
+
+#[test]
+fn filled_blocks_are_noticed_at_any_regular_place_among_sparse_ones() {
+    for filled in 0..4 {
+        let mut program = Program::new(USUAL);
+        (0..1600).for_each(|_| program.allocate(256 << 10, 16, Habit::TouchesStart));
+        assert!(program.spans.ledger.knows_what_is_resident());
+        let mut turns = program.blocks.clone().into_iter().enumerate().rev();
+        let is_noticed = turns.any(|(index, block)| {
+            if index % 4 == filled {
+                program.kernel.write(block);
+            }
+            program.free(index);
+            !program.spans.ledger.knows_what_is_resident()
+        });
+        assert!(is_noticed, "{filled}");
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(48))]
 

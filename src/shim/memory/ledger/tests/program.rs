@@ -47,7 +47,6 @@ impl Program {
             most_risk: budget.allowance(),
             credit: budget.credit(),
             stake: Budget { totals: self.spans.ledger.totals(), ..budget }.stake(),
-            is_bold: self.blocks.len().is_multiple_of(2),
             may_discard: true,
         };
         Order { is_zeroed, thread: 1, room }
