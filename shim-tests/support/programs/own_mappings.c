@@ -476,6 +476,13 @@ static void block(void) {
     free(block);
 }
 
+// Zeros pass for untouched, so the stake is still in the budget when the block moves.
+static void block_of_zeros(void) {
+    free(realloc(memset(malloc(64 * MIB), 0, 64 * MIB), 96 * MIB));
+    MUST(!is_boosted || has_advice((char *)malloc(30 * MIB) + 26 * MIB, PAGE));
+    next_chunk(MIB);
+}
+
 static void block_and_sparse(void) {
     char *block = malloc(1024 * MIB), *low = first_range(block);
     for (size_t at = 0; at < 64 * MIB; at += 2 * PAGE) block[512 * MIB + at] = 1;
@@ -548,6 +555,7 @@ int main(int count, char **arguments) {
     SCENARIO(trimmed);
     SCENARIO(small_blocks);
     SCENARIO(block);
+    SCENARIO(block_of_zeros);
     SCENARIO(block_and_sparse);
     SCENARIO(block_and_idle);
     SCENARIO(block_with_pipe);

@@ -405,8 +405,13 @@ pub unsafe fn resize(
     usable_size: impl FnOnce(*mut u8) -> usize,
     realloc: impl FnOnce(bool) -> *mut u8,
 ) -> (*mut u8, bool) {
-    observer::tell(|it| (it.before_mapped_block_changes)(block.addr(), true));
+    let risk =
+        observer::tell(|it| (it.before_mapped_block_changes)(block.addr(), true)).unwrap_or(0);
+    ACCOUNTS.risk.add(risk);
     let Some(entry) = entry_of(block.addr()) else { return (realloc(true), false) };
+    if risk > 0 {
+        [&entry.advised, &entry.unproven].iter().for_each(|it| _ = it.fetch_add(risk, Relaxed));
+    }
     if entry.marked_end.load(Relaxed) != 0 {
         // At another length the samples lie elsewhere, and would take markers and old contents for its own.
         entry.measure();

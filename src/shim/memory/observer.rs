@@ -12,8 +12,8 @@ pub struct Observer {
     /// These pages of a new block of glibc's have no advice, and perhaps deserve a stake. Returns
     /// whether it will see to them.
     pub mapped_block: fn(Range<usize>, usize, bool) -> bool,
-    /// A block of glibc's is about to be resized, or else freed.
-    pub before_mapped_block_changes: fn(usize, bool),
+    /// A block of glibc's is about to be resized, or else freed. Returns the risk that it hands back.
+    pub before_mapped_block_changes: fn(usize, bool) -> usize,
     /// The program is about to lock its memory, or to limit it.
     pub before_limit: fn(),
     /// Runs on a new background thread, before that may confine itself.

@@ -166,10 +166,9 @@ pub fn watch(pages: Range<usize>, block: usize, is_staked: bool) -> bool {
 
 /// Call this before any block of the system allocator's is freed or resized.
 #[inline(always)]
-pub fn before_block(block: usize, is_resized: bool) {
-    if watched::may_hold(block) {
-        watched::before_block(if is_resized { Change::Remap } else { Change::Unmap }, block);
-    }
+pub fn before_block(block: usize, is_resized: bool) -> usize {
+    let change = if is_resized { Change::Remap } else { Change::Unmap };
+    if watched::may_hold(block) { watched::before_block(change, block) } else { 0 }
 }
 
 /// `page` is new and untouched, and is for `malloc`'s small blocks, which will fill it.

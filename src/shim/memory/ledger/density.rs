@@ -171,11 +171,11 @@ impl Ledger {
         if is_too_soon && !found.is_dense() {
             return Density::UNKNOWN;
         }
-        let is_news = core::mem::take(&mut range.is_unaudited);
+        let [is_news, is_long] = [&mut range.is_unaudited, &mut range.is_long].map(core::mem::take);
         self.refile(index);
         if is_news || found.is_dense() {
             self.density = self.density.followed_by(found);
-            if self.range(index).is_long {
+            if is_long {
                 self.long_density = self.long_density.followed_by(found);
             }
         }

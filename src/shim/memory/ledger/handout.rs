@@ -31,7 +31,7 @@ pub struct Handout {
     /// A bit for each of the block's words whose probe needs markers.
     marks: u128,
     /// What must be cleared: its first page, a part of its middle, and its last page.
-    stale: [Range<usize>; 3],
+    pub(super) stale: [Range<usize>; 3],
 }
 
 impl Handout {
@@ -137,7 +137,7 @@ impl Ledger {
         let mut fresh = 0;
         self.edit(&pages, |range, part| {
             (range.taken_in, range.taken_by) = (period, order.thread);
-            range.is_long = is_long && (range.is_long || part.len() >= RANGE_BYTES / 2);
+            range.is_long |= part.len() >= LONG_BYTES;
             let Totals { used, idle, kept, spare, .. } = range.totals;
             if part.len() == RANGE_BYTES && used + spare == 0 && can_see {
                 range.is_unaudited |= kept < RANGE_BYTES;
@@ -169,7 +169,11 @@ impl Ledger {
         let density = |ledger: &Self| if is_long { ledger.long_density } else { ledger.density };
         let indices = self.indices(pages);
         let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
-        let room = |ledger: &Self| order.room.left(ledger.totals.risk, density(ledger).is_dense());
+        // Credit is only for blocks that keep proving dense, which an awaited one has not.
+        let room = |ledger: &Self| {
+            let is_proved = !is_long || ledger.long_density.is_dense() && ledger.awaited.is_empty();
+            order.room.left(ledger.totals.risk, is_proved && ledger.density.is_dense())
+        };
         // Little is gained by knowing more, as long as there is room to spare.
         let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
         let is_careless = density(self).is_sparse() && has_room;

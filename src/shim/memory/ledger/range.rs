@@ -200,7 +200,7 @@ pub struct RangeState {
     /// The ledger's period, and the thread, of the latest handout.
     pub taken_in: u32,
     pub taken_by: u32,
-    /// It has lately been handed out mostly to long blocks.
+    /// A long block has taken half of it or more since the latest audit.
     pub is_long: bool,
     pub is_huge: bool,
     pub is_pinned: bool,

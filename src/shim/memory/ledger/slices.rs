@@ -64,7 +64,10 @@ impl Ledger {
         open_area: impl FnMut(usize) -> Option<usize>,
     ) -> Option<Slice> {
         // Whoever touches a new huge page before it is ready waits for it, at times for milliseconds.
-        let may_wait = expected != Use::Minor || kernel.wants_only_huge_pages();
+        // But the slices behind that page must not lie idle without limit.
+        let may_wait = expected != Use::Minor
+            || kernel.wants_only_huge_pages()
+            || self.totals.idle > 6 * RANGE_BYTES;
         let idle = self.lowest(Set::Partial).or_else(|| self.lowest(Set::Empty));
         let was_used = |&index: &usize| {
             let start = self.first_page(self.bytes_of(index..index + 1), Word::idle);

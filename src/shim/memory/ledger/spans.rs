@@ -340,7 +340,10 @@ impl Spans {
         self.gaps.resize(id, length);
         let flags = self.gaps.flags(id);
         flags.set(flags.get() | if length >= thresholds.mapping { IS_MAPPED } else { 0 });
-        Some(self.take(old_end..end, order, kernel))
+        let mut handout = self.take(old_end..end, order, kernel);
+        // The new part begins in a page that the program may have protected.
+        handout.stale[0] = 0..0;
+        Some(handout)
     }
 
     /// Unmaps all that is free, for good, and returns its length.

@@ -104,7 +104,10 @@ pub fn add(mapping: Range<usize>, block: usize, is_staked: bool) {
         }
     }
     PACE.hurry();
-    manager::wake_thread();
+    // Nothing would measure the stake.
+    if !manager::wake_thread() && is_staked {
+        before_block(Change::Unmap, block);
+    }
 }
 
 #[inline(always)]
@@ -118,11 +121,13 @@ pub fn may_hold(block: usize) -> bool {
     BLOCK_OFFSETS.load(Relaxed) & offset_bit(block) != 0
 }
 
+/// Returns the unproven bytes that the block keeps, which are the caller's to account for.
 #[inline(never)]
-pub fn before_block(change: Change, block: usize) {
-    all().filter(|it| it.entry.block.load(Relaxed) == block).for_each(|it| {
-        it.before(change, &it.span(), super::may_sample());
-    });
+pub fn before_block(change: Change, block: usize) -> usize {
+    let parts = all().filter(|it| it.entry.block.load(Relaxed) == block);
+    let unproven = parts.map(|it| it.before(change, &it.span(), super::may_sample())).sum();
+    budget::give_back(unproven);
+    unproven
 }
 
 pub fn before(change: Change, span: &Range<usize>) {
@@ -133,7 +138,7 @@ pub fn before(change: Change, span: &Range<usize>) {
 
 /// Ranges that are resident and in the budget stay there.
 pub fn forget_all() {
-    all().for_each(|watched| watched.before(Change::Remap, &watched.span(), false));
+    all().for_each(|watched| _ = watched.before(Change::Remap, &watched.span(), false));
 }
 
 pub fn after_fork_in_child() {
@@ -192,7 +197,9 @@ impl Watched {
         }
     }
 
-    fn before(self, change: Change, span: &Range<usize>, may_sample: bool) {
+    /// Returns what stays in the budget, and can no longer be measured here.
+    fn before(self, change: Change, span: &Range<usize>, may_sample: bool) -> usize {
+        let mut unproven = 0;
         let first = span.start.saturating_sub(self.start) / RANGE_BYTES;
         for (index, state) in self.states.iter().enumerate().skip(first) {
             let range = self.range(index);
@@ -214,8 +221,10 @@ impl Watched {
             if wasted > 0 {
                 budget::give_back(unproven_bytes(old) - wasted);
             }
+            unproven += wasted;
         }
         self.vacate_if_done();
+        unproven
     }
 
     fn vacate_if_done(self) {

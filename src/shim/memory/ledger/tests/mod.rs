@@ -170,6 +170,51 @@ fn filled_blocks_are_noticed_at_any_regular_place_among_sparse_ones() {
     }
 }
 
+#[test]
+fn long_blocks_that_are_not_filled_get_no_credit() {
+    let (untouched, barely_used) = (Habit::FillsLater, Habit::TouchesStart);
+    for blocks in [[(8 * MIB, untouched); 2], [(MIB, barely_used), (300 << 10, barely_used)]] {
+        let mut program = Program::new(USUAL);
+        (0..70).for_each(|_| program.allocate(10 * MIB, 16, Habit::Fills));
+        while program.spans.live_bytes() < 900 * MIB {
+            blocks.iter().for_each(|&(size, habit)| program.allocate(size, 16, habit));
+        }
+        let risk = program.spans.ledger.totals().risk;
+        assert!(risk <= 48 * MIB, "{} MiB", risk / MIB);
+    }
+}
+
+#[test]
+fn growing_a_block_in_place_writes_nothing_at_its_old_end() {
+    let mut program = Program::new(USUAL);
+    program.allocate(4 * MIB, 16, Habit::Fills);
+    program.resize(0, MIB + 100);
+    let (block, order, thresholds) =
+        (program.blocks[0].clone(), program.order(false), program.thresholds());
+    let handout =
+        program.spans.resize(block.start, 8 * MIB, order, thresholds, &mut program.kernel);
+    assert!(handout.unwrap().stale.iter().all(|bytes| bytes.is_empty()));
+}
+
+#[test]
+fn minor_threads_reuse_what_lies_behind_a_new_huge_page() {
+    let mut kernel = FakeKernel::new(USUAL);
+    let mut ledger = super::Ledger::new(kernel.addresses.clone());
+    let mut take = |ledger: &mut super::Ledger, expected| {
+        let start = ledger.take_slice(expected, &mut kernel, |_| Some(SLICE_BYTES)).unwrap().start;
+        kernel.write(start..start + SLICE_BYTES);
+        start
+    };
+    // These fill the first range, and begin a huge page in the second.
+    (0..30).for_each(|_| _ = take(&mut ledger, Use::Light));
+    (0..8).for_each(|_| _ = take(&mut ledger, Use::Full));
+    for _ in 0..200 {
+        let slices: Vec<_> = (0..8).map(|_| take(&mut ledger, Use::Minor)).collect();
+        slices.into_iter().for_each(|start| ledger.give_slice(start));
+    }
+    assert!(kernel.resident_bytes <= 20 * MIB, "{} MiB", kernel.resident_bytes / MIB);
+}
+
 proptest! {
     #![proptest_config(seeded(48))]
 

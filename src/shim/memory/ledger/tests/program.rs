@@ -36,11 +36,11 @@ impl Program {
         Self { spans, kernel, blocks, largest_mapped: 0, most_calls: 0, most_calls_in_step: 0 }
     }
 
-    fn thresholds(&self) -> Thresholds {
+    pub fn thresholds(&self) -> Thresholds {
         Thresholds::after_freeing_mapped(self.largest_mapped)
     }
 
-    fn order(&self, is_zeroed: bool) -> Order {
+    pub fn order(&self, is_zeroed: bool) -> Order {
         let totals = Totals { risk: self.spans.cached_surplus(), ..self.spans.ledger.totals() };
         let budget = Budget { totals, ..Budget::default() };
         let room = Room {
