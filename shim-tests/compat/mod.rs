@@ -317,7 +317,6 @@ test_each_case!("compat", check, {
     start {
         #[ignore = "needs root"]
         start_after_chroot,
-        start_after_long_block,
         start_after_lowered_limit,
         start_after_retitling,
         start_after_seccomp,

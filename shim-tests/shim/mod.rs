@@ -7,6 +7,7 @@ mod discard;
 mod fault_ahead;
 mod huge_pages;
 mod inherited_filters;
+mod late_start;
 mod library;
 mod old_glibc;
 mod operators;

@@ -25,7 +25,7 @@ pub const LEAST_BYTES: usize = 4 * RANGE_BYTES;
 /// A longer mapping takes several entries.
 const ENTRY_RANGES: usize = 1024;
 /// At the start of a block, and at its end.
-const STAKED_RANGES: (usize, usize) = (10, 4);
+const STAKED_RANGES: (usize, usize) = (6, 4);
 
 // The states of a range. Below `LEFT` it is on small pages, and that many eighths of it are full.
 const UNSEEN: u8 = 0;

@@ -2,10 +2,9 @@
 #include "case.h"
 
 int main(void) {
-    expect_not_started();
     void *block = new_block(4 * MIB, 1);
-    MUST(!starts_late || (is_mimallocs(block) && !is_mimallocs(calloc(1, 300))));
+    MUST(is_mimallocs(block) && !is_mimallocs(calloc(1, 300)));
     for (int i = 0; i < 64; i++) MUST((block = calloc(1, 300)) && holds_only(block, 300, 0));
-    MUST(!window_end || is_mimallocs(block));
+    MUST(is_mimallocs(block));
     return ok();
 }
