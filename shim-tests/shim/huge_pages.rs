@@ -122,6 +122,8 @@ fn check_mixed_heap(scenario: &str) {
 #[ignore = "needs transparent huge pages set to madvise"]
 fn auto_gives_a_long_block_huge_pages_among_sparse_ones() {
     check_mixed_heap("long_among_sparse");
+    let mut run = mishim(["run", "--boost=runtime-heaps", "--"]);
+    run.arg(program("mixed_heaps")).arg("long_among_sparse").succeeds().prints("ok");
 }
 
 #[test]

@@ -88,6 +88,10 @@ static inline void *churn(void *result) {
     return result;
 }
 
+// For a main whose first argument names the function to run.
+#define SCENARIO(name) \
+    if (!strcmp(arguments[1], #name)) return name(), ok()
+
 // Proof of which heap is in use. Under the shim, the tests set CASE_WINDOW to the bounds of
 // mimalloc's addresses, and CASE_STARTS_LATE unless mimalloc starts at once.
 

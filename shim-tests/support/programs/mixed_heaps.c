@@ -68,9 +68,6 @@ static void minor_thread(void) {
     CHECK(minor < 1024, "%ld faults", minor);
 }
 
-#define SCENARIO(name) \
-    if (!strcmp(arguments[1], #name)) return name(), ok()
-
 int main(int count, char **arguments) {
     MUST(count == 2);
     SCENARIO(long_among_sparse);

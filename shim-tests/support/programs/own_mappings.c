@@ -523,9 +523,6 @@ static void block_under_inherited_filter(void) {
     fail("no exec");
 }
 
-#define SCENARIO(name) \
-    if (!strcmp(arguments[1], #name)) return name(), ok()
-
 int main(int count, char **arguments) {
     is_boosted = count > 2;
     SCENARIO(dense);
