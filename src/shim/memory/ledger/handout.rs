@@ -161,65 +161,40 @@ impl Ledger {
         handout
     }
 
+    /// Barely used buffers say little of a long block.
+    fn density_for(&self, pages: &Range<usize>) -> Density {
+        if pages.len() >= LONG_BYTES { self.long_density } else { self.density }
+    }
+
+    /// Credit is only for blocks that keep proving dense, which an awaited one has not.
+    fn room_for(&self, pages: &Range<usize>, room: Room) -> usize {
+        let is_proved =
+            pages.len() < LONG_BYTES || self.long_density.is_dense() && self.awaited.is_empty();
+        room.left(self.totals.risk, is_proved && self.density.is_dense())
+    }
+
     /// Keeps the surplus that `pages` will inherit within the budget, and chooses the size of new pages.
     #[inline(never)]
     fn prepare(&mut self, pages: &Range<usize>, order: Order, kernel: &mut impl Kernel) {
-        let is_long = pages.len() >= LONG_BYTES;
-        // Barely used buffers say little of a long block.
-        let density = |ledger: &Self| if is_long { ledger.long_density } else { ledger.density };
-        let indices = self.indices(pages);
+        let (is_long, indices) = (pages.len() >= LONG_BYTES, self.indices(pages));
         let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
-        // Credit is only for blocks that keep proving dense, which an awaited one has not.
-        let room = |ledger: &Self| {
-            let is_proved = !is_long || ledger.long_density.is_dense() && ledger.awaited.is_empty();
-            order.room.left(ledger.totals.risk, is_proved && ledger.density.is_dense())
-        };
-        // Little is gained by knowing more, as long as there is room to spare.
-        let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
-        let is_careless = density(self).is_sparse() && has_room;
+        let is_sparse = self.density_for(pages).is_sparse();
         // The next block will start where a long one ends, so that takes more to spare.
         let stake = (vacant + if is_long { 2 } else { 0 }) * RANGE_BYTES;
-        let is_doubted = self.density.is_sparse() || density(self).is_sparse();
-        let is_staked = !is_doubted && vacant > 0 && order.room.stake >= stake;
+        let is_staked =
+            !is_sparse && !self.density.is_sparse() && vacant > 0 && order.room.stake >= stake;
         // Arrays are often allocated together and filled later. A barely used one has its start
         // written, but so has one with a header: while the stake lasts, neither counts as sparse.
         if is_long
             && (self.awaited.is_empty()
-                || density(self).is_sparse()
+                || is_sparse
                 || !is_staked && !kernel.is_blank(self.latest_long))
         {
             self.awaited = 0..0;
         }
-        self.unaudited += vacant * RANGE_BYTES;
-        let (interval, count) = match density(self).is_sparse() {
-            true => (8 * MIB, 1),
-            false => (MIB, 1 + self.unaudited.div_ceil(RANGE_BYTES).min(16)),
-        };
-        if self.unaudited >= interval && (vacant > 0 || !has_room) {
-            self.unaudited = 0;
-            self.audit_some(Set::Unaudited, count, Some(order.thread), kernel);
-        }
-        for index in indices.clone().filter(|_| !is_careless) {
-            let part = overlap(pages, &self.bytes_of(index..index + 1));
-            if self.range(index).totals.spare > 0
-                && self.count(&part, |it| it.spare() & !it.resident) > 0
-            {
-                self.measure(index, kernel);
-            }
-        }
-        let mut inherited = self.count(pages, Word::spare);
-        let wanted = inherited + if density(self).is_dense() { vacant * RANGE_BYTES } else { 0 };
-        if wanted > room(self) {
-            self.audit_some(Set::Risky, 2 + wanted / RANGE_BYTES, Some(order.thread), kernel);
-        }
-        for index in indices.clone().rev() {
-            if inherited > room(self) && order.room.may_discard {
-                let part = overlap(pages, &self.bytes_of(index..index + 1));
-                inherited = inherited.saturating_sub(self.count(&part, Word::spare));
-                self.clean(index, kernel);
-            }
-        }
-        let promising = match density(self) {
+        self.look_before_taking(pages, vacant, order, kernel);
+        let inherited = self.limit_inheritance(pages, vacant, order, kernel);
+        let promising = match self.density_for(pages) {
             it if it.is_dense() || is_staked => touched_pages(pages, RANGE_BYTES),
             // A block is nearly always filled from its start. If that stays on small pages, huge
             // ones for the rest cost a barely used buffer nothing.
@@ -229,7 +204,65 @@ impl Ledger {
             _ => self.start..self.start,
         };
         let promising = self.index_of(promising.start).max(1)..self.index_of(promising.end);
-        self.open(indices, promising, room(self).saturating_sub(inherited), kernel);
+        let room = self.room_for(pages, order.room).saturating_sub(inherited);
+        self.open(indices, promising, room, kernel);
+    }
+
+    /// Audits earlier blocks when that is due, and finds out what is resident among `pages`.
+    fn look_before_taking(
+        &mut self,
+        pages: &Range<usize>,
+        vacant: usize,
+        order: Order,
+        kernel: &mut impl Kernel,
+    ) {
+        let is_sparse = self.density_for(pages).is_sparse();
+        let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
+        self.unaudited += vacant * RANGE_BYTES;
+        let (interval, count) = match is_sparse {
+            true => (8 * MIB, 1),
+            false => (MIB, 1 + self.unaudited.div_ceil(RANGE_BYTES).min(16)),
+        };
+        if self.unaudited >= interval && (vacant > 0 || !has_room) {
+            self.unaudited = 0;
+            self.audit_some(Set::Unaudited, count, Some(order.thread), kernel);
+        }
+        // Little is gained by knowing more, as long as there is room to spare.
+        if is_sparse && has_room {
+            return;
+        }
+        for index in self.indices(pages) {
+            let part = overlap(pages, &self.bytes_of(index..index + 1));
+            if self.range(index).totals.spare > 0
+                && self.count(&part, |it| it.spare() & !it.resident) > 0
+            {
+                self.measure(index, kernel);
+            }
+        }
+    }
+
+    /// Discards the spare memory among `pages` that the budget has no room for, and returns the rest.
+    fn limit_inheritance(
+        &mut self,
+        pages: &Range<usize>,
+        vacant: usize,
+        order: Order,
+        kernel: &mut impl Kernel,
+    ) -> usize {
+        let mut inherited = self.count(pages, Word::spare);
+        let wanted =
+            inherited + if self.density_for(pages).is_dense() { vacant * RANGE_BYTES } else { 0 };
+        if wanted > self.room_for(pages, order.room) {
+            self.audit_some(Set::Risky, 2 + wanted / RANGE_BYTES, Some(order.thread), kernel);
+        }
+        for index in self.indices(pages).rev() {
+            if inherited > self.room_for(pages, order.room) && order.room.may_discard {
+                let part = overlap(pages, &self.bytes_of(index..index + 1));
+                inherited = inherited.saturating_sub(self.count(&part, Word::spare));
+                self.clean(index, kernel);
+            }
+        }
+        inherited
     }
 
     /// Chooses pages for the vacant ones among some ranges: huge for those that are `promising`,
