@@ -139,6 +139,12 @@ fn auto_leaves_new_huge_pages_to_the_threads_that_take_most() {
 }
 
 #[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn auto_gives_new_huge_pages_to_brief_threads() {
+    check_mixed_heap("brief_threads");
+}
+
+#[test]
 fn auto_stops_measuring_once_the_heap_stops_growing() {
     let outcome = mishim(["run", "--start-after=0"]).arg(program("steady_heap")).succeeds();
     assert!(WINDOW.contains(&outcome.stdout.trim().parse().unwrap()));

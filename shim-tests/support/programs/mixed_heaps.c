@@ -68,10 +68,24 @@ static void minor_thread(void) {
     CHECK(minor < 1024, "%ld faults", minor);
 }
 
+static void *take_a_little(void *faults) {
+    *(long *)faults += faults_of_filling(BLOCK, MIB);
+    return NULL;
+}
+
+// None of them has had the time to fall behind the first thread.
+static void brief_threads(void) {
+    long faults = 0;
+    faults_of_filling(BLOCK, 16 * MIB);
+    for (int i = 0; i < 32; i++) in_thread(take_a_little, &faults);
+    CHECK(faults < 1024, "%ld faults", faults);
+}
+
 int main(int count, char **arguments) {
     MUST(count == 2);
     SCENARIO(long_among_sparse);
     SCENARIO(long_after_mapped);
     SCENARIO(minor_thread);
+    SCENARIO(brief_threads);
     fail("no such scenario");
 }

@@ -33,13 +33,13 @@ pub unsafe fn take() -> Option<(usize, bool)> {
     // Without a heap, the thread is asking for memory to make one.
     let class = ThreadHeap::current()
         .map_or(0, |_| 1 << (mimalloc::size_class(local.wanted_size.get() as usize) % 64));
-    let has_filled_one = local.begun_classes.replace(local.begun_classes.get() | class) & class
-        != 0
-        || accounts::is_crowded();
-    let (threads, share) = (ACCOUNTS.threads.get().max(1), Share(local.share.get()));
+    let begun = local.begun_classes.replace(local.begun_classes.get() | class);
+    let has_filled_one = begun & class != 0 || accounts::is_crowded();
+    let threads = ACCOUNTS.threads.get().max(1);
     let is_eager = WISHES.was_growing.load(Relaxed) && accounts::may_stake() && threads == 1;
     let slice = pools::with(SLICES, Wait::Briefly, |pool, kernel| {
         let ledger = &mut pool.spans.ledger;
+        let share = if begun == 0 { Share::new(ledger) } else { Share(local.share.get()) };
         let is_full = is_eager || has_filled_one && ledger.totals().used >= LEAST_FILLED;
         // SAFETY: the ledger has just mapped the area's start, and this thread has its lock.
         let open_area =
@@ -50,9 +50,8 @@ pub unsafe fn take() -> Option<(usize, bool)> {
             false => Use::Light,
         };
         let slice = ledger.take_slice(expected, kernel, open_area);
-        if is_full && slice.as_ref().is_some_and(|slice| slice.is_zero) {
-            local.share.set(share.after_fresh_slice(ledger, threads).0);
-        }
+        let is_fresh = is_full && slice.as_ref().is_some_and(|slice| slice.is_zero);
+        local.share.set(if is_fresh { share.after_fresh_slice(ledger, threads) } else { share }.0);
         pool.report_if_moved(SLICES);
         slice.map(|slice| (slice, expected == Use::Full))
     });

@@ -32,6 +32,11 @@ impl Share {
     /// Only so many slices of the past count.
     const MOST_LAG: i32 = 64;
 
+    /// A new thread has yet to fall behind.
+    pub fn new(ledger: &Ledger) -> Self {
+        Self(ledger.fresh_slices.wrapping_add_signed(Self::MOST_LAG))
+    }
+
     fn lag(self, ledger: &Ledger) -> i32 {
         (ledger.fresh_slices.wrapping_sub(self.0) as i32).clamp(-Self::MOST_LAG, Self::MOST_LAG)
     }
