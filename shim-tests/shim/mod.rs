@@ -4,6 +4,7 @@ mod builtin_pages;
 mod counters;
 mod direct_calls;
 mod discard;
+mod fast_paths;
 mod fault_ahead;
 mod huge_pages;
 mod inherited_filters;

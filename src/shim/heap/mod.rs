@@ -19,5 +19,5 @@ pub mod usage;
 pub use call::{end_thread, trim, with_thread_heap};
 pub use realloc::reallocate;
 pub use request::Request;
-pub use routing::{allocate, allocate_plain, free, refill, usable_size};
+pub use routing::{allocate, allocate_plain, free, usable_size};
 pub use system::out_of_memory;

@@ -17,8 +17,8 @@ pub fn allocate(size: usize, request: Request) -> *mut u8 {
         && start::is_running()
         && let Some((block, page)) = small::take_at_hand(size)
     {
-        // SAFETY: the block is as long as its page says.
-        return unsafe { libc::memset(block.cast(), 0, page.block_size()) }.cast();
+        // SAFETY: it has just been handed out.
+        return unsafe { small::clear(block, page) };
     }
     let block = from_own_heap(size, request);
     if block.is_null() { from_system(size, request, request.origin()) } else { block }
@@ -35,15 +35,6 @@ pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
 #[inline(never)]
 extern "C" fn route_plain(size: usize) -> *mut u8 {
     allocate(size, Request::Plain)
-}
-
-/// # Safety
-/// [`small::take_admitted`] has just found nothing for this size.
-#[cold]
-#[inline(never)]
-pub unsafe extern "C" fn refill(size: usize) -> *mut u8 {
-    // SAFETY: passed on to the caller.
-    unsafe { small::recycle(size) }.unwrap_or_else(|| route_plain(size))
 }
 
 #[inline(always)]

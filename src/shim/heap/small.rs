@@ -10,7 +10,7 @@ use crate::shim::memory::threads::Call;
 use crate::shim::memory::{self, accounts, commons};
 use crate::shim::mimalloc::Started;
 use crate::shim::mimalloc::layout::{SLICE_BYTES, SMALL_BYTES};
-use crate::shim::mimalloc::page::{Page, Put, take_block, take_recycled_block};
+use crate::shim::mimalloc::page::{Page, Put, take_block};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::thread;
 
@@ -25,22 +25,6 @@ pub unsafe fn take_admitted(size: usize) -> Option<(*mut u8, Page)> {
     unsafe { take_block(heap, size) }
 }
 
-/// # Safety
-/// [`take_admitted`] has just found nothing for this size.
-#[inline(always)]
-pub(super) unsafe fn recycle(size: usize) -> Option<*mut u8> {
-    if thread::state().memory.common_heap.get() != 0 {
-        return take_at_hand(size).map(|(block, _)| block);
-    }
-    let refills = &thread::state().refills;
-    refills.set(refills.get().wrapping_add(1));
-    // mimalloc does its housekeeping in its slow path, so that still gets every eighth turn.
-    let (_call, heap) = Call::try_allocating().filter(|_| !refills.get().is_multiple_of(8))?;
-    // SAFETY: passed on to the caller. The heap may have changed while this thread was outside.
-    unsafe { take_block(heap, size).or_else(|| take_recycled_block(heap, size)) }
-        .map(|(block, _)| block)
-}
-
 /// Nearly as fast, for the sizes that the gate never admits and for a thread that shares its pages.
 #[inline(always)]
 pub(super) fn take_at_hand(size: usize) -> Option<(*mut u8, Page)> {
@@ -50,7 +34,7 @@ pub(super) fn take_at_hand(size: usize) -> Option<(*mut u8, Page)> {
     // SAFETY: the size is small, and this is inside a call.
     unsafe {
         match Page::first_for(heap, size) {
-            Some(page) => page.take_any_block(),
+            Some(page) => page.take_block(),
             None if is_sharing => commons::take(size),
             None => None,
         }
@@ -67,16 +51,12 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
         // SAFETY: this is inside a call.
         if accounts::is_crowded() && unsafe { must_share(size) } {
             // SAFETY: as above.
-            let block =
-                unsafe { commons::allocate(mimalloc, size, matches!(request, Request::Zeroed)) };
+            let block = unsafe { commons::allocate(mimalloc, size) };
             if !block.is_null() {
                 return block;
             }
         }
-        let block = match request {
-            Request::Zeroed => mimalloc.allocate_zeroed(size),
-            _ => mimalloc.allocate(size),
-        };
+        let block = mimalloc.allocate(size);
         // SAFETY: mimalloc has just handed it out, inside a call.
         unsafe {
             if !block.is_null() && Page::of(block).has_unlisted_blocks() {
@@ -85,7 +65,20 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
         }
         block
     };
-    with_thread_heap(CallKind::Allocation, allocate).unwrap_or(null_mut())
+    let block = with_thread_heap(CallKind::Allocation, allocate).unwrap_or(null_mut());
+    if matches!(request, Request::Zeroed) && !block.is_null() {
+        // SAFETY: it has just been handed out.
+        return unsafe { clear(block, Page::of(block)) };
+    }
+    block
+}
+
+/// # Safety
+/// `block` is new, and in `page`.
+#[inline(always)]
+pub unsafe fn clear(block: *mut u8, page: Page) -> *mut u8 {
+    // SAFETY: the block is as long as its page says.
+    unsafe { libc::memset(block.cast(), 0, page.block_size()) }.cast()
 }
 
 /// Whether a thread in a crowd must take a block of this size from the commons.

@@ -72,14 +72,14 @@ pub fn note_demand(size: usize) -> bool {
 /// # Safety
 /// This is inside a [call](super::threads::Call), and the size is at most 4 KiB.
 #[inline(never)]
-pub unsafe fn allocate(mimalloc: Started, size: usize, is_zeroed: bool) -> *mut u8 {
+pub unsafe fn allocate(mimalloc: Started, size: usize) -> *mut u8 {
     let local = &thread::state().memory;
     let allocate = |commons: &mut Option<ThreadHeap>| {
         // SAFETY: the lock keeps others out of it.
         unsafe {
             *commons = commons.or_else(|| ThreadHeap::create_ownerless(mimalloc));
             local.common_heap.set((*commons)?.0.get());
-            let block = Some((*commons)?.allocate(size, is_zeroed)).filter(|it| !it.is_null())?;
+            let block = Some((*commons)?.allocate(size)).filter(|it| !it.is_null())?;
             let page = Page::of(block);
             if page.has_unlisted_blocks() {
                 holes::relist(page, *commons);

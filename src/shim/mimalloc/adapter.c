@@ -69,8 +69,14 @@ mi_theap_t *mishim_mi_create_ownerless_heap(void) {
     return heap;
 }
 
-void *mishim_mi_allocate(mi_theap_t *heap, size_t size, bool is_zeroed) {
-    return is_zeroed ? mi_theap_zalloc(heap, size) : mi_theap_malloc(heap, size);
+// Also does what mimalloc would as it turns to a page's second list, which the shim leaves empty:
+// the page stops counting as retired, and its count of allocations is kept from overflowing.
+void *mishim_mi_allocate(mi_theap_t *heap, size_t size) {
+    mi_page_t *first = mi_page_queue(heap, size)->first;
+    if (first) first->retire_expire = 0;
+    void *block = mi_theap_malloc(heap, size);
+    if (block) _mi_page_update_sample_countdown(mi_ptr_page(block));
+    return block;
 }
 
 void mishim_mi_set_adoption(mi_theap_t *heap, bool adopts) { heap->allow_page_reclaim = adopts; }

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use libmimalloc_sys as mi;
 
 pub use super::page::size_class;
+use super::thread_heap::ThreadHeap;
 use super::{adapter, options, starting_memory};
 
 unsafe extern "C" {
@@ -57,18 +58,12 @@ pub unsafe fn begin_bare_thread() {
 }
 
 impl Started {
-    /// Each of these returns null if there is no memory, and leaves `errno` alone. A block is aligned
+    /// Returns null if there is no memory, and leaves `errno` alone. A block is aligned
     /// to every power of two, up to 4 KiB, that divides its size.
     #[inline(always)]
     pub fn allocate(self, size: usize) -> *mut u8 {
         // SAFETY: it has started.
-        unsafe { mi::mi_malloc(size.max(16)) }.cast()
-    }
-
-    #[inline(always)]
-    pub fn allocate_zeroed(self, size: usize) -> *mut u8 {
-        // SAFETY: it has started.
-        unsafe { mi::mi_zalloc(size.max(16)) }.cast()
+        unsafe { adapter::mishim_mi_allocate(ThreadHeap::current_address(), size.max(16)) }
     }
 
     pub fn end_thread(self) {

@@ -170,7 +170,6 @@ impl ExclusivePage {
                 reserved += 1;
             }
             *page.field::<usize>(PAGE_FREE) = head;
-            *page.field::<bool>(PAGE_FREE_IS_ZERO) = false;
             *page.field::<u16>(PAGE_RESERVED) = reserved as u16;
         }
     }

@@ -24,20 +24,21 @@ impl Page {
         unsafe { super::adapter::mishim_mi_free_unbatched(self.0, block) }
     }
 
-    /// Runs mimalloc's `free`, which may adopt the page and put the block first in line for reuse.
-    /// It is then moved to the one list that the fast path of `free` looks at.
+    /// Runs mimalloc's `free`, which may adopt the page and put the block on its second list.
+    /// It is then moved to the one list that the fast paths look at.
     ///
     /// # Safety
     /// `block` is live and in this page. No other thread is using the calling thread's heap.
     #[inline(always)]
     pub unsafe fn keeping_in_view(self, block: *mut u8, free: impl FnOnce()) {
         free();
-        if self.word(PAGE_FREE) == block.addr() && self.word(PAGE_OWNER) == thread::pointer() {
+        if self.word(PAGE_OWNER) == thread::pointer() && self.word(PAGE_LOCAL_FREE) == block.addr()
+        {
             // SAFETY: this thread owns the page, and the block heads its list.
             unsafe {
-                let next = block.cast::<usize>().replace(self.word(PAGE_LOCAL_FREE));
-                *self.field::<usize>(PAGE_FREE) = next;
-                *self.field::<*mut u8>(PAGE_LOCAL_FREE) = block;
+                let next = block.cast::<usize>().replace(self.word(PAGE_FREE));
+                *self.field::<usize>(PAGE_LOCAL_FREE) = next;
+                *self.field::<*mut u8>(PAGE_FREE) = block;
             }
         }
     }

@@ -33,7 +33,6 @@ facts! {
     PAGE_CAPACITY = 56, "offsetof(mi_page_t, capacity)";
     PAGE_RESERVED = 58, "offsetof(mi_page_t, reserved)";
     PAGE_RETIRED = 62, "offsetof(mi_page_t, retire_expire)";
-    PAGE_FREE_IS_ZERO = 63, "offsetof(mi_page_t, free_is_zero)";
     /// Its lowest bit says that a thread has the right to change the page.
     PAGE_REMOTE_FREE = 64, "offsetof(mi_page_t, xthread_free)";
     PAGE_THREAD_HEAP = 72, "offsetof(mi_page_t, theap)";

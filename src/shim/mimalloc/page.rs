@@ -2,6 +2,10 @@
 //!
 //! Its own begin with a size check and a null check, which the shim's gate has made already, so
 //! taking a block from a free list here costs no more than in plain mimalloc.
+//!
+//! mimalloc keeps freed blocks on a second list until the first runs out. Here a freed block is the
+//! next to be handed out, while it is still in the processor's cache. So mimalloc no longer knows
+//! whether a list's blocks are zero, and is never asked for zeros.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU16, AtomicUsize};
@@ -14,6 +18,11 @@ use crate::shim::os::{thread, unlikely};
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Page(pub(super) usize);
+
+/// A page's counts are its blocks in use, and above them its allocations.
+const ONE_ALLOCATION: usize = 1 << 16;
+/// One in this many of a page's allocations goes the long way, where the page manager gets a turn.
+const ALLOCATIONS_BETWEEN_TURNS: usize = 512;
 
 /// What [`Page::put_block`] did.
 pub enum Put {
@@ -44,7 +53,7 @@ pub unsafe fn take_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
 #[inline(always)]
 pub unsafe fn take_queued_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
     // SAFETY: passed on to the caller.
-    unsafe { Page::first_for(heap, size)?.take_any_block() }
+    unsafe { Page::first_for(heap, size)?.take_block() }
 }
 
 /// mimalloc's number for the class of a size that is rounded up to 16 bytes.
@@ -57,63 +66,29 @@ pub fn size_class(size: usize) -> usize {
     core::hint::select_unpredictable(words < 8, (words | 1) + 1, class)
 }
 
-/// Like [`take_block`], but first puts the blocks that this thread has freed back in service, which
-/// is the commonest thing that mimalloc's slow path does.
-///
-/// # Safety
-/// As for [`take_block`], which has just found nothing for this size.
-#[inline(always)]
-pub unsafe fn take_recycled_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
-    // SAFETY: passed on to the caller.
-    unsafe { Page::serving(heap, size).take_recycled_block() }
-}
-
 impl Page {
     /// # Safety
-    /// The calling thread owns the page, or it is the shared empty one, which is never written.
+    /// No other thread is using the heap that owns the page, or it is the shared empty one, which
+    /// is never written.
     #[inline(always)]
-    unsafe fn take_block(self) -> Option<(*mut u8, Self)> {
+    pub unsafe fn take_block(self) -> Option<(*mut u8, Self)> {
         // SAFETY: only this thread touches the free lists of its pages.
         unsafe {
             let block = *self.field::<*mut u8>(PAGE_FREE);
-            if block.is_null() {
+            let counts = *self.field::<usize>(PAGE_COUNTS) + ONE_ALLOCATION + 1;
+            if block.is_null()
+                || (counts / ONE_ALLOCATION).is_multiple_of(ALLOCATIONS_BETWEEN_TURNS)
+            {
+                unlikely();
                 return None;
             }
             let next = *block.cast::<*mut u8>();
             *self.field::<*mut u8>(PAGE_FREE) = next;
             #[cfg(target_arch = "x86_64")]
             core::arch::x86_64::_mm_prefetch(next.cast(), core::arch::x86_64::_MM_HINT_T0);
-            // One more block in use, and one more allocation.
-            *self.field::<usize>(PAGE_COUNTS) += 0x1_0001;
+            *self.field::<usize>(PAGE_COUNTS) = counts;
             Some((block, self))
         }
-    }
-
-    /// # Safety
-    /// As for [`Self::take_block`], which has just found nothing.
-    #[inline(always)]
-    unsafe fn take_recycled_block(self) -> Option<(*mut u8, Self)> {
-        // SAFETY: as in `take_block`.
-        unsafe {
-            let freed = *self.field::<*mut u8>(PAGE_LOCAL_FREE);
-            // Only mimalloc resets the count of allocations, which is then halfway to overflowing.
-            if freed.is_null() || *self.field::<usize>(PAGE_COUNTS) & 0x8000_0000 != 0 {
-                return None;
-            }
-            *self.field::<*mut u8>(PAGE_FREE) = freed;
-            *self.field::<*mut u8>(PAGE_LOCAL_FREE) = core::ptr::null_mut();
-            *self.field::<bool>(PAGE_FREE_IS_ZERO) = false;
-            *self.field::<u8>(PAGE_RETIRED) = 0;
-            self.take_block()
-        }
-    }
-
-    /// # Safety
-    /// No other thread is using the heap that owns the page.
-    #[inline(always)]
-    pub unsafe fn take_any_block(self) -> Option<(*mut u8, Self)> {
-        // SAFETY: passed on to the caller.
-        unsafe { self.take_block().or_else(|| self.take_recycled_block()) }
     }
 
     /// The page from which a thread takes blocks of this size.
@@ -248,7 +223,7 @@ impl Page {
     /// `block` is live, in this page, and not used again once it is freed.
     #[inline(always)]
     pub unsafe fn put_block(self, block: *mut u8) -> Put {
-        let head = self.word(PAGE_LOCAL_FREE);
+        let head = self.word(PAGE_FREE);
         if head == block.addr() {
             unlikely();
             return Put::AlreadyFree;
@@ -274,30 +249,22 @@ impl Page {
     pub unsafe fn put_last_block(self, block: *mut u8) -> bool {
         // SAFETY: that answer shows that this thread owns the page.
         unsafe {
-            self.push_if(block, self.word(PAGE_LOCAL_FREE), |in_use| {
+            self.push_if(block, self.word(PAGE_FREE), |in_use| {
                 in_use == 0 && *self.field::<u8>(PAGE_RETIRED) != 0
             })
         }
     }
 
-    /// Frees `block`, unless it shows as free already. It is the next to be handed out, and an empty
-    /// page stays with its heap.
+    /// Frees `block`, unless it shows as free already. An empty page stays with its heap.
     ///
     /// # Safety
     /// No other thread is using the heap that owns the page, which has no flags. `block` is live, in
     /// this page, and not used again if this returns true.
     #[inline(always)]
-    pub(super) unsafe fn put_block_first(self, block: *mut u8) -> bool {
-        let is_in_use = self.blocks_in_use() > 0 && self.word(PAGE_FREE) != block.addr();
-        if is_in_use {
-            // SAFETY: passed on to the caller.
-            unsafe {
-                *block.cast::<*mut u8>() = self.field::<*mut u8>(PAGE_FREE).replace(block);
-                *self.field::<usize>(PAGE_COUNTS) -= 1;
-                *self.field::<bool>(PAGE_FREE_IS_ZERO) = false;
-            }
-        }
-        is_in_use
+    pub(super) unsafe fn put_shared_block(self, block: *mut u8) -> bool {
+        let head = self.word(PAGE_FREE);
+        // SAFETY: passed on to the caller.
+        head != block.addr() && unsafe { self.push_if(block, head, |in_use| in_use >= 0) }
     }
 
     /// `page_stays` gets the count of blocks left in use, which a double free can make negative.
@@ -316,7 +283,7 @@ impl Page {
             }
             *block.cast::<usize>() = head;
             *self.field::<usize>(PAGE_COUNTS) = counts;
-            *self.field::<*mut u8>(PAGE_LOCAL_FREE) = block;
+            *self.field::<*mut u8>(PAGE_FREE) = block;
         }
         true
     }

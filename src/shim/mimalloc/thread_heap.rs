@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
 use super::layout::*;
-use super::page::{Page, take_queued_block};
+use super::page::Page;
 use super::{Started, adapter};
 use crate::shim::os::thread::{self, offset_of_local};
 
@@ -54,17 +54,9 @@ impl ThreadHeap {
     /// # Safety
     /// No other thread is using this heap or the calling thread's. `size` is at most 4 KiB.
     #[inline(always)]
-    pub unsafe fn allocate(self, size: usize, is_zeroed: bool) -> *mut u8 {
-        // SAFETY: passed on to the caller. A block is as long as its page says.
-        unsafe {
-            match take_queued_block(self.0.get(), size) {
-                Some((block, page)) if is_zeroed => {
-                    libc::memset(block.cast(), 0, page.block_size()).cast()
-                }
-                Some((block, _)) => block,
-                None => adapter::mishim_mi_allocate(self.0.get(), size.max(16), is_zeroed),
-            }
-        }
+    pub unsafe fn allocate(self, size: usize) -> *mut u8 {
+        // SAFETY: passed on to the caller.
+        unsafe { adapter::mishim_mi_allocate(self.0.get(), size.max(16)) }
     }
 
     /// Whether an ownerless heap has the page, and a block there can be freed with no special work.
@@ -82,7 +74,7 @@ impl ThreadHeap {
     #[inline(always)]
     pub unsafe fn free(self, block: *mut u8, page: Page) -> bool {
         // SAFETY: passed on to the caller.
-        self.has_plain_page(page) && unsafe { page.put_block_first(block) }
+        self.has_plain_page(page) && unsafe { page.put_shared_block(block) }
     }
 
     /// # Safety

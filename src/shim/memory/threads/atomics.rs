@@ -1,6 +1,6 @@
 //! What the gate is built from. Its model check has loom's versions instead.
 
-pub use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+pub use core::sync::atomic::{AtomicUsize, Ordering};
 
 /// A full fence, once the manager has made or outwaited one in this thread.
 #[inline(always)]

@@ -22,11 +22,12 @@ impl Call {
     #[inline(always)]
     pub fn try_allocating() -> Option<(Self, usize)> {
         let call = Self(table::own());
-        let Some(heap) = call.0.gate.enter().heap_for_allocation() else {
+        if !call.0.gate.enter().admits_allocation() {
             unlikely();
             return None;
-        };
-        Some((call, heap))
+        }
+        // The gate has this too, but one load further away.
+        Some((call, ThreadHeap::current_address()))
     }
 
     /// Fails, rather than register the thread or open its gate.

@@ -7,7 +7,7 @@
 //! A thread that finds its gate closed just opens it again, unless the manager has got in first.
 //! So only one that stayed away can be paused, and no other is slowed.
 
-use super::atomics::{AtomicBool, AtomicUsize, Ordering, light_fence};
+use super::atomics::{AtomicUsize, Ordering, light_fence};
 
 const CLOSED: usize = 1;
 /// Closed, and the manager is using the heap.
@@ -20,7 +20,8 @@ const FLAGS: usize = CLOSED | PAUSED | WATCHED;
 pub struct Gate {
     /// The address of the thread's heap, plus flags.
     pub(super) word: AtomicUsize,
-    pub(super) is_inside: AtomicBool,
+    /// One or zero. With a byte instead, a loop of calls takes a fifth longer on AMD's Zen 3.
+    pub(super) is_inside: AtomicUsize,
 }
 
 /// What a thread found as it entered.
@@ -33,10 +34,10 @@ impl Entrance {
         self.0 & CLOSED == 0
     }
 
-    /// The heap, if the fast path of `malloc` may use it.
+    /// Whether the fast path of `malloc` may go on.
     #[inline(always)]
-    pub fn heap_for_allocation(self) -> Option<usize> {
-        (self.0 & FLAGS == 0).then_some(self.0)
+    pub fn admits_allocation(self) -> bool {
+        self.0 & FLAGS == 0
     }
 }
 
@@ -47,14 +48,14 @@ impl Gate {
 
     #[inline(always)]
     pub fn enter(&self) -> Entrance {
-        self.is_inside.store(true, Ordering::Relaxed);
+        self.is_inside.store(1, Ordering::Relaxed);
         light_fence();
         Entrance(self.word.load(Ordering::Acquire))
     }
 
     #[inline(always)]
     pub fn leave(&self) {
-        self.is_inside.store(false, Ordering::Release);
+        self.is_inside.store(0, Ordering::Release);
     }
 
     /// Call this inside. It fails while the thread is paused.
@@ -97,7 +98,7 @@ impl Gate {
     /// Returns the heap, which is then the caller's until it calls [`Self::resume`]. That holds only
     /// if the thread has passed a fence since the gate was last closed.
     pub fn try_pause(&self) -> Option<usize> {
-        (!self.is_inside.load(Ordering::Acquire)).then_some(())?;
+        (self.is_inside.load(Ordering::Acquire) == 0).then_some(())?;
         let pause = |word| (word & CLOSED != 0).then_some(word | PAUSED);
         Some(self.word.fetch_update(Ordering::AcqRel, Ordering::Acquire, pause).ok()? & !FLAGS)
     }

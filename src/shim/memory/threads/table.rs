@@ -39,7 +39,7 @@ static TABLE: Table = unsafe { core::mem::zeroed() };
 
 /// The entry of every thread that has none. Its gate never opens.
 static NOBODY: Entry = Entry {
-    gate: Gate { word: AtomicUsize::new(Gate::SHUT), is_inside: AtomicBool::new(false) },
+    gate: Gate { word: AtomicUsize::new(Gate::SHUT), is_inside: AtomicUsize::new(0) },
     must_shed: AtomicBool::new(false),
     has_given_up: AtomicBool::new(false),
     thread: AtomicUsize::new(0),

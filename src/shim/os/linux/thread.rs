@@ -21,8 +21,6 @@ pub struct State {
     pub memory: Memory,
     /// The latest block that it freed past the fast path, which may be in use again.
     pub latest_freed: Cell<usize>,
-    /// Counts the times that a free list has run empty, and wraps around.
-    pub refills: Cell<u8>,
     /// Whether the fork that this thread is in has taken the heap's locks.
     pub locked_for_fork: Cell<bool>,
     /// mimalloc's `errno`, which keeps it away from the program's.

@@ -18,7 +18,8 @@ pub fn serve_malloc(size: usize) -> *mut u8 {
     if gate::admits_size(FastPath::Plain, size) {
         // SAFETY: the gate admits only small sizes.
         return unsafe {
-            small::take_admitted(size).map_or_else(|| heap::refill(size), |(block, _)| block)
+            small::take_admitted(size)
+                .map_or_else(|| heap::allocate_plain(size), |(block, _)| block)
         };
     }
     malloc_past_gate(size)
@@ -39,7 +40,7 @@ pub unsafe fn serve_free(block: *mut u8) {
     unsafe {
         if gate::admits_block(FastPath::Plain, block) {
             small::free(block, Page::of(block))
-        } else {
+        } else if !block.is_null() {
             free_past_gate(block)
         }
     }
@@ -62,12 +63,12 @@ unsafe extern "C" fn free_past_gate(block: *mut u8) {
 #[inline(always)]
 pub fn serve_calloc(count: usize, size: usize) -> *mut u8 {
     let Some(size) = count.checked_mul(size) else { return heap::out_of_memory() };
-    // SAFETY: the gate admits only small sizes, and the block is as long as its page says.
+    // SAFETY: the gate admits only small sizes.
     unsafe {
         if gate::admits_size(FastPath::Plain, size)
             && let Some((block, page)) = small::take_admitted(size)
         {
-            return libc::memset(block.cast(), 0, page.block_size()).cast();
+            return small::clear(block, page);
         }
     }
     serve(size, Request::Zeroed)
@@ -75,9 +76,14 @@ pub fn serve_calloc(count: usize, size: usize) -> *mut u8 {
 
 #[inline(always)]
 pub unsafe fn serve_realloc(block: *mut u8, size: usize) -> *mut u8 {
-    if block.is_null() {
-        return serve_malloc(size);
-    }
+    // SAFETY: passed on to the caller.
+    if block.is_null() { serve_malloc(size) } else { unsafe { resize(block, size) } }
+}
+
+/// Apart, so that a program which allocates through `realloc`, as Lua does, saves no registers.
+#[inline(never)]
+#[unsafe(link_section = ".text.mishim.realloc")]
+unsafe extern "C" fn resize(block: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: passed on to the caller.
     unsafe {
         if size == 0 {

@@ -1,7 +1,7 @@
 //! Checks the gate with loom, which tries each order of events that the memory model allows.
 
 mod atomics {
-    pub use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+    pub use loom::sync::atomic::{AtomicUsize, Ordering};
 
     /// What the manager's `membarrier` makes of it.
     pub fn light_fence() {
@@ -17,7 +17,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
 
-use atomics::{AtomicBool, AtomicUsize, Ordering};
+use atomics::{AtomicUsize, Ordering};
 use gate::Gate;
 
 const HEAP: usize = 0x1000;
@@ -62,7 +62,7 @@ impl Thread {
 
 fn race(own: fn(&Thread), manager: fn(&Thread)) {
     loom::model(move || {
-        let gate = Gate { word: AtomicUsize::new(HEAP), is_inside: AtomicBool::new(false) };
+        let gate = Gate { word: AtomicUsize::new(HEAP), is_inside: AtomicUsize::new(0) };
         let shared = Arc::new(Thread { gate, heap: UnsafeCell::new(()) });
         let other = thread::spawn({
             let shared = shared.clone();

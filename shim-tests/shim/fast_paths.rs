@@ -1,0 +1,24 @@
+//! The order in which small blocks are reused, and what must hold in spite of it.
+
+use crate::support::{Run, case_window, mishim, program};
+
+fn check(scenario: &str) {
+    let (variable, window) = case_window();
+    let mut run = mishim(["run", "--start-after=0", "--"]);
+    run.env(variable, window).arg(program("fast_paths")).arg(scenario).succeeds().prints("ok");
+}
+
+#[test]
+fn a_freed_block_is_the_next_of_its_size() {
+    check("freed_block_is_next");
+}
+
+#[test]
+fn calloc_clears_a_used_block_among_untouched_ones() {
+    check("calloc_after_a_block_of_a_new_page");
+}
+
+#[test]
+fn a_loop_that_reuses_one_block_still_returns_memory() {
+    check("busy_loop_returns_memory");
+}
