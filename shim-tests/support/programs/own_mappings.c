@@ -450,7 +450,9 @@ static void small_blocks(void) {
 
 static void large_and_opened(void) {
     in_thread(do_nothing, NULL);
-    await_huge_page((char *)memset(map_trimmed(16 * MIB, PROT_NONE), 1, HUGE_PAGE) + HUGE_PAGE);
+    char *start = memset(map_trimmed(16 * MIB, PROT_NONE), 1, HUGE_PAGE);
+    // By the second, the helper has also reported the first.
+    for (int range = 1; range <= 2; range++) await_huge_page(start + range * HUGE_PAGE);
 }
 
 static char *first_range(char *block) { return block + -(uintptr_t)block % HUGE_PAGE; }
