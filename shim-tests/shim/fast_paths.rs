@@ -20,5 +20,10 @@ fn calloc_clears_a_used_block_among_untouched_ones() {
 
 #[test]
 fn a_loop_that_reuses_one_block_still_returns_memory() {
-    check("busy_loop_returns_memory");
+    check("loop_after_frees");
+}
+
+#[test]
+fn such_a_loop_returns_what_another_thread_has_freed() {
+    check("loop_after_frees_by_another");
 }

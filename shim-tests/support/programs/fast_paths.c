@@ -1,6 +1,4 @@
 // What follows from the order in which small blocks are reused. The argument names a scenario.
-#include <time.h>
-
 #include "case.h"
 
 enum { MOST_SMALL = 4096 };
@@ -28,24 +26,49 @@ static void calloc_after_a_block_of_a_new_page(void) {
     expect_started();
 }
 
-// Its list never runs out, and the process has no thread that could return the memory.
-static void busy_loop_returns_memory(void) {
-    static void *blocks[100000];
+enum { SPACING = 32 };
+static void *blocks[100000];
+
+static void *free_most(void *result) {
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        if (i % SPACING) free(blocks[i]);
+    return result;
+}
+
+static void fill(void) {
     new_block(100, 1);
     for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = new_block(1024, 1);
-    for (size_t i = 0; i < COUNT(blocks); i++)
-        if (i % 32) free(blocks[i]);
-    for (time_t end = time(NULL) + 20; resident_mib() > 50;) {
-        CHECK(time(NULL) < end, "%ld MiB still resident", resident_mib());
-        for (int i = 0; i < 100000; i++) free(new_block(100, 1));
+}
+
+// Its list never runs out. It makes too few calls for mimalloc to collect anything by itself.
+static void loop_until_memory_is_back(void) {
+    for (int turn = 0; resident_mib() > 50; turn++, usleep(10000)) {
+        CHECK(turn < 2000, "%ld MiB still resident", resident_mib());
+        for (int i = 0; i < 1000; i++) free(new_block(100, 1));
     }
     expect_started();
+}
+
+// The process has no thread that could return the memory.
+static void loop_after_frees(void) {
+    fill();
+    free_most(NULL);
+    loop_until_memory_is_back();
+}
+
+static void loop_after_frees_by_another(void) {
+    fill();
+    // This makes the pages this thread's own again.
+    for (size_t i = 0; i < COUNT(blocks); i += SPACING) free(blocks[i]);
+    in_thread(free_most, NULL);
+    loop_until_memory_is_back();
 }
 
 int main(int count, char **arguments) {
     MUST(count == 2);
     SCENARIO(freed_block_is_next);
     SCENARIO(calloc_after_a_block_of_a_new_page);
-    SCENARIO(busy_loop_returns_memory);
+    SCENARIO(loop_after_frees);
+    SCENARIO(loop_after_frees_by_another);
     fail("no such scenario");
 }

@@ -5,6 +5,7 @@ use crate::shim::memory::deferred::Deferred;
 use crate::shim::memory::manager::{self, CallKind};
 use crate::shim::memory::threads::{self, Call};
 use crate::shim::mimalloc;
+use crate::shim::mimalloc::page::Page;
 
 /// Small blocks whose threads could not have their heaps when they freed them.
 pub static DEFERRED: Deferred = Deferred::new();
@@ -27,7 +28,7 @@ pub fn with_thread_heap<T>(kind: CallKind, work: impl FnOnce() -> T) -> Option<T
 #[inline(never)]
 fn free_deferred(_: &Call) {
     // SAFETY: each was live and given up, and this is inside a call.
-    DEFERRED.take().for_each(|block| unsafe { mimalloc::free(block) });
+    DEFERRED.take().for_each(|block| unsafe { Page::of(block).free(block) });
 }
 
 #[inline(always)]

@@ -3,7 +3,6 @@
 //! Every list of free blocks grows at its head, so that is where the second `free` looks. A live
 //! block is on no list, so a correct program is never accused.
 
-use crate::shim::mimalloc;
 use crate::shim::mimalloc::page::Page;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{text, thread};
@@ -31,7 +30,7 @@ pub unsafe fn checked_free(block: *mut u8, page: Page) {
         {
             abort(block);
         }
-        page.keeping_in_view(block, || mimalloc::free(block));
+        page.free(block);
     }
 }
 

@@ -56,14 +56,14 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
                 return block;
             }
         }
-        let block = mimalloc.allocate(size);
-        // SAFETY: mimalloc has just handed it out, inside a call.
+        // SAFETY: this is inside a call, and the block is new.
         unsafe {
+            let block = mimalloc.allocate(size);
             if !block.is_null() && Page::of(block).has_unlisted_blocks() {
                 memory::relist(Page::of(block), ThreadHeap::current());
             }
+            block
         }
-        block
     };
     let block = with_thread_heap(CallKind::Allocation, allocate).unwrap_or(null_mut());
     if matches!(request, Request::Zeroed) && !block.is_null() {

@@ -157,5 +157,6 @@ pub fn age(range: SliceRange, is_inherited: bool, effort: &mut Effort) -> Option
 
 /// The free bytes in a range's pages that have yet to be searched.
 pub fn unsearched(range: SliceRange) -> usize {
-    range.pages().filter(|&page| Search::Possible.wants(page)).count() * SLICE_BYTES / 2
+    let is_wanted = |&page: &Page| Search::Possible.wants(page) || page.has_uncollected_frees();
+    range.pages().filter(is_wanted).count() * SLICE_BYTES / 2
 }

@@ -69,14 +69,15 @@ mi_theap_t *mishim_mi_create_ownerless_heap(void) {
     return heap;
 }
 
-// Also does what mimalloc would as it turns to a page's second list, which the shim leaves empty:
-// the page stops counting as retired, and its count of allocations is kept from overflowing.
+// mimalloc's slow path, with its housekeeping. It would also tidy a page as it turns to the second
+// list, which the shim seldom fills: end its retirement, and keep its counts from overflowing.
 void *mishim_mi_allocate(mi_theap_t *heap, size_t size) {
     mi_page_t *first = mi_page_queue(heap, size)->first;
-    if (first) first->retire_expire = 0;
-    void *block = mi_theap_malloc(heap, size);
-    if (block) _mi_page_update_sample_countdown(mi_ptr_page(block));
-    return block;
+    if (first) {
+        first->retire_expire = 0;
+        _mi_page_update_sample_countdown(first);
+    }
+    return _mi_malloc_generic(heap, size, mi_singleton_align_none(false, false), NULL);
 }
 
 void mishim_mi_set_adoption(mi_theap_t *heap, bool adopts) { heap->allow_page_reclaim = adopts; }

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use libmimalloc_sys as mi;
 
+use super::page::allocate_in;
 pub use super::page::size_class;
 use super::thread_heap::ThreadHeap;
 use super::{adapter, options, starting_memory};
@@ -59,11 +60,14 @@ pub unsafe fn begin_bare_thread() {
 
 impl Started {
     /// Returns null if there is no memory, and leaves `errno` alone. A block is aligned
-    /// to every power of two, up to 4 KiB, that divides its size.
+    /// to every power of two that divides its size.
+    ///
+    /// # Safety
+    /// No other thread is using the calling thread's heap. `size` is at most 4 KiB.
     #[inline(always)]
-    pub fn allocate(self, size: usize) -> *mut u8 {
-        // SAFETY: it has started.
-        unsafe { adapter::mishim_mi_allocate(ThreadHeap::current_address(), size.max(16)) }
+    pub unsafe fn allocate(self, size: usize) -> *mut u8 {
+        // SAFETY: it has started, and the rest is passed on to the caller.
+        unsafe { allocate_in(ThreadHeap::current_address(), size) }
     }
 
     pub fn end_thread(self) {
@@ -78,12 +82,4 @@ impl Started {
             unsafe { mi_stats_print(0) }
         }
     }
-}
-
-/// # Safety
-/// `block` is a live block of mimalloc's, and is not used again.
-#[inline(always)]
-pub unsafe fn free(block: *mut u8) {
-    // SAFETY: passed on to the caller.
-    unsafe { mi::mi_free(block.cast()) }
 }

@@ -28,10 +28,12 @@ impl Page {
     /// It is then moved to the one list that the fast paths look at.
     ///
     /// # Safety
-    /// `block` is live and in this page. No other thread is using the calling thread's heap.
+    /// `block` is live, in this page, and not used again. No other thread is using the calling
+    /// thread's heap.
     #[inline(always)]
-    pub unsafe fn keeping_in_view(self, block: *mut u8, free: impl FnOnce()) {
-        free();
+    pub unsafe fn free(self, block: *mut u8) {
+        // SAFETY: passed on to the caller.
+        unsafe { libmimalloc_sys::mi_free(block.cast()) };
         if self.word(PAGE_OWNER) == thread::pointer() && self.word(PAGE_LOCAL_FREE) == block.addr()
         {
             // SAFETY: this thread owns the page, and the block heads its list.

@@ -21,7 +21,7 @@ pub struct Page(pub(super) usize);
 
 /// A page's counts are its blocks in use, and above them its allocations.
 const ONE_ALLOCATION: usize = 1 << 16;
-/// One in this many of a page's allocations goes the long way, where the page manager gets a turn.
+/// One in this many of a page's allocations goes the long way, so that housekeeping gets a turn.
 const ALLOCATIONS_BETWEEN_TURNS: usize = 512;
 
 /// What [`Page::put_block`] did.
@@ -54,6 +54,21 @@ pub unsafe fn take_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
 pub unsafe fn take_queued_block(heap: usize, size: usize) -> Option<(*mut u8, Page)> {
     // SAFETY: passed on to the caller.
     unsafe { Page::first_for(heap, size)?.take_block() }
+}
+
+/// The same, or else through mimalloc's slow path.
+///
+/// # Safety
+/// As for [`take_queued_block`]. No other thread is using the calling thread's heap.
+#[inline(always)]
+pub(super) unsafe fn allocate_in(heap: usize, size: usize) -> *mut u8 {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match take_queued_block(heap, size) {
+            Some((block, _)) => block,
+            None => adapter::mishim_mi_allocate(heap, size.max(16)),
+        }
+    }
 }
 
 /// mimalloc's number for the class of a size that is rounded up to 16 bytes.

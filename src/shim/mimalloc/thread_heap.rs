@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
 use super::layout::*;
-use super::page::Page;
+use super::page::{Page, allocate_in};
 use super::{Started, adapter};
 use crate::shim::os::thread::{self, offset_of_local};
 
@@ -56,7 +56,7 @@ impl ThreadHeap {
     #[inline(always)]
     pub unsafe fn allocate(self, size: usize) -> *mut u8 {
         // SAFETY: passed on to the caller.
-        unsafe { adapter::mishim_mi_allocate(self.0.get(), size.max(16)) }
+        unsafe { allocate_in(self.0.get(), size) }
     }
 
     /// Whether an ownerless heap has the page, and a block there can be freed with no special work.

@@ -82,7 +82,7 @@ pub unsafe fn serve_realloc(block: *mut u8, size: usize) -> *mut u8 {
 
 /// Apart, so that a program which allocates through `realloc`, as Lua does, saves no registers.
 #[inline(never)]
-#[unsafe(link_section = ".text.mishim.realloc")]
+#[unsafe(link_section = ".text.mishim.resize")]
 unsafe extern "C" fn resize(block: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: passed on to the caller.
     unsafe {
@@ -123,6 +123,8 @@ core::arch::global_asm!(
     ".section .text.mishim.calloc,\"ax\"",
     ".balign 64",
     ".section .text.mishim.realloc,\"ax\"",
+    ".balign 64",
+    ".section .text.mishim.resize,\"ax\"",
     ".balign 64",
     ".text",
 );
