@@ -69,6 +69,7 @@ scenarios! {
     a_block_is_followed_from_both_ends_and_can_be_remapped = "block",
     a_resized_block_gives_its_stake_back = "block_of_zeros",
     a_sparse_block_stays_sparse = "block_and_sparse",
+    a_stake_is_undone_if_the_helper_cannot_start = "block_without_helper",
     an_idle_program_and_a_child_have_no_helper_and_no_advice = "block_and_idle",
     a_block_is_followed_under_an_inherited_filter = "block_under_inherited_filter",
 }

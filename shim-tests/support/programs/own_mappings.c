@@ -495,6 +495,15 @@ static void block_and_sparse(void) {
     free(block);
 }
 
+// Nothing would ever measure the advised ends. Root is exempt from the limit.
+static void block_without_helper(void) {
+    MUST(geteuid() != 0 || setuid(65534) == 0);
+    set_limit(RLIMIT_NPROC, 0);
+    for (int i = 0; i < 8; i++) MUST(!has_advice(malloc(64 * MIB), 64 * MIB));
+    MUST(thread_count() == 1);
+    next_chunk(MIB);
+}
+
 static char *advised_block;
 
 static void expect_block_without_advice(void) { MUST(!has_advice(advised_block, 64 * MIB)); }
@@ -556,6 +565,7 @@ int main(int count, char **arguments) {
     SCENARIO(block);
     SCENARIO(block_of_zeros);
     SCENARIO(block_and_sparse);
+    SCENARIO(block_without_helper);
     SCENARIO(block_and_idle);
     SCENARIO(block_with_pipe);
     SCENARIO(block_under_inherited_filter);
