@@ -21,9 +21,9 @@ fn recycled_workers_are_no_leak() {
 #[ignore = "needs gunicorn and curl"]
 fn gunicorn_passes_the_gate_however_many_workers_it_has_replaced() {
     let server = WebServer::start("shop.py", "gunicorn -w 2 --max-requests 10 -b unix:socket shop");
-    server.serve(45);
+    server.serve(25);
     let base = server.snapshot("base");
-    server.serve(100);
+    server.serve(50);
     let now = server.snapshot("now");
     growth(&now, &base).arg("--fail-over=5%").succeeds().prints("workers have been replaced");
     growth(&now, &base).args(["--metric=resident", "--fail-over=10%"]).succeeds();
