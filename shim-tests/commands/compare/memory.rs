@@ -50,12 +50,12 @@ fn each_figure_of_a_servers_memory_names_its_level() {
     let fixture = Fixture::new();
     let options =
         "-r 7 -a system:RATE=9 -a system:RATE=1 --metric rate=(.) --export-markdown out.md";
-    serve(
-        &fixture,
-        options,
-        "echo $RATE > rate; touch up; trap 'rm up; exit' TERM; while sleep 0.02; do :; done",
-        "cat rate >&2",
+    // The loser is the larger too, or chance could make it the leaner.
+    let server = format!(
+        "echo $RATE > rate; BASE=$((20 - 2 * RATE)) exec {}",
+        text(&program("resizing_server"))
     );
+    serve(&fixture, options, &server, "cat rate >&2");
     let markdown = fixture.read("out.md");
     assert!(markdown.contains("| Peak memory |"), "{markdown}");
     assert!(markdown.contains("of steady memory: keep it as it is"), "{markdown}");
