@@ -7,7 +7,7 @@ use crate::inner::MIMALLOC_OPTIONS;
 use crate::{out_dir, variable};
 
 /// A file of mimalloc's, a piece of its text that occurs once, and what takes its place around `$0`.
-const PATCHES: [(&str, &str, &str); 4] = [
+const PATCHES: [(&str, &str, &str); 5] = [
     (
         "static.c",
         "#include \"arena/arena-page-alloc.c\"\n",
@@ -15,6 +15,11 @@ const PATCHES: [(&str, &str, &str); 4] = [
     ),
     ("static.c", "#include \"alloc/alloc.c\"", "#include \"runs.h\"\n$0"),
     ("alloc/free.c", "  MI_UNUSED(count);\n", "  note_runs(page, head, tail, count);\n"),
+    (
+        "alloc/free.c",
+        "  mi_free_block_mt_publish_n(page, head, tail, count, true);\n",
+        "  if (free_in_adopted_page(theap, page, head, count)) return;\n$0",
+    ),
     (
         "alloc/page.c",
         "    last = next;\n    next = mi_block_next(page, last);\n  } while",

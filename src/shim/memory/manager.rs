@@ -17,6 +17,7 @@ use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
 use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
+use crate::shim::mimalloc::{self, Started};
 use crate::shim::os::{sys, thread};
 use crate::shim::session::{self, record};
 
@@ -119,6 +120,7 @@ pub fn catch_up(kind: CallKind) {
         background::wake();
     }
     if !has_thread && has_news {
+        free_unused_records();
         release_at_once(growing, now);
     }
     let is_left_to_calls = !has_thread && is_pending();
@@ -221,6 +223,15 @@ pub fn threads_hold_too_much() -> bool {
 
 fn excess() -> Excess {
     accounts::budget().excess(SCHEDULE.peak.get() + WISHES.least_kept.get())
+}
+
+/// Each page of ended threads' records would pin a range that is otherwise empty. The background
+/// thread has no need of this, since it can wait and then split such ranges.
+fn free_unused_records() {
+    if ACCOUNTS.kept_in_slices.get() > WORTHWHILE_BYTES {
+        // The round's lock keeps a fork away.
+        ROUND.with(Wait::Never, |_| mimalloc::started().map(Started::free_unused_records));
+    }
 }
 
 /// What the promise needs, if no call ever follows.

@@ -4,6 +4,11 @@
 // mimalloc takes the memory for its pages from the shim, one slice at a time. Its arenas only hold
 // its records and its lists of abandoned pages. docs/internals/contributing.md says how to upgrade.
 
+#include <stdbool.h>
+#include <stddef.h>
+
+static bool free_in_adopted_page(void *heap, void *page, void *first, size_t count);
+
 #include "static.c" // All of mimalloc, with supply.h and runs.h put in by src/build/adapter.rs.
 
 _Static_assert(sizeof(mi_theap_t) <= MI_SMALL_MAX_OBJ_SIZE && sizeof(mi_tld_t) <= MI_SMALL_MAX_OBJ_SIZE,
@@ -82,6 +87,17 @@ void *mishim_mi_allocate(mi_theap_t *heap, size_t size) {
 
 void mishim_mi_set_adoption(mi_theap_t *heap, bool adopts) { heap->allow_page_reclaim = adopts; }
 
+// A heap may have adopted a page since it began a batch for it. If the batch went on the list for
+// other threads' frees, the page would never be seen to be empty. The build script puts the call in.
+static bool free_in_adopted_page(void *heap, void *page, void *first, size_t count) {
+    if (mi_page_thread_id(page) != mi_theap_tld(heap)->thread_id) return false;
+    for (mi_block_t *block = first, *next; count--; block = next) {
+        next = count ? mi_block_next(page, block) : NULL;
+        mi_free_block_local(page, block, false, true, false);
+    }
+    return true;
+}
+
 // Completes a heap's batched frees, and gives up at most `most` pages: empty ones to the shim, and
 // the rest to whichever thread next needs their size. mimalloc does the same when a thread ends.
 size_t mishim_mi_shed(mi_theap_t *heap, size_t kept_of_each_size, size_t most) {
@@ -101,6 +117,22 @@ size_t mishim_mi_shed(mi_theap_t *heap, size_t kept_of_each_size, size_t most) {
 void mishim_mi_free_unbatched(mi_page_t *page, void *block) { mi_free_block_mt_publish(page, block, block, true); }
 
 void mishim_mi_free_empty_pages(mi_theap_t *heap) { _mi_theap_collect_retired(heap, true); }
+
+// Frees the pages that held the records of threads which have ended. mimalloc would look at them
+// only when it next ran short of records.
+void mishim_mi_free_unused_records(void) {
+    mi_subproc_t *process = _mi_subproc_main();
+    if (!mi_lock_try_acquire(&process->theap_meta_lock)) return;
+    for (size_t class = 0; class <= MI_BIN_FULL; class++) {
+        mi_page_queue_t *queue = &process->theap_meta->pages[class];
+        for (mi_page_t *page = queue->first, *next; page; page = next) {
+            next = page->next;
+            _mi_page_free_collect(page, false);
+            if (mi_page_all_free(page)) _mi_page_free(page, queue);
+        }
+    }
+    mi_lock_release(&process->theap_meta_lock);
+}
 
 static mi_bitmap_t *list_for(mi_page_t *page, const void *start, size_t *slice) {
     mi_arena_t *arena = arena_of(start, slice);

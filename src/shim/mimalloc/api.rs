@@ -75,6 +75,12 @@ impl Started {
         unsafe { mi::mi_thread_done() }
     }
 
+    /// Gives back the slices that held the records of threads which have ended.
+    pub fn free_unused_records(self) {
+        // SAFETY: it has started, and the function takes the lock on the records.
+        unsafe { adapter::mishim_mi_free_unused_records() }
+    }
+
     /// Does what mimalloc's own destructor would for `MIMALLOC_SHOW_STATS`.
     pub fn show_statistics_if_asked(self) {
         if options::ask_for_statistics() {
