@@ -113,6 +113,7 @@ test_each_case!("footprint", check, {
         freed_while_many_owners_sleep,
         freed_while_owner_sleeps,
         idle_threads_after_spike,
+        last_frees_wait_in_no_batch,
         mixed_sizes_freed_after_owners_exit,
         parked_workers_grew_strings,
         pool_threads_take_turns,

@@ -54,6 +54,7 @@ pub fn trim() -> bool {
 pub fn end_thread() {
     if let Some(mimalloc) = mimalloc::started() {
         threads::end_thread(|| mimalloc.end_thread());
+        manager::note_ended_thread();
         catch_up_if_due(CallKind::Free);
     }
 }

@@ -17,7 +17,7 @@ use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
 use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
-use crate::shim::mimalloc::{self, Started};
+use crate::shim::mimalloc;
 use crate::shim::os::{sys, thread};
 use crate::shim::session::{self, record};
 
@@ -35,11 +35,13 @@ const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
 struct Schedule {
     /// There is work for later, and no thread to do it.
     is_left_to_calls: AtomicBool,
-    /// So much is idle that even the few empty pages which mimalloc keeps may pin a lot.
+    /// So much is idle that even a few empty pages, or a few batched frees, may pin a lot.
     is_falling: AtomicBool,
     /// The latest round has left something for the next.
     is_unfinished: AtomicBool,
     is_watching: AtomicBool,
+    /// A thread has ended since the pages of records were last looked at.
+    has_unused_records: AtomicBool,
     has_forked: AtomicBool,
     has_exited: AtomicBool,
     next_round_at: Total,
@@ -228,10 +230,20 @@ fn excess() -> Excess {
 /// Each page of ended threads' records would pin a range that is otherwise empty. The background
 /// thread has no need of this, since it can wait and then split such ranges.
 fn free_unused_records() {
-    if ACCOUNTS.kept_in_slices.get() > WORTHWHILE_BYTES {
-        // The round's lock keeps a fork away.
-        ROUND.with(Wait::Never, |_| mimalloc::started().map(Started::free_unused_records));
+    if ACCOUNTS.kept_in_slices.get() > WORTHWHILE_BYTES
+        && SCHEDULE.has_unused_records.load(Relaxed)
+        && let Some(mimalloc) = mimalloc::started()
+    {
+        SCHEDULE.has_unused_records.store(false, Relaxed);
+        // SAFETY: nobody else can pause this thread while it has the round.
+        if ROUND.with(Wait::Never, |_| unsafe { mimalloc.free_unused_records() }) != Some(true) {
+            note_ended_thread();
+        }
     }
+}
+
+pub fn note_ended_thread() {
+    set(&SCHEDULE.has_unused_records, true);
 }
 
 /// What the promise needs, if no call ever follows.

@@ -90,13 +90,19 @@ void mishim_mi_set_adoption(mi_theap_t *heap, bool adopts) { heap->allow_page_re
 // A heap may have adopted a page since it began a batch for it. If the batch went on the list for
 // other threads' frees, the page would never be seen to be empty. The build script puts the call in.
 static bool free_in_adopted_page(void *heap, void *page, void *first, size_t count) {
-    if (mi_page_thread_id(page) != mi_theap_tld(heap)->thread_id) return false;
-    for (mi_block_t *block = first, *next; count--; block = next) {
-        next = count ? mi_block_next(page, block) : NULL;
+    const mi_tld_t *thread = mi_theap_tld(heap);
+    // After a double free, mimalloc reports the count.
+    if (!thread || mi_page_thread_id(page) != thread->thread_id || count > mi_page_used(page)) return false;
+    for (mi_block_t *block = mi_block_next(page, first), *next; --count; block = next) {
+        next = mi_block_next(page, block);
         mi_free_block_local(page, block, false, true, false);
     }
+    // The latest goes last, so that a second free of it is still noticed.
+    mi_free_block_local(page, first, false, true, false);
     return true;
 }
+
+void mishim_mi_complete_batches(mi_theap_t *heap) { _mi_theap_free_batch_collect(heap); }
 
 // Completes a heap's batched frees, and gives up at most `most` pages: empty ones to the shim, and
 // the rest to whichever thread next needs their size. mimalloc does the same when a thread ends.
@@ -119,10 +125,10 @@ void mishim_mi_free_unbatched(mi_page_t *page, void *block) { mi_free_block_mt_p
 void mishim_mi_free_empty_pages(mi_theap_t *heap) { _mi_theap_collect_retired(heap, true); }
 
 // Frees the pages that held the records of threads which have ended. mimalloc would look at them
-// only when it next ran short of records.
-void mishim_mi_free_unused_records(void) {
+// only when it next ran short of records. Returns false if another thread is using them.
+bool mishim_mi_free_unused_records(void) {
     mi_subproc_t *process = _mi_subproc_main();
-    if (!mi_lock_try_acquire(&process->theap_meta_lock)) return;
+    if (!mi_lock_try_acquire(&process->theap_meta_lock)) return false;
     for (size_t class = 0; class <= MI_BIN_FULL; class++) {
         mi_page_queue_t *queue = &process->theap_meta->pages[class];
         for (mi_page_t *page = queue->first, *next; page; page = next) {
@@ -132,6 +138,7 @@ void mishim_mi_free_unused_records(void) {
         }
     }
     mi_lock_release(&process->theap_meta_lock);
+    return true;
 }
 
 static mi_bitmap_t *list_for(mi_page_t *page, const void *start, size_t *slice) {

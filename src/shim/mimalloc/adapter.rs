@@ -7,10 +7,11 @@ unsafe extern "C" {
     pub fn mishim_mi_create_ownerless_heap() -> usize;
     pub fn mishim_mi_allocate(heap: usize, size: usize) -> *mut u8;
     pub fn mishim_mi_set_adoption(heap: usize, adopts: bool);
+    pub fn mishim_mi_complete_batches(heap: usize);
     pub fn mishim_mi_shed(heap: usize, kept_of_each_size: usize, most: usize) -> usize;
     pub fn mishim_mi_free_unbatched(page: usize, block: *mut u8);
     pub fn mishim_mi_free_empty_pages(heap: usize);
-    pub fn mishim_mi_free_unused_records();
+    pub fn mishim_mi_free_unused_records() -> bool;
     pub fn mishim_mi_claim_listed(page: usize, start: usize) -> bool;
     pub fn mishim_mi_unclaim(page: usize);
     pub fn mishim_mi_collect(page: usize);

@@ -75,9 +75,13 @@ impl Started {
         unsafe { mi::mi_thread_done() }
     }
 
-    /// Gives back the slices that held the records of threads which have ended.
-    pub fn free_unused_records(self) {
-        // SAFETY: it has started, and the function takes the lock on the records.
+    /// Gives back the slices that held the records of threads which have ended. Returns false if
+    /// another thread is using the records.
+    ///
+    /// # Safety
+    /// No other thread is using the calling thread's heap, whose statistics change.
+    pub unsafe fn free_unused_records(self) -> bool {
+        // SAFETY: it has started, and the rest is passed on to the caller.
         unsafe { adapter::mishim_mi_free_unused_records() }
     }
 

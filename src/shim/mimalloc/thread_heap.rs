@@ -109,6 +109,13 @@ impl ThreadHeap {
         }
     }
 
+    /// # Safety
+    /// This is the calling thread's heap, and no other is using it.
+    pub unsafe fn complete_batches(self) {
+        // SAFETY: passed on to the caller.
+        unsafe { adapter::mishim_mi_complete_batches(self.0.get()) }
+    }
+
     /// Completes its batched frees, and gives up at most `most` pages. Returns how many it did.
     ///
     /// # Safety
