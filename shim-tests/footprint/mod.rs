@@ -106,6 +106,7 @@ test_each_case!("footprint", check, {
     }
     threads {
         busy_threads_stay_small,
+        crowd_leaves_nothing_in_commons,
         crowd_swaps_blocks,
         detached_threads_leave_nothing,
         exited_threads_leave_results,

@@ -17,7 +17,6 @@ use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
 use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
-use crate::shim::mimalloc;
 use crate::shim::os::{sys, thread};
 use crate::shim::session::{self, record};
 
@@ -40,8 +39,8 @@ struct Schedule {
     /// The latest round has left something for the next.
     is_unfinished: AtomicBool,
     is_watching: AtomicBool,
-    /// A thread has ended since the pages of records were last looked at.
-    has_unused_records: AtomicBool,
+    /// A thread has ended since the latest clearing up.
+    has_thread_ended: AtomicBool,
     has_forked: AtomicBool,
     has_exited: AtomicBool,
     next_round_at: Total,
@@ -122,7 +121,7 @@ pub fn catch_up(kind: CallKind) {
         background::wake();
     }
     if !has_thread && has_news {
-        free_unused_records();
+        clear_after_ended_threads();
         release_at_once(growing, now);
     }
     let is_left_to_calls = !has_thread && is_pending();
@@ -227,23 +226,18 @@ fn excess() -> Excess {
     accounts::budget().excess(SCHEDULE.peak.get() + WISHES.least_kept.get())
 }
 
-/// Each page of ended threads' records would pin a range that is otherwise empty. The background
-/// thread has no need of this, since it can wait and then split such ranges.
-fn free_unused_records() {
-    if ACCOUNTS.kept_in_slices.get() > WORTHWHILE_BYTES
-        && SCHEDULE.has_unused_records.load(Relaxed)
-        && let Some(mimalloc) = mimalloc::started()
-    {
-        SCHEDULE.has_unused_records.store(false, Relaxed);
-        // SAFETY: nobody else can pause this thread while it has the round.
-        if ROUND.with(Wait::Never, |_| unsafe { mimalloc.free_unused_records() }) != Some(true) {
+/// The background thread has no need of this, since it can wait and then split pinned ranges.
+fn clear_after_ended_threads() {
+    if ACCOUNTS.kept_in_slices.get() > WORTHWHILE_BYTES && SCHEDULE.has_thread_ended.load(Relaxed) {
+        SCHEDULE.has_thread_ended.store(false, Relaxed);
+        if ROUND.with(Wait::Never, Round::clear_after_ended_threads) != Some(true) {
             note_ended_thread();
         }
     }
 }
 
 pub fn note_ended_thread() {
-    set(&SCHEDULE.has_unused_records, true);
+    set(&SCHEDULE.has_thread_ended, true);
 }
 
 /// What the promise needs, if no call ever follows.

@@ -142,6 +142,13 @@ impl Round {
         self.supervisor.reclaim(effort);
     }
 
+    /// Gives up the pages of ended threads' records, and of the commons that served them. Each would
+    /// pin a range that is otherwise empty. Returns whether it could.
+    pub fn clear_after_ended_threads(&mut self) -> bool {
+        self.supervisor.shed_commons();
+        self.supervisor.free_unused_records()
+    }
+
     /// The heap is growing although its pages have room, so that room is for the wrong sizes.
     pub fn make_holes_for_growth(&mut self, mut wanted: usize, effort: &mut Effort) {
         let budget = accounts::budget();

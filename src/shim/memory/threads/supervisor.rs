@@ -6,6 +6,7 @@ use super::table::{self, Entry};
 use crate::shim::loader::glibc;
 use crate::shim::memory::ledger::Effort;
 use crate::shim::memory::{accounts, commons};
+use crate::shim::mimalloc;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{futex, sandbox, sys};
 
@@ -91,6 +92,12 @@ impl Supervisor {
     pub fn shed_commons(&mut self) {
         // SAFETY: nobody else can pause this thread.
         unsafe { commons::shed() }
+    }
+
+    /// Returns false if another thread is using the records.
+    pub fn free_unused_records(&mut self) -> bool {
+        // SAFETY: nobody else can pause this thread.
+        mimalloc::started().is_none_or(|mimalloc| unsafe { mimalloc.free_unused_records() })
     }
 
     /// Call this for each number in turn, once in a period. A thread loses its pages if it has made no
