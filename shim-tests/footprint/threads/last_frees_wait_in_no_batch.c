@@ -23,7 +23,9 @@ static void job(size_t size) {
         for (size_t i = 0; i < COUNT(made); i++) free(made[i].at[block]);
     for (size_t i = 0; i < COUNT(made); i++) drop_table(made[i].at, made[i].count);
     // glibc often keeps much of this heap, which would make the promise too easy.
-    report("resident", resident_mib(), 48);
+    char label[40];
+    snprintf(label, sizeof label, "resident, size %zu", size);
+    expect(label, resident_mib, 48);
 }
 
 int main(void) { return FOR_SIZES(job, 300, 1500); }

@@ -34,7 +34,7 @@ const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
 struct Schedule {
     /// There is work for later, and no thread to do it.
     is_left_to_calls: AtomicBool,
-    /// So much is idle that even a few empty pages, or a few batched frees, may pin a lot.
+    /// So much is idle that even the few empty pages which mimalloc keeps may pin a lot.
     is_falling: AtomicBool,
     /// The latest round has left something for the next.
     is_unfinished: AtomicBool,
@@ -96,6 +96,13 @@ pub fn note_freed(bytes: usize) -> bool {
 #[inline(always)]
 pub fn is_falling() -> bool {
     SCHEDULE.is_falling.load(Relaxed)
+}
+
+/// Whether a free that waited in a batch might pin a range. Busy threads that merely hold many
+/// pages must keep their speed.
+#[inline(always)]
+pub fn forbids_batches() -> bool {
+    is_falling() && ACCOUNTS.kept_in_slices.get() > 4 * WORTHWHILE_BYTES
 }
 
 /// Call this outside mimalloc.
@@ -228,7 +235,10 @@ fn excess() -> Excess {
 
 /// The background thread has no need of this, since it can wait and then split pinned ranges.
 fn clear_after_ended_threads() {
-    if ACCOUNTS.kept_in_slices.get() > WORTHWHILE_BYTES && SCHEDULE.has_thread_ended.load(Relaxed) {
+    if SCHEDULE.has_thread_ended.load(Relaxed)
+        && ACCOUNTS.kept_in_slices.get() > WORTHWHILE_BYTES
+        && WISHES.allow_haste()
+    {
         SCHEDULE.has_thread_ended.store(false, Relaxed);
         if ROUND.with(Wait::Never, Round::clear_after_ended_threads) != Some(true) {
             note_ended_thread();

@@ -145,7 +145,9 @@ impl Round {
     /// Gives up the pages of ended threads' records, and of the commons that served them. Each would
     /// pin a range that is otherwise empty. Returns whether it could.
     pub fn clear_after_ended_threads(&mut self) -> bool {
-        self.supervisor.shed_commons();
+        if !accounts::is_crowded() {
+            self.supervisor.shed_commons();
+        }
         self.supervisor.free_unused_records()
     }
 
