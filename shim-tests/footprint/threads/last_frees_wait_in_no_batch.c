@@ -17,8 +17,7 @@ static void job(size_t size) {
     block_size = size;
     sem_init(&turn, 0, 1);
     run_threads(COUNT(made), produce);
-    // The background thread ends once it has nothing to do.
-    while (has_threads()) usleep(10000);
+    await_being_alone();
     for (size_t block = 0; block < made[0].count; block++)
         for (size_t i = 0; i < COUNT(made); i++) free(made[i].at[block]);
     for (size_t i = 0; i < COUNT(made); i++) drop_table(made[i].at, made[i].count);

@@ -11,8 +11,7 @@ static void *produce(void *number) {
 
 int main(void) {
     run_threads(COUNT(made), produce);
-    // The background thread ends once it has nothing to do.
-    while (has_threads()) usleep(10000);
+    await_being_alone();
     for (size_t i = 0; i < COUNT(made); i++) release(made[i], 0);
     return keeps_promise();
 }

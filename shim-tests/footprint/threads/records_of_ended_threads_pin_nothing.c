@@ -20,8 +20,7 @@ int main(void) {
         if (pthread_create(&threads[i], NULL, produce, (void *)i)) abort();
     pthread_barrier_wait(&end);
     for (size_t i = 0; i < COUNT(threads); i++) pthread_join(threads[i], NULL);
-    // The background thread ends once it has nothing to do.
-    while (has_threads()) usleep(10000);
+    await_being_alone();
     for (size_t i = 0; i < COUNT(threads); i++) release(made[i], 0);
     return keeps_promise();
 }

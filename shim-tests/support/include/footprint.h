@@ -194,6 +194,11 @@ static inline int has_threads(void) {
     return !stat("/proc/self/task", &tasks) && tasks.st_nlink > 3;
 }
 
+// The background thread ends once it has nothing to do.
+static inline void await_being_alone(void) {
+    while (has_threads()) usleep(10000);
+}
+
 // Set this where memory goes back from between survivors, which without a thread takes later calls.
 static int makes_light_calls;
 
