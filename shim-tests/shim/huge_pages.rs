@@ -165,6 +165,14 @@ fn never_advises_nothing_and_leaves_the_process_switch_alone() {
 }
 
 #[test]
+#[ignore = "needs Linux 5.14"]
+fn without_huge_pages_a_growing_heap_is_populated() {
+    let mut runner = mishim(["run", "--huge-pages=never"]);
+    let outcome = runner.arg(program("populated_pages")).envs([case_window()]).succeeds();
+    assert!(outcome.stdout.trim().parse::<u32>().unwrap() > 40, "{outcome}");
+}
+
+#[test]
 fn mimallocs_own_variable_still_asks_for_large_pages() {
     let mut bare = preloaded(program("heap_shapes"));
     let outcome = bare.args(["dense", "256", "3"]).env("MIMALLOC_LARGE_OS_PAGES", "1").succeeds();

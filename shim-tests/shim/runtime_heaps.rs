@@ -65,7 +65,6 @@ scenarios! {
     a_child_of_vfork_leaves_its_parent_able_to_stop_the_helper = "large_and_vforked",
     a_large_mapping_that_mprotect_opens_is_followed = "large_and_opened",
     trimmed_chunks_are_populated_while_they_get_filled = "trimmed",
-    small_blocks_without_huge_pages_are_populated = "small_blocks",
     a_block_is_followed_from_both_ends_and_can_be_remapped = "block",
     a_resized_block_gives_its_stake_back = "block_of_zeros",
     a_sparse_block_stays_sparse = "block_and_sparse",

@@ -437,17 +437,6 @@ static void trimmed(void) {
     CHECK(resident_mib() < before + 4 + 8, "%ld MiB more for 4", resident_mib() - before);
 }
 
-static void small_blocks(void) {
-    MUST(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
-    int pages = 0, populated = 0;
-    for (char *last = new_chain(500, 8 * MIB), *block; pages < 50; last = block) {
-        uintptr_t page = (uintptr_t)(block = malloc(500)) & -(64 * KIB);
-        if (page != ((uintptr_t)last & -(64 * KIB)))
-            pages++, populated += is_boosted && is_resident((char *)page + 48 * KIB);
-    }
-    CHECK(!is_boosted || populated > 40, "%d of 50", populated);
-}
-
 static void large_and_opened(void) {
     in_thread(do_nothing, NULL);
     char *start = memset(map_trimmed(16 * MIB, PROT_NONE), 1, HUGE_PAGE);
@@ -561,7 +550,6 @@ int main(int count, char **arguments) {
     SCENARIO(large_and_vforked);
     SCENARIO(large_and_opened);
     SCENARIO(trimmed);
-    SCENARIO(small_blocks);
     SCENARIO(block);
     SCENARIO(block_of_zeros);
     SCENARIO(block_and_sparse);

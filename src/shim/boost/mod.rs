@@ -37,7 +37,6 @@ const PATCHERS: [(Boost, Patcher); 2] = [
 
 static OBSERVER: Observer = Observer {
     entered_range: fault_ahead::heap_grew,
-    took_untouched_slice: runtime_heaps::note_small_blocks,
     mapped_block: runtime_heaps::watch,
     before_mapped_block_changes: runtime_heaps::before_block,
     before_limit: || runtime_heaps::stop(Outcome::Limited),

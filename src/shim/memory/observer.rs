@@ -7,8 +7,6 @@ use once_cell::race::OnceRef;
 pub struct Observer {
     /// Small blocks have reached a range, at this address, that had not been used before.
     pub entered_range: fn(usize),
-    /// A slice on untouched small pages is about to be filled.
-    pub took_untouched_slice: fn(Range<usize>),
     /// These pages of a new block of glibc's have no advice, and perhaps deserve a stake. Returns
     /// whether it will see to them.
     pub mapped_block: fn(Range<usize>, usize, bool) -> bool,

@@ -13,7 +13,8 @@ use crate::shim::loader::hooks;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::mimalloc::{self};
-use crate::shim::os::thread;
+use crate::shim::os::sys::{self, Advice};
+use crate::shim::os::{sandbox, thread};
 
 /// A smaller heap would mostly waste its one huge page.
 const LEAST_FILLED: usize = MIB;
@@ -60,8 +61,10 @@ pub unsafe fn take() -> Option<(usize, bool)> {
     if slice.enters_range && is_full {
         observer::tell(|it| (it.entered_range)(slice.start));
     }
-    if slice.is_untouched && is_full {
-        observer::tell(|it| (it.took_untouched_slice)(slice.start..slice.start + SLICE_BYTES));
+    if slice.is_untouched && is_full && begun & class != 0 {
+        // One call is cheaper than sixteen faults, and a huge page would be resident too.
+        let pages = slice.start..slice.start + SLICE_BYTES;
+        sandbox::unless_filtered(|| sys::advise(pages, Advice::Populate));
     }
     Some((slice.start, slice.is_zero))
 }

@@ -22,8 +22,6 @@ use core::sync::atomic::{AtomicBool, AtomicU8};
 
 use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::settings::HugePages;
-use crate::shim::memory::accounts::ACCOUNTS;
-use crate::shim::memory::ledger::MIB;
 use crate::shim::memory::{manager, transparent};
 use crate::shim::os::{sandbox, sys};
 use crate::shim::session::record;
@@ -169,16 +167,6 @@ pub fn watch(pages: Range<usize>, block: usize, is_staked: bool) -> bool {
 pub fn before_block(block: usize, is_resized: bool) -> usize {
     let change = if is_resized { Change::Remap } else { Change::Unmap };
     if watched::may_hold(block) { watched::before_block(change, block) } else { 0 }
-}
-
-/// `page` is new and untouched, and is for `malloc`'s small blocks, which will fill it.
-#[inline(always)]
-pub fn note_small_blocks(page: Range<usize>) {
-    let lacks_huge_pages = is_enabled() && !transparent::are_available();
-    // Each thread's barely begun pages become resident too.
-    if lacks_huge_pages && ACCOUNTS.held.get() <= 8 * MIB && is_allowed() {
-        trimmed::populate(page);
-    }
 }
 
 /// Call this before the kernel hears of the change.
