@@ -117,6 +117,7 @@ test_each_case!("footprint", check, {
         last_frees_wait_in_no_batch,
         mixed_sizes_freed_after_owners_exit,
         parked_workers_grew_strings,
+        peaks_meet_by_chance,
         pool_threads_take_turns,
         records_of_ended_threads_pin_nothing,
         sleepers_freed_one_size,

@@ -8,8 +8,6 @@ use super::ledger::Totals;
 use super::ledger::budget::Budget;
 use super::ledger::spans::Thresholds;
 
-const THREAD_RECORD_BYTES: usize = 11 << 10;
-
 pub struct Total(AtomicUsize);
 
 impl Total {
@@ -111,7 +109,7 @@ pub fn budget() -> Budget {
         unbegun: ACCOUNTS.unbegun.get(),
         unswept: ACCOUNTS.unswept.get(),
         kept_in_slices: ACCOUNTS.kept_in_slices.get(),
-        records: ACCOUNTS.threads.get() * THREAD_RECORD_BYTES,
+        threads: ACCOUNTS.threads.get(),
     }
 }
 

@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::{self, ACCOUNTS, EVERYTHING, Total, WISHES};
-use super::ledger::budget::{Excess, Reserve};
+use super::ledger::budget::{Excess, Promise, Reserve};
 use super::ledger::{Effort, MIB};
 use super::lock::{Lock, Wait};
 use super::notes::SliceRange;
@@ -46,7 +46,7 @@ struct Schedule {
     next_round_at: Total,
     next_step_at: Total,
     /// The most that the process has been promised.
-    peak: Total,
+    peak: [Total; 2],
     /// At the thread's latest look: the process's peak, its faults, and our own growth.
     seen: [Total; 3],
     reserve: Lock<Reserve>,
@@ -197,30 +197,32 @@ fn period() -> usize {
 fn make_room(fresh: usize, growing: usize, now: usize) {
     SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_fresh(fresh, now));
     sweep::measure_for_growth(fresh);
-    SCHEDULE.peak.raise_to(accounts::budget().promised());
+    let Promise { likely, cautious } = accounts::budget().promised();
+    SCHEDULE.peak.iter().zip([likely, cautious]).for_each(|(peak, now)| peak.raise_to(now));
     if kept_block::resident() > 0 && accounts::budget().exceeds_slack_in_loop() {
         kept_block::discard();
     }
-    if excess().in_threads == 0 || !WISHES.allow_haste() {
+    if excess().any == 0 || !WISHES.allow_haste() {
         return;
     }
     // Blocks with mappings of their own are measured only now and then.
     mapped_blocks::review();
     // The program is about to spend far longer than this on the faults.
     let effort = &mut Effort(STEP_MICROSECONDS.max(Effort::of_small_pages(fresh)));
-    let (start, most) = (excess().in_threads, 2 * fresh + MIB);
-    let share =
-        |bytes: usize| bytes.min(most.saturating_sub(start.saturating_sub(excess().in_threads)));
-    pools::release_empty_ranges(share(excess().cheap), Wait::Never, effort);
-    let is_urgent = excess().dear > WORTHWHILE_BYTES;
+    let (start, most) = (excess().any, 2 * fresh + MIB);
+    let share = |bytes: usize| bytes.min(most.saturating_sub(start.saturating_sub(excess().any)));
+    pools::release_empty_ranges(share(excess().in_ranges), Wait::Never, effort);
+    let is_urgent = excess().in_holes > WORTHWHILE_BYTES;
     let wait = if is_urgent { Wait::Briefly } else { Wait::Never };
-    if threads_hold_too_much() && (growing == SLICES || excess().dear > 0) {
+    if threads_hold_too_much() && (growing == SLICES || excess().in_holes > 0) {
         ROUND.with(wait, |round| round.reclaim(effort));
     }
-    pools::release_other_spare(share(excess().dear), Some(growing), Wait::Never, effort);
-    pools::release_kept(share(excess().dear), Some(growing), effort);
-    if share(excess().dear) > 0 {
-        ROUND.with(wait, |round| round.make_holes_for_growth(share(excess().dear), effort));
+    // Other threads may be filling huge pages too, so what is left of those goes last.
+    pools::release_other_spare(share(excess().in_gaps), |_| true, Wait::Never, effort);
+    pools::release_kept(share(excess().in_gaps), Some(growing), effort);
+    pools::release_other_spare(share(excess().in_holes), |it| it == growing, Wait::Never, effort);
+    if share(excess().in_holes) > 0 {
+        ROUND.with(wait, |round| round.make_holes_for_growth(share(excess().in_holes), effort));
     }
 }
 
@@ -230,7 +232,8 @@ pub fn threads_hold_too_much() -> bool {
 }
 
 fn excess() -> Excess {
-    accounts::budget().excess(SCHEDULE.peak.get() + WISHES.least_kept.get())
+    let [likely, cautious] = SCHEDULE.peak.each_ref().map(|it| it.get() + WISHES.least_kept.get());
+    accounts::budget().excess(Promise { likely, cautious })
 }
 
 /// The background thread has no need of this, since it can wait and then split pinned ranges.

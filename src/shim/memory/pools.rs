@@ -186,7 +186,9 @@ fn release(
     wait: Wait,
     mut release: impl FnMut(usize, &mut Ledger, usize, &mut Linux) -> usize,
 ) -> usize {
-    in_use().fold(0, |released, region| {
+    // The slices go first, since one arena seldom grows without the others.
+    let arenas = in_use().filter(|&region| region != SLICES);
+    in_use().filter(|&region| region == SLICES).chain(arenas).fold(0, |released, region| {
         let release = |spans: &mut Spans, kernel: &mut Linux| {
             release(region, &mut spans.ledger, wanted - released, kernel)
         };
@@ -201,22 +203,23 @@ pub fn release_empty_ranges(wanted: usize, wait: Wait, effort: &mut Effort) -> u
     })
 }
 
-/// `growing` keeps what is left of the huge page that it is filling.
+/// A pool that `is_growing` keeps what is left of the huge page that it is filling.
 pub fn release_other_spare(
     wanted: usize,
-    growing: Option<usize>,
+    is_growing: impl Fn(usize) -> bool,
     wait: Wait,
     effort: &mut Effort,
 ) -> usize {
     release(wanted, wait, |region, ledger, wanted, kernel| {
-        ledger.release_other_spare(wanted, growing == Some(region), effort, kernel)
+        ledger.release_other_spare(wanted, is_growing(region), effort, kernel)
     })
 }
 
 pub fn release_spare(wanted: usize, growing: Option<usize>, wait: Wait) -> usize {
     let effort = &mut Effort(usize::MAX);
     let released = release_empty_ranges(wanted, wait, effort);
-    released + release_other_spare(wanted.saturating_sub(released), growing, wait, effort)
+    let is_growing = |region| growing == Some(region);
+    released + release_other_spare(wanted.saturating_sub(released), is_growing, wait, effort)
 }
 
 /// Free memory that glibc would keep, in every pool but `growing`.

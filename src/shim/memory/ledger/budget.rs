@@ -12,6 +12,8 @@ const SLACK_IN_LOOP: usize = 60 * MIB;
 /// glibc may leave twice this at the top of its heap, but only just.
 pub(super) const MOST_UNTRIMMED: usize = 32 * MIB;
 const SLACK_BETWEEN_REMEDIES: usize = 5 * MIB;
+/// mimalloc's record of a thread lies in slices too.
+const THREAD_RECORD_BYTES: usize = 11 << 10;
 const LEAST_RESERVE: usize = 4 * MIB;
 /// If memory is needed again this soon, giving it back at once was a mistake.
 const COMEBACK_MILLISECONDS: usize = 100;
@@ -47,14 +49,14 @@ pub struct Budget {
     /// Slices that no sweep has seen since they were taken, so that they may be nearly empty.
     pub unswept: usize,
     pub kept_in_slices: usize,
-    /// mimalloc's records of threads, which lie in slices too.
-    pub records: usize,
+    pub threads: usize,
 }
 
 impl Budget {
     /// The least that glibc would hold.
     pub fn needed(self) -> usize {
-        self.totals.backed.saturating_sub(self.between_blocks + self.in_holes + self.records)
+        let records = self.threads * THREAD_RECORD_BYTES;
+        self.totals.backed.saturating_sub(self.between_blocks + self.in_holes + records)
     }
 
     pub fn resident_between_blocks(self) -> usize {
@@ -119,36 +121,51 @@ impl Budget {
     }
 
     /// What the promise allows, apart from its fixed part.
-    pub fn promised(self) -> usize {
+    pub fn promised(self) -> Promise {
         let spans = self.totals.backed.saturating_sub(self.in_slices);
         let small = self.needed().saturating_sub(spans + self.unswept);
         // Size classes have taken half of the quarter for small blocks. glibc would have the gaps
         // between spans too, except where it had put small blocks in them.
         let gaps = self.totals.kept.saturating_sub(self.kept_in_slices);
-        spans + spans / 4 + gaps.max(small + small / 8)
+        let likely = spans + spans / 4 + gaps.max(small + small / 8);
+        Promise { likely, cautious: likely - if self.threads > 1 { spans / 4 } else { 0 } }
     }
 
     /// What must go so that growth cannot take the process past the promise. `peak` is the most
     /// that it has ever been [promised](Self::promised).
-    pub fn excess(self, peak: usize) -> Excess {
-        let beyond = |slack| self.footprint().saturating_sub(peak + slack);
+    pub fn excess(self, peak: Promise) -> Excess {
+        let beyond = |limit| self.footprint().saturating_sub(limit);
+        let slack = |remedies| SLACK + remedies * SLACK_BETWEEN_REMEDIES + self.unbegun;
         Excess {
-            in_threads: beyond(SLACK / 2),
-            cheap: beyond(SLACK + SLACK_BETWEEN_REMEDIES + self.unbegun),
-            dear: beyond(SLACK + 2 * SLACK_BETWEEN_REMEDIES + self.unbegun),
+            any: beyond(peak.cautious + SLACK / 2),
+            in_threads: beyond(peak.likely + SLACK / 2),
+            in_ranges: beyond(peak.cautious + slack(1)),
+            in_gaps: beyond(peak.cautious + slack(2)),
+            in_holes: beyond(peak.likely + slack(2)),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Promise {
+    pub likely: usize,
+    /// Threads whose peaks meet here may miss each other on glibc, so this leaves the quarter unspent.
+    /// Holes are too dear to make on that chance.
+    pub cautious: usize,
 }
 
 /// The remedies set in one after another, as their price rises.
 #[derive(Clone, Copy, Debug)]
 pub struct Excess {
+    /// No other figure is larger.
+    pub any: usize,
     /// Threads that are not running should pass their pages on.
     pub in_threads: usize,
     /// Empty huge pages should go.
-    pub cheap: usize,
-    /// So should gaps and holes.
-    pub dear: usize,
+    pub in_ranges: usize,
+    /// So should gaps, and then holes.
+    pub in_gaps: usize,
+    pub in_holes: usize,
 }
 
 /// The spare memory that stays although no thread may come to return it. It starts small, and
