@@ -2,7 +2,7 @@
 //!
 //! support/programs/discard_stress.c explains the options, and fails unless pages were discarded.
 
-use crate::support::{Run, case_window, command, mishim, program};
+use crate::support::{RUNNER, Run, case_window, command, mishim, program};
 
 fn survives(settings: &[&str], arguments: &str) {
     let mut runner = mishim(["run"]);
@@ -62,6 +62,30 @@ fn while_another_thread_trims() {
 #[test]
 fn under_a_seccomp_filter() {
     survives(&[], "12 threads cross seccomp");
+}
+
+#[test]
+fn under_an_inherited_filter_that_kills_for_the_call_that_the_runner_does_not_try() {
+    let mut filtered = command(program("under_filter"));
+    filtered.args([&libc::SYS_process_madvise.to_string(), RUNNER, "run", "--"]);
+    filtered.arg(program("discard_stress")).args(["15", "trim"]);
+    filtered.envs([case_window()]).succeeds().prints("ok");
+}
+
+#[test]
+#[ignore = "needs ptrace, and no seccomp filter"]
+fn holes_and_gaps_share_system_calls_where_the_kernel_can() {
+    for size in ["1000", "6000"] {
+        let mut runner = mishim(["run", "--"]);
+        let outcome =
+            runner.arg(program("discard_calls")).arg(size).envs([case_window()]).succeeds();
+        let figures = outcome.stdout.split_whitespace().map(|it| it.parse::<u32>().unwrap());
+        match Vec::from_iter(figures)[..] {
+            // There are some 2,000 runs.
+            [mib, calls] => assert!(mib >= 32 && calls < 300, "{size}: {outcome}"),
+            _ => println!("this kernel cannot"),
+        }
+    }
 }
 
 #[test]

@@ -21,6 +21,34 @@ pub unsafe fn discard(pages: Range<usize>) -> bool {
     pages.is_empty() || is_heeded() && unsafe { advise(pages) }
 }
 
+/// The same for many runs, but returns the bytes that stayed. Each system call interrupts every thread
+/// that is running, which costs ten times what a short run does, so they share one where they can.
+///
+/// # Safety
+/// As for [`discard`].
+pub unsafe fn discard_all(mut runs: impl Iterator<Item = Range<usize>>) -> usize {
+    let mut list = [libc::iovec { iov_base: core::ptr::null_mut(), iov_len: 0 }; 32];
+    let batches = core::iter::from_fn(|| {
+        let note = |(slot, run): (&mut libc::iovec, Range<usize>)| {
+            (slot.iov_base, slot.iov_len) = (run.start as _, run.len());
+        };
+        let count = list.iter_mut().zip(&mut runs).map(note).count();
+        let batch = list.get(..count).filter(|it| !it.is_empty())?;
+        let each = batch.iter().map(|it| it.iov_base.addr()..it.iov_base.addr() + it.iov_len);
+        // SAFETY: passed on to the caller.
+        let together = || unsafe { sys::discard_ranges(batch) };
+        let are_gone = count > 1
+            && is_heeded()
+            && hooks::on_madvise().is_none()
+            && sandbox::without_any_filter(together)
+                == Some(Ok(each.clone().map(|run| run.len()).sum()));
+        // SAFETY: as above.
+        let stays = |run: &Range<usize>| !are_gone && !unsafe { discard(run.clone()) };
+        Some(each.filter(stays).map(|run| run.len()).sum::<usize>())
+    });
+    batches.sum()
+}
+
 unsafe fn advise(pages: Range<usize>) -> bool {
     // SAFETY: as for `discard`.
     unsafe {

@@ -1,5 +1,6 @@
 //! Discarding the kernel pages between a page's live blocks, and putting those blocks back in service.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::ACCOUNTS;
@@ -20,8 +21,30 @@ pub fn of_page(page: Page) -> Holes {
     }
 }
 
-/// Discards all that it can of a page, if that makes `least` bytes of holes. Returns how many are new.
-pub fn punch(page: &mut ExclusivePage, least: usize, effort: &mut Effort) -> Option<usize> {
+/// A page whose holes are off its lists, and have yet to be discarded.
+pub struct Unlisted {
+    page: ExclusivePage,
+    holes: Holes,
+    earlier: Holes,
+}
+
+impl Unlisted {
+    fn runs(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let start = self.page.page().start();
+        self.holes.runs_beyond(self.earlier).map(move |run| start + run.start..start + run.end)
+    }
+}
+
+/// Returns the bytes in new holes.
+pub fn discard<'a>(pages: impl Iterator<Item = &'a Unlisted> + Clone) -> usize {
+    // SAFETY: no live block and no link lies in a hole, and nobody can allocate from these pages.
+    let stayed = unsafe { discard::discard_all(pages.clone().flat_map(Unlisted::runs)) };
+    let new = pages.map(|it| it.holes.bytes().saturating_sub(it.earlier.bytes()));
+    new.sum::<usize>().saturating_sub(stayed)
+}
+
+/// Makes all the holes that it can in a page, if they come to `least` bytes and some are new.
+pub fn unlist(mut page: ExclusivePage, least: usize, effort: &mut Effort) -> Option<Unlisted> {
     let (geometry, note, earlier) =
         (page.geometry()?, notes::of_page(page.page()), of_page(page.page()));
     let (blocks, start) = (0..geometry.count, page.page().start());
@@ -37,8 +60,8 @@ pub fn punch(page: &mut ExclusivePage, least: usize, effort: &mut Effort) -> Opt
     note.live_when_searched.store(page.page().blocks_in_use().max(1) as u16, Relaxed);
     page.find_free_blocks(geometry, &mut free)?;
     let holes = Holes::between(&free, geometry, earlier.shift);
-    let new = Holes { bits: holes.bits & !earlier.bits, ..holes };
-    (new.bits != 0 && holes.bytes() >= least && page.page().blocks_in_use() < geometry.count)
+    let has_new = holes.bits & !earlier.bits != 0;
+    (has_new && holes.bytes() >= least && page.page().blocks_in_use() < geometry.count)
         .then_some(())?;
     let split =
         |pool: &mut pools::Pool, kernel: &mut _| pool.spans.ledger.split(start, effort, kernel);
@@ -48,12 +71,8 @@ pub fn punch(page: &mut ExclusivePage, least: usize, effort: &mut Effort) -> Opt
     unsafe { page.replace_lists(geometry, listed) };
     // With every block listed, nothing would tell us when the holes were used again.
     note.holes.store(if page.page().has_unlisted_blocks() { holes.bits } else { 0 }, Relaxed);
-    for run in holes.runs_beyond(earlier) {
-        effort.spend(Effort::of_small_pages(run.len()));
-        // SAFETY: no live block and no link lies in a hole, and nobody can allocate from the page.
-        unsafe { discard::discard(start + run.start..start + run.end) }.then_some(())?;
-    }
-    Some(new.bytes())
+    holes.runs_beyond(earlier).for_each(|run| effort.spend(Effort::of_small_pages(run.len())));
+    Some(Unlisted { page, holes, earlier })
 }
 
 /// Lists the blocks in a page's holes again, now that their size needs room.

@@ -118,6 +118,11 @@ unsafe impl Kernel for Linux {
         }
     }
 
+    fn discard_all(&mut self, runs: impl Iterator<Item = Range<usize>>) -> bool {
+        // SAFETY: the ledger passes only pages whose contents nobody needs.
+        unsafe { discard::discard_all(runs) == 0 }
+    }
+
     fn restore(&mut self, pages: Range<usize>) -> bool {
         let undo = || {
             let advise = |&advice: &Advice| sys::advise(pages.clone(), advice).is_ok();

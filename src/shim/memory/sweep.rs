@@ -76,9 +76,11 @@ pub fn measure(range: SliceRange, effort: &mut Effort) -> Occupancy {
     }
     let absent =
         |pool: &mut pools::Pool, kernel: &mut _| pool.spans.ledger.absent(range.start(), kernel);
-    let absent = pools::with(SLICES, Wait::Briefly, absent).flatten();
-    found.unbegun = absent.unwrap_or(0).saturating_sub(found.in_holes);
     let note = range.note();
+    // Only a new slice can add to what is unbegun.
+    let is_in_doubt = note.unbegun.load(Relaxed) > 0 || note.unswept.load(Relaxed) > 0;
+    let absent = is_in_doubt.then(|| pools::with(SLICES, Wait::Briefly, absent)?).flatten();
+    found.unbegun = absent.unwrap_or(0).saturating_sub(found.in_holes);
     let parts = [
         (&ACCOUNTS.between_blocks, &note.between_blocks, found.between_blocks >> 10),
         (&ACCOUNTS.in_holes, &note.in_holes, found.in_holes >> 10),
@@ -97,8 +99,12 @@ pub fn measure_for_growth(fresh: usize) {
     const BYTES_FOR_EACH: usize = 16;
     static CURSOR: AtomicUsize = AtomicUsize::new(0);
     let ranges = window::extent(SLICES).len() / RANGE_BYTES;
-    // A smaller heap cannot use up the slack.
-    let count = if ranges > 8 { (fresh * BYTES_FOR_EACH / RANGE_BYTES).min(32) } else { 0 };
+    // A smaller heap cannot use up the slack, but one that has shrunk still has its old figures.
+    let old = ACCOUNTS.between_blocks.get() + ACCOUNTS.in_holes.get() + ACCOUNTS.unswept.get();
+    if ACCOUNTS.in_slices.get().max(old) <= 8 * RANGE_BYTES {
+        return;
+    }
+    let count = (fresh * BYTES_FOR_EACH / RANGE_BYTES).min(32).min(ranges);
     let first = CURSOR.fetch_add(count, Relaxed);
     for range in
         (first..first + count).filter_map(|it| SliceRange::numbered(it.checked_rem(ranges)?))
@@ -110,16 +116,16 @@ pub fn measure_for_growth(fresh: usize) {
 /// Makes holes in a range. Returns the bytes discarded, and whether it has finished.
 pub fn punch(range: SliceRange, search: Search, effort: &mut Effort) -> (usize, bool) {
     let least = if search == Search::Thorough { 0 } else { SLICE_BYTES / 8 };
-    let (mut discarded, mut is_finished) = (0, true);
-    for page in range.pages().filter(|&page| search.wants(page)) {
+    let (mut unlisted, mut is_finished) = ([const { None }; RANGE_BYTES / SLICE_BYTES], true);
+    for (slot, page) in unlisted.iter_mut().zip(range.pages().filter(|&page| search.wants(page))) {
         if effort.is_spent() {
             is_finished = false;
             break;
         }
-        let punched = ExclusivePage::claim_listed(page)
-            .and_then(|mut it| holes::punch(&mut it, least, effort));
-        discarded += punched.unwrap_or(0);
+        *slot = ExclusivePage::claim_listed(page).and_then(|it| holes::unlist(it, least, effort));
     }
+    let discarded = holes::discard(unlisted.iter().flatten());
+    drop(unlisted);
     if discarded > 0 {
         record::returned(discarded);
         measure(range, effort);

@@ -32,21 +32,25 @@ const fn load(offset: u32) -> sock_filter {
     rule(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0)
 }
 
-const RULES: [sock_filter; ALLOWED.len() + 8] = {
+const RULES: [sock_filter; ALLOWED.len() + 11] = {
     let (count, equals) = (ALLOWED.len(), BPF_JMP | BPF_JEQ);
     let mut rules = [rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0); _];
     rules[0] = load(4);
-    rules[1] = rule(equals, ARCHITECTURE as u32, 0, count + 4);
+    rules[1] = rule(equals, ARCHITECTURE as u32, 0, count + 7);
     rules[2] = load(0);
     let mut index = 0;
     while index < count {
-        rules[3 + index] = rule(equals, ALLOWED[index] as u32, count + 3 - index, 0);
+        rules[3 + index] = rule(equals, ALLOWED[index] as u32, count + 6 - index, 0);
         index += 1;
     }
-    rules[count + 3] = rule(equals, libc::SYS_madvise as u32, 0, 2);
-    rules[count + 4] = load(32);
-    rules[count + 5] = rule(BPF_JMP | BPF_JGE, MADV_HWPOISON, 0, 1);
-    rules[count + 6] = rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0, 0);
+    // The kernel takes this advice only for the caller's own memory.
+    rules[count + 3] = rule(equals, libc::SYS_process_madvise as u32, 0, 2);
+    rules[count + 4] = load(40);
+    rules[count + 5] = rule(equals, libc::MADV_DONTNEED as u32, 4, 3);
+    rules[count + 6] = rule(equals, libc::SYS_madvise as u32, 0, 2);
+    rules[count + 7] = load(32);
+    rules[count + 8] = rule(BPF_JMP | BPF_JGE, MADV_HWPOISON, 0, 1);
+    rules[count + 9] = rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0, 0);
     rules
 };
 
@@ -69,4 +73,24 @@ pub fn this_thread() -> bool {
 pub fn is_root() -> bool {
     // SAFETY: it takes no arguments.
     unsafe { sys::call(libc::SYS_geteuid, []) == Ok(0) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::filter_program::{lets_through, verdict};
+
+    #[test]
+    fn only_harmless_calls_and_advice_get_through() {
+        let allows = |number, third: u32, fourth: i32| {
+            let arguments = [0, 0, third.into(), fourth as u64, 0, 0];
+            lets_through(verdict(&RULES, number, arguments).unwrap())
+        };
+        assert!(ALLOWED.iter().all(|&number| allows(number, 0, 0)));
+        assert!(allows(libc::SYS_madvise, libc::MADV_DONTNEED as u32, 0));
+        assert!(allows(libc::SYS_process_madvise, 200, libc::MADV_DONTNEED));
+        assert!(!allows(libc::SYS_madvise, MADV_HWPOISON, libc::MADV_DONTNEED));
+        assert!(!allows(libc::SYS_process_madvise, 4, libc::MADV_PAGEOUT));
+        assert!(!allows(libc::SYS_openat, 4, libc::MADV_DONTNEED));
+    }
 }

@@ -21,7 +21,7 @@ pub struct Probe {
     pub is_marked: bool,
 }
 
-/// The ledger passes no live byte to `discard`, `restore`, `replace` or `unmap`, and only those of a block that it is
+/// The ledger passes no live byte to `discard`, `discard_all`, `restore`, `replace` or `unmap`, and only those of a block that it is
 /// handing out to `mark` and `zero`.
 ///
 /// # Safety
@@ -49,6 +49,11 @@ pub unsafe trait Kernel {
 
     /// On success the pages read as zeros.
     fn discard(&mut self, pages: Range<usize>) -> bool;
+
+    /// The same, and faster, for many. After a failure, some may have gone.
+    fn discard_all(&mut self, mut runs: impl Iterator<Item = Range<usize>>) -> bool {
+        runs.all(|run| self.discard(run))
+    }
 
     /// Undoes whatever the program may have asked for in a block, such as a protection, a lock or
     /// `MADV_DONTFORK`. Returns whether that was possible.

@@ -85,9 +85,14 @@ impl Ledger {
         {
             self.split(edge, &mut Effort(0), kernel);
         }
-        if is_pinned || !empty(kernel, pages.clone()) {
-            return false;
+        let is_emptied = !is_pinned && empty(kernel, pages.clone());
+        if is_emptied {
+            self.note_emptied(pages);
         }
+        is_emptied
+    }
+
+    fn note_emptied(&mut self, pages: &Range<usize>) {
         self.news.returned += self.count(pages, |word| word.resident | word.surplus);
         self.change_words(pages, |word, mask| {
             word.dirty &= !mask;
@@ -95,15 +100,20 @@ impl Ledger {
             word.surplus &= !mask;
         });
         self.indices(pages).for_each(|index| self.range_mut(index).is_light = false);
-        true
     }
 
-    /// From the first idle page to the next used one.
-    fn next_idle_run(&self, within: Range<usize>) -> Option<Range<usize>> {
-        let first_of =
-            |from: usize, select: fn(Word) -> u64| self.first_page(from..within.end, select);
-        let start = first_of(within.start, Word::idle)?;
-        Some(start..first_of(start, |word| word.used).unwrap_or(within.end))
+    /// Each goes from an idle page to the next used one, and has a page that `select` finds.
+    fn idle_runs(
+        &self,
+        mut left: Range<usize>,
+        select: fn(Word) -> u64,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let runs = core::iter::from_fn(move || {
+            let start = self.first_page(left.clone(), Word::idle)?;
+            left.start = self.first_page(start..left.end, |word| word.used).unwrap_or(left.end);
+            Some(start..left.start)
+        });
+        runs.filter(move |run| self.count(run, select) > 0)
     }
 
     pub(super) fn first_page(
@@ -134,15 +144,16 @@ impl Ledger {
                 return;
             }
         }
+        let are_gone = self.idle_runs(left.clone(), select).next().is_some()
+            && self.split(left.start, effort, kernel)
+            && kernel.discard_all(self.idle_runs(left.clone(), select));
         let mut is_stuck = false;
-        while let Some(run) = self.next_idle_run(left.clone()) {
+        while let Some(run) = { self.idle_runs(left.clone(), select).next() } {
             left.start = run.end;
-            if self.count(&run, select) == 0 {
-                continue;
-            }
-            self.split(run.start, effort, kernel);
             effort.spend(Effort::of_small_pages(run.len()));
-            if !self.discard(&run, kernel) {
+            if are_gone {
+                self.note_emptied(&run);
+            } else if !self.discard(&run, kernel) {
                 // One locked page need not keep the rest.
                 for start in word_starts(&run) {
                     effort.spend(Effort::CALL);

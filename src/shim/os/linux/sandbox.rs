@@ -164,6 +164,11 @@ pub fn unless_any_filter<T>(calls: impl FnOnce() -> T) -> Option<T> {
     unless_filtered(|| (!has_unknown_filter()).then(calls)).flatten()
 }
 
+/// Runs code that makes calls which the runner does not try, if there is no filter at all.
+pub fn without_any_filter<T>(calls: impl FnOnce() -> T) -> Option<T> {
+    (RUNNERS_FILTERS.load(SeqCst) <= 1).then(|| unless_any_filter(calls))?
+}
+
 /// Whether that rare call can be made.
 pub fn allows(number: libc::c_long) -> bool {
     unless_any_filter(|| sys::allows(number, &[])) == Some(true)

@@ -96,6 +96,17 @@ pub unsafe fn discard(address: usize, length: usize) -> Result<()> {
     unsafe { call(libc::SYS_madvise, [address, length, libc::MADV_DONTNEED as usize]) }.map(drop)
 }
 
+/// The same for several ranges. Returns their length, or less if it stopped short. Linux 6.15 has it.
+///
+/// # Safety
+/// As for [`discard`].
+pub unsafe fn discard_ranges(ranges: &[libc::iovec]) -> Result<usize> {
+    const PIDFD_SELF: isize = -10_000;
+    let (list, advice) = (ranges.as_ptr() as usize, libc::MADV_DONTNEED as usize);
+    // SAFETY: the kernel only reads the list, and the caller gives up the contents.
+    unsafe { call(libc::SYS_process_madvise, [PIDFD_SELF as usize, list, ranges.len(), advice]) }
+}
+
 /// Advice that changes how memory is backed, never what it holds.
 #[derive(Clone, Copy)]
 pub enum Advice {
