@@ -176,6 +176,7 @@ impl Pool {
             let local = &thread::state().memory;
             local.fresh.set(local.fresh.get() + news.fresh);
             local.growing_pool.set(region as u8);
+            local.grows_sparsely.set(region != SLICES && ledger.density().is_sparse());
         }
     }
 }
