@@ -82,6 +82,7 @@ test_each_case!("footprint", check, {
         sparse_beside_dense_at_every_size,
         sparse_blocks_are_filled_later,
         sparse_blocks_are_moved,
+        sparse_blocks_of_many_sizes_grow,
         sparse_buffers_after_spike,
         sparse_buffers_among_small_blocks,
         sparse_buffers_in_many_threads,

@@ -1,6 +1,10 @@
 //! Copying large blocks without touching memory that the program has left untouched.
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
 use crate::shim::memory::accounts::WISHES;
+use crate::shim::memory::density;
 use crate::shim::memory::discard::discard;
 use crate::shim::memory::ledger::{PAGE_BYTES, RANGE_BYTES};
 use crate::shim::os::sandbox;
@@ -10,6 +14,9 @@ use crate::shim::os::sys::{self, Advice};
 const LARGE_BYTES: usize = 128 << 10;
 /// glibc copies the whole of a block in its heap, but grows a longer one in place more often than we do.
 const MOST_COPIED_BYTES: usize = RANGE_BYTES / 2;
+
+/// Moving those keeps discarding the pages that plain copies of shorter ones would fault in again.
+static HAS_LONG_SPARSE_BLOCKS: AtomicBool = AtomicBool::new(false);
 
 /// # Safety
 /// The bytes are readable, and `start` is aligned to a word.
@@ -26,9 +33,15 @@ unsafe fn is_zero(start: *const u8, length: usize) -> bool {
 pub unsafe fn is_sparse(block: *const u8, length: usize, is_mapped: impl FnOnce() -> bool) -> bool {
     let sample = |eighth: usize| (length / 8 * eighth) & !(PAGE_BYTES - 1);
     // SAFETY: each sample lies in the block, which is aligned to 16 bytes.
-    length >= LARGE_BYTES
-        && (length >= MOST_COPIED_BYTES || is_mapped())
-        && [1, 3, 5, 7].iter().any(|&at| unsafe { is_zero(block.add(sample(at)), PAGE_BYTES) })
+    let has_zeros = |&at: &usize| unsafe { is_zero(block.add(sample(at)), PAGE_BYTES) };
+    if length < LARGE_BYTES || ![1, 3, 5, 7].iter().any(has_zeros) {
+        return false;
+    } else if length >= MOST_COPIED_BYTES {
+        HAS_LONG_SPARSE_BLOCKS.store(true, Relaxed);
+        return true;
+    }
+    let is_absent = || density::is_resident(block.addr() + length - 1) == Some(false);
+    is_mapped() || HAS_LONG_SPARSE_BLOCKS.load(Relaxed) && is_absent()
 }
 
 /// Copies what is not zero, and gives each piece of the source back to the kernel as it goes.
