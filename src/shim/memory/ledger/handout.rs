@@ -107,6 +107,9 @@ impl Ledger {
         let needed_care = self.indices(&pages).any(needs_care);
         if needed_care {
             self.prepare(&pages, order, kernel);
+        } else if self.refilled >= RANGE_BYTES && self.density.is_dense() {
+            self.refilled = 0;
+            self.audit_some(Set::Unaudited, 8, Some(order.thread), kernel);
         }
         let (is_long, first_page) =
             (pages.len() >= LONG_BYTES, touched_pages(&(block.start..block.start + 1), PAGE_BYTES));
@@ -157,6 +160,7 @@ impl Ledger {
             })
         });
         self.news.fresh += fresh;
+        self.refilled += if needed_care { 0 } else { fresh };
         self.unaudited += self.totals.risk.saturating_sub(risk_before);
         handout
     }

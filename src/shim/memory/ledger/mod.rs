@@ -73,6 +73,8 @@ pub struct Ledger {
     random: usize,
     /// Risk that has been added since the latest audit.
     unaudited: usize,
+    /// Taken lately from discarded gaps. The totals miss that growth until an audit sees it.
+    refilled: usize,
     /// The start of the latest long block.
     latest_long: usize,
     /// That block and the untouched ones just before it, none of which counts as sparse yet.
@@ -115,6 +117,7 @@ impl Ledger {
             until_trusted: 0,
             random: 0,
             unaudited: 0,
+            refilled: 0,
             latest_long: 0,
             awaited: 0..0,
             audit_cursor: 0,

@@ -185,6 +185,19 @@ fn long_blocks_that_are_not_filled_get_no_credit() {
 }
 
 #[test]
+fn the_totals_follow_a_heap_that_refills_its_discarded_gaps() {
+    let mut program = Program::new(USUAL);
+    (0..10_000).for_each(|_| program.allocate(6000, 16, Habit::Fills));
+    (0..10_000).rev().filter(|index| index % 50 != 0).for_each(|index| program.free(index));
+    program.trim();
+    (0..9000).for_each(|_| program.allocate(6000, 16, Habit::Fills));
+    let totals = program.spans.ledger.totals();
+    let known = totals.backed + totals.kept + totals.risk + totals.spare;
+    let unseen = program.kernel.resident_bytes.saturating_sub(known);
+    assert!(unseen <= 6 * MIB, "{} MiB", unseen / MIB);
+}
+
+#[test]
 fn growing_a_block_in_place_writes_nothing_at_its_old_end() {
     let mut program = Program::new(USUAL);
     program.allocate(4 * MIB, 16, Habit::Fills);
