@@ -107,7 +107,7 @@ impl Ledger {
         let needed_care = self.indices(&pages).any(needs_care);
         if needed_care {
             self.prepare(&pages, order, kernel);
-        } else if self.refilled >= RANGE_BYTES && self.density.is_dense() {
+        } else if self.refilled >= RANGE_BYTES && !self.density.is_sparse() {
             self.refilled = 0;
             self.audit_some(Set::Unaudited, 8, Some(order.thread), kernel);
         }

@@ -144,8 +144,8 @@ impl Ledger {
                 return;
             }
         }
-        let are_gone = self.idle_runs(left.clone(), select).next().is_some()
-            && self.split(left.start, effort, kernel)
+        let first = self.idle_runs(left.clone(), select).next();
+        let are_gone = first.is_some_and(|run| self.split(run.start, effort, kernel))
             && kernel.discard_all(self.idle_runs(left.clone(), select));
         let mut is_stuck = false;
         while let Some(run) = { self.idle_runs(left.clone(), select).next() } {
