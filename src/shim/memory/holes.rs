@@ -94,7 +94,6 @@ pub unsafe fn relist(page: Page, heap: Option<ThreadHeap>) -> Option<()> {
     let local = &thread::state().memory;
     local.fresh.set(local.fresh.get() + holes.bytes());
     local.growing_pool.set(SLICES as u8);
-    local.growing_density.set(u8::MAX);
     local.has_news.set(local.has_news.get() || local.fresh.get() >= 512 << 10);
     Some(())
 }

@@ -196,8 +196,7 @@ fn period() -> usize {
 /// Returns as much idle memory as `fresh` bytes of growth would otherwise add beyond the promise.
 fn make_room(fresh: usize, growing: usize, now: usize) {
     SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_fresh(fresh, now));
-    let density = thread::state().memory.growing_density.get();
-    sweep::measure_for_growth(fresh / 256 * usize::from(density));
+    sweep::measure_for_growth(fresh);
     let Promise { likely, cautious } = accounts::budget().promised();
     SCHEDULE.peak.iter().zip([likely, cautious]).for_each(|(peak, now)| peak.raise_to(now));
     if kept_block::resident() > 0 && accounts::budget().exceeds_slack_in_loop() {

@@ -176,8 +176,6 @@ impl Pool {
             let local = &thread::state().memory;
             local.fresh.set(local.fresh.get() + news.fresh);
             local.growing_pool.set(region as u8);
-            let density = Some(ledger.density()).filter(|it| region != SLICES && it.is_sparse());
-            local.growing_density.set(density.map_or(u8::MAX, |it| it.0));
         }
     }
 }

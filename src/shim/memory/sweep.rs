@@ -104,10 +104,11 @@ pub fn measure_for_growth(fresh: usize) {
     if ACCOUNTS.in_slices.get().max(old) <= 8 * RANGE_BYTES {
         return;
     }
-    let bytes = (fresh * BYTES_FOR_EACH).min(ranges.min(32) * RANGE_BYTES);
-    let start = CURSOR.fetch_add(bytes, Relaxed);
-    let numbers = start / RANGE_BYTES..start.wrapping_add(bytes) / RANGE_BYTES;
-    for range in numbers.filter_map(|it| SliceRange::numbered(it.checked_rem(ranges)?)) {
+    let count = (fresh * BYTES_FOR_EACH / RANGE_BYTES).min(32).min(ranges);
+    let first = CURSOR.fetch_add(count, Relaxed);
+    for range in
+        (first..first + count).filter_map(|it| SliceRange::numbered(it.checked_rem(ranges)?))
+    {
         measure(range, &mut Effort(0));
     }
 }

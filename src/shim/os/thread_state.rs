@@ -81,8 +81,6 @@ pub struct Memory {
     pub arena: Cell<u8>,
     /// The pool that `fresh` came from.
     pub growing_pool: Cell<u8>,
-    /// The share of `fresh` that is likely to become resident, in 256ths.
-    pub growing_density: Cell<u8>,
     /// The page manager's totals have moved.
     pub has_news: Cell<bool>,
     /// It is inside an allocator that has replaced ours.
