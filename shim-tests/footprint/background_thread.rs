@@ -32,3 +32,14 @@ fn on_gives_any_program_one_that_confines_itself() {
 fn off_gives_no_program_one() {
     check("--background-thread=off", &["threads"], "no thread, memory stayed");
 }
+
+#[test]
+#[ignore = "needs ptrace, membarrier, and no seccomp filter"]
+fn it_waits_for_the_kernel_to_allow_fences_so_that_no_call_does() {
+    let registrant = |setting| {
+        let mut runner = mishim(["run", setting, "--"]);
+        runner.arg(program("fence_registration")).envs([case_window()]).succeeds().stdout
+    };
+    assert_eq!(registrant("--background-thread=auto"), "mishim-memory\n");
+    assert_eq!(registrant("--background-thread=off"), "program\n");
+}

@@ -51,6 +51,7 @@ test_each_case!("footprint", check, {
     reuse {
         barely_used_blocks_are_reused,
         calloc_table_in_loop,
+        handed_over_blocks_are_reused,
         large_block_cache_is_reused,
         mixed_buffers_are_reused,
         request_heap_is_reused,
@@ -107,6 +108,7 @@ test_each_case!("footprint", check, {
     }
     threads {
         busy_threads_stay_small,
+        cached_blocks_pin_nothing,
         crowd_leaves_nothing_in_commons,
         crowd_swaps_blocks,
         detached_threads_leave_nothing,

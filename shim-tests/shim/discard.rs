@@ -82,7 +82,7 @@ fn holes_and_gaps_share_system_calls_where_the_kernel_can() {
         let figures = outcome.stdout.split_whitespace().map(|it| it.parse::<u32>().unwrap());
         match Vec::from_iter(figures)[..] {
             // There are some 2,000 runs.
-            [mib, calls] => assert!(mib >= 32 && calls < 300, "{size}: {outcome}"),
+            [mib, calls] => assert!(mib >= 32 && (1..300).contains(&calls), "{size}: {outcome}"),
             _ => println!("this kernel cannot"),
         }
     }

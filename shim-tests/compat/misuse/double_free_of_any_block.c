@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum Owner { SELF, LIVING_THREAD, ENDED_THREAD, OWNERS };
-enum Scene { ALONE, NEWEST, OLDEST, AFTER_NEIGHBOURS, ALIGNED, BY_REALLOC, SCENES };
+enum Scene { ALONE, NEWEST, OLDEST, AFTER_NEIGHBOURS, AFTER_REQUESTS, IN_CROWD, ALIGNED, BY_REALLOC, SCENES };
 
 static void *blocks[3000];
 static size_t size, count;
@@ -26,6 +26,27 @@ static void *fill(void *unused) {
     for (;;) pause();
 }
 
+static void *ask_and_sleep(void *block) {
+    block = malloc(16);
+    pthread_barrier_wait(&filled);
+    for (;;) pause();
+}
+
+// In a crowd, a new thread has no pages of its own.
+static void *ask_and_free_twice(void *volatile block) {
+    for (int i = 0; i < 3; i++)
+        if (!malloc(size)) abort();
+    free(block), free(block);
+    return NULL;
+}
+
+static void free_twice_in_crowd(void *block) {
+    pthread_t thread;
+    for (int i = 0; i < 20; i++) pthread_create(&thread, NULL, ask_and_sleep, NULL), pthread_barrier_wait(&filled);
+    pthread_create(&thread, NULL, ask_and_free_twice, block);
+    pthread_join(thread, NULL);
+}
+
 static void free_twice(void) {
     pthread_t thread;
     count = scene == ALONE ? 1 : size <= 1000 ? 3000 : size <= 50000 ? 100 : 12;
@@ -36,7 +57,11 @@ static void free_twice(void) {
     if (owner == ENDED_THREAD) pthread_join(thread, NULL);
     if (scene == AFTER_NEIGHBOURS)
         for (int i = 3; i < 9; i += 2) free(blocks[i]);
+    // A thread that asks for blocks of a size keeps a few of the next that it frees.
+    for (size_t i = 0; scene == AFTER_REQUESTS && i < count; i++)
+        if (!malloc(size)) abort();
     void *volatile block = blocks[scene == NEWEST || scene == ALONE ? count - 1 : 1];
+    if (scene == IN_CROWD) return free_twice_in_crowd(block);
     free(block);
     if (scene == BY_REALLOC) block = realloc(block, 0);
     else free(block);

@@ -1,18 +1,13 @@
 // Thins out a heap of blocks of the given size. Prints the MiB that malloc_trim then returns, and the
 // system calls in which it does so. Prints nothing if the kernel cannot discard several runs at once.
 #include <signal.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "footprint.h"
+#include "traced.h"
 
 #define PROCESS_MADVISE 440
 #define PIDFD_SELF (-10000)
-#define GET_SYSCALL_INFO 0x420e
-#define AT_ENTRY 1
-
-struct call { uint8_t stage; uint32_t architecture; uint64_t instruction, stack, number, arguments[6]; };
 
 static void trim(size_t size) {
     keep_until_trimmed();
@@ -33,10 +28,10 @@ int main(int argc, char **argv) {
     int status, discards = 0;
     waitpid(child, &status, 0);
     ptrace(PTRACE_SETOPTIONS, child, 0, PTRACE_O_TRACESYSGOOD);
-    for (struct call call; !ptrace(PTRACE_SYSCALL, child, 0, 0) && waitpid(child, &status, 0) && WIFSTOPPED(status);) {
-        if (ptrace(GET_SYSCALL_INFO, child, sizeof call, &call) <= 0) abort();
+    while (!ptrace(PTRACE_SYSCALL, child, 0, 0) && waitpid(child, &status, 0) && WIFSTOPPED(status)) {
+        struct call call = entered_call(child);
         int is_plain = call.number == SYS_madvise && call.arguments[2] == MADV_DONTNEED;
-        discards += call.stage == AT_ENTRY && (is_plain || call.number == PROCESS_MADVISE);
+        discards += is_plain || call.number == PROCESS_MADVISE;
     }
     dprintf(1, "%d\n", discards);
     return status != 0;

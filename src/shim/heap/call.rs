@@ -19,7 +19,7 @@ pub fn with_thread_heap<T>(kind: CallKind, work: impl FnOnce() -> T) -> Option<T
     if !DEFERRED.is_empty() {
         free_deferred(&call);
     }
-    call.finish();
+    call.finish(manager::allows_caches());
     catch_up_if_due(kind);
     Some(result)
 }

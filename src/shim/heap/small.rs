@@ -9,7 +9,7 @@ use crate::shim::memory::manager::{self, CallKind};
 use crate::shim::memory::threads::Call;
 use crate::shim::memory::{self, accounts, commons};
 use crate::shim::mimalloc::Started;
-use crate::shim::mimalloc::layout::{SLICE_BYTES, SMALL_BYTES};
+use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::page::{Page, Put, take_block};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::thread;
@@ -25,17 +25,22 @@ pub unsafe fn take_admitted(size: usize) -> Option<(*mut u8, Page)> {
     unsafe { take_block(heap, size) }
 }
 
-/// Nearly as fast, for the sizes that the gate never admits and for a thread that shares its pages.
+/// Nearly as fast, for the sizes that the gate never admits and for blocks from other threads' pages.
 #[inline(always)]
 pub(super) fn take_at_hand(size: usize) -> Option<(*mut u8, Page)> {
-    let is_sharing = thread::state().memory.common_heap.get() != 0;
-    (size <= MOST_SMALL_BYTES && (is_sharing || size > SMALL_BYTES)).then_some(())?;
-    let (_call, heap) = Call::try_allocating()?;
+    (size <= MOST_SMALL_BYTES).then_some(())?;
+    let (call, heap) = Call::try_allocating()?;
     // SAFETY: the size is small, and this is inside a call.
     unsafe {
-        match Page::first_for(heap, size) {
+        let page = Page::first_for(heap, size);
+        if let Some(block) = call.cache().take(size, page.is_some()) {
+            // Its next free is no repeat.
+            thread::state().latest_freed.set(0);
+            return Some((block, Page::of(block)));
+        }
+        match page {
             Some(page) => page.take_block(),
-            None if is_sharing => commons::take(size),
+            None if thread::state().memory.common_heap.get() != 0 => commons::take(size),
             None => None,
         }
     }
@@ -132,7 +137,9 @@ unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page, call: Call) {
     let size = page.block_size();
     // SAFETY: as for `free`.
     unsafe {
-        if commons::serves_from(page) {
+        if double_free::unless_repeated(block, || call.cache().put(block, size)) {
+            return;
+        } else if commons::serves_from(page) {
             if !double_free::unless_repeated(block, || commons::free(block, page)) {
                 free_slowly_after(block, page, call);
             }
@@ -160,10 +167,13 @@ unsafe fn free_slowly_after(block: *mut u8, page: Page, call: Call) {
 unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
     // glibc frees a few blocks in a thread after its exit handlers, when nothing could end a new heap.
     let first_frees = &thread::state().memory.first_frees;
-    if ThreadHeap::current().is_none() && first_frees.get() < 64 && !page.shows_as_free(block) {
+    if ThreadHeap::current().is_none()
+        && first_frees.get() < 64
+        && !double_free::shows_as_free(block, page)
+    {
         first_frees.set(first_frees.get() + 1);
         // SAFETY: as for `free`.
-        unsafe { page.free_without_heap(block) };
+        unsafe { page.free_unbatched(block) };
         return catch_up_if_due(CallKind::Free);
     }
     let free = || {

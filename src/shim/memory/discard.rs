@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::shim::loader::hooks;
-use crate::shim::os::sys;
+use crate::shim::os::sys::{self, Advice};
 use crate::shim::os::{sandbox, thread};
 
 /// Under how many of the program's filters `madvise` was last tried, plus one, and then a bit for
@@ -21,32 +21,24 @@ pub unsafe fn discard(pages: Range<usize>) -> bool {
     pages.is_empty() || is_heeded() && unsafe { advise(pages) }
 }
 
-/// The same for many runs, but returns the bytes that stayed. Each system call interrupts every thread
-/// that is running, which costs ten times what a short run does, so they share one where they can.
+/// The same for many runs. Each system call interrupts every thread that is running, which costs ten
+/// times what a short run does, so they share one. After a failure, some may have gone.
 ///
 /// # Safety
 /// As for [`discard`].
-pub unsafe fn discard_all(mut runs: impl Iterator<Item = Range<usize>>) -> usize {
+pub unsafe fn discard_all(mut runs: impl Iterator<Item = Range<usize>>) -> bool {
     let mut list = [libc::iovec { iov_base: core::ptr::null_mut(), iov_len: 0 }; 32];
-    let batches = core::iter::from_fn(|| {
+    let mut batches = core::iter::from_fn(|| {
         let note = |(slot, run): (&mut libc::iovec, Range<usize>)| {
             (slot.iov_base, slot.iov_len) = (run.start as _, run.len());
         };
         let count = list.iter_mut().zip(&mut runs).map(note).count();
         let batch = list.get(..count).filter(|it| !it.is_empty())?;
-        let each = batch.iter().map(|it| it.iov_base.addr()..it.iov_base.addr() + it.iov_len);
         // SAFETY: passed on to the caller.
-        let together = || unsafe { sys::discard_ranges(batch) };
-        let are_gone = count > 1
-            && is_heeded()
-            && hooks::on_madvise().is_none()
-            && sandbox::without_any_filter(together)
-                == Some(Ok(each.clone().map(|run| run.len()).sum()));
-        // SAFETY: as above.
-        let stays = |run: &Range<usize>| !are_gone && !unsafe { discard(run.clone()) };
-        Some(each.filter(stays).map(|run| run.len()).sum::<usize>())
+        let result = sandbox::without_any_filter(|| unsafe { sys::discard_ranges(batch) });
+        Some(result == Some(Ok(batch.iter().map(|run| run.iov_len).sum())))
     });
-    batches.sum()
+    is_heeded() && hooks::on_madvise().is_none() && batches.all(|are_gone| are_gone)
 }
 
 unsafe fn advise(pages: Range<usize>) -> bool {
@@ -105,7 +97,11 @@ fn try_on_own_page() -> Option<bool> {
 /// # Safety
 /// As for [`discard`], and they lie in the window.
 pub unsafe fn replace(pages: Range<usize>) -> bool {
-    let flags = sys::ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+    // From Linux 6.7 this asks for small pages, so that the mapping joins its neighbours at once.
+    let are_advised = !sandbox::is_filtered()
+        && sys::allows(libc::SYS_madvise, &[0, 0, Advice::NotHuge as usize]);
+    let small = if are_advised { libc::MAP_STACK } else { 0 };
+    let flags = sys::ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED | small;
     let arguments =
         [pages.start, pages.len(), sys::READ_WRITE as usize, flags as usize, usize::MAX];
     // SAFETY: passed on to the caller.

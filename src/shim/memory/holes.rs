@@ -37,8 +37,14 @@ impl Unlisted {
 
 /// Returns the bytes in new holes.
 pub fn discard<'a>(pages: impl Iterator<Item = &'a Unlisted> + Clone) -> usize {
+    let runs = || pages.clone().flat_map(Unlisted::runs);
     // SAFETY: no live block and no link lies in a hole, and nobody can allocate from these pages.
-    let stayed = unsafe { discard::discard_all(pages.clone().flat_map(Unlisted::runs)) };
+    let stayed = unsafe {
+        match discard::discard_all(runs()) {
+            true => 0,
+            false => runs().filter(|run| !discard::discard(run.clone())).map(|it| it.len()).sum(),
+        }
+    };
     let new = pages.map(|it| it.holes.bytes().saturating_sub(it.earlier.bytes()));
     new.sum::<usize>().saturating_sub(stayed)
 }

@@ -120,7 +120,7 @@ unsafe impl Kernel for Linux {
 
     fn discard_all(&mut self, runs: impl Iterator<Item = Range<usize>>) -> bool {
         // SAFETY: the ledger passes only pages whose contents nobody needs.
-        unsafe { discard::discard_all(runs) == 0 }
+        unsafe { discard::discard_all(runs) }
     }
 
     fn restore(&mut self, pages: Range<usize>) -> bool {

@@ -17,7 +17,7 @@ use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
 use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
-use crate::shim::os::{sys, thread};
+use crate::shim::os::{membarrier, sandbox, sys, thread};
 use crate::shim::session::{self, record};
 
 const PERIOD_MILLISECONDS: usize = 500;
@@ -46,7 +46,8 @@ struct Schedule {
     next_round_at: Total,
     next_step_at: Total,
     /// The most that the process has been promised.
-    peak: [Total; 2],
+    likely_peak: Total,
+    cautious_peak: Total,
     /// At the thread's latest look: the process's peak, its faults, and our own growth.
     seen: [Total; 3],
     reserve: Lock<Reserve>,
@@ -103,6 +104,16 @@ pub fn is_falling() -> bool {
 #[inline(always)]
 pub fn forbids_batches() -> bool {
     is_falling() && ACCOUNTS.kept_in_slices.get() > 4 * WORTHWHILE_BYTES
+}
+
+/// Whether threads may keep blocks that they free. Only the background thread empties a sleeper's cache.
+#[inline(always)]
+pub fn allows_caches() -> bool {
+    ACCOUNTS.threads.get() > 1
+        && !SCHEDULE.is_left_to_calls.load(Relaxed)
+        && background::is_allowed()
+        && !sandbox::is_filtered()
+        && hooks::on_madvise().is_none()
 }
 
 /// Call this outside mimalloc.
@@ -198,7 +209,8 @@ fn make_room(fresh: usize, growing: usize, now: usize) {
     SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_fresh(fresh, now));
     sweep::measure_for_growth(fresh);
     let Promise { likely, cautious } = accounts::budget().promised();
-    SCHEDULE.peak.iter().zip([likely, cautious]).for_each(|(peak, now)| peak.raise_to(now));
+    SCHEDULE.likely_peak.raise_to(likely);
+    SCHEDULE.cautious_peak.raise_to(cautious);
     if kept_block::resident() > 0 && accounts::budget().exceeds_slack_in_loop() {
         kept_block::discard();
     }
@@ -232,8 +244,10 @@ pub fn threads_hold_too_much() -> bool {
 }
 
 fn excess() -> Excess {
-    let [likely, cautious] = SCHEDULE.peak.each_ref().map(|it| it.get() + WISHES.least_kept.get());
-    accounts::budget().excess(Promise { likely, cautious })
+    accounts::budget().excess(Promise {
+        likely: SCHEDULE.likely_peak.get() + WISHES.least_kept.get(),
+        cautious: SCHEDULE.cautious_peak.get() + WISHES.least_kept.get(),
+    })
 }
 
 /// The background thread has no need of this, since it can wait and then split pinned ranges.
@@ -322,6 +336,7 @@ fn take_turn(is_last: bool) -> Option<i64> {
         SCHEDULE.is_left_to_calls.store(is_pending(), Relaxed);
         return None;
     }
+    membarrier::register_if_wanted();
     let is_needed = || is_pending() && !SCHEDULE.has_exited.load(Relaxed);
     let pause = is_needed()
         .then(|| take_step(now, false).min(watch_other_growth()))

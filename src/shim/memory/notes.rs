@@ -1,7 +1,7 @@
 //! What the page manager remembers of each slice, and of each range of slices.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU8, AtomicU16};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16};
 
 use super::accounts::ACCOUNTS;
 use super::ledger::{NOTES_OFFSET, RANGE_BYTES};
@@ -15,10 +15,21 @@ pub struct SliceNote {
     pub holes: AtomicU16,
     /// The count of live blocks when it was last searched for holes, or zero.
     pub live_when_searched: AtomicU16,
+    /// None of it was resident when mimalloc took it.
+    pub was_absent: AtomicBool,
 }
 
-/// Call this when mimalloc takes the slice at `start`.
-pub fn count_as_unswept(start: usize) {
+/// Call this when mimalloc takes a slice.
+///
+/// # Safety
+/// `start` is that slice's.
+pub unsafe fn note_taken(start: usize, is_absent: bool) {
+    // SAFETY: passed on to the caller.
+    let was_absent = &unsafe { of_slice(start) }.was_absent;
+    // Reading first keeps most notes from ever being resident.
+    if was_absent.load(Relaxed) != is_absent {
+        was_absent.store(is_absent, Relaxed);
+    }
     let unswept = &SliceRange(start).note().unswept;
     if usize::from(unswept.load(Relaxed)) << 10 < RANGE_BYTES {
         unswept.fetch_add((SLICE_BYTES >> 10) as u16, Relaxed);
@@ -29,7 +40,6 @@ pub fn count_as_unswept(start: usize) {
 impl SliceNote {
     /// Call this when the holes of the slice at `start` are no longer such. Returns their length.
     pub fn forget_holes(&self, start: usize) -> usize {
-        // Reading first keeps most notes from ever being resident.
         if self.live_when_searched.load(Relaxed) == 0 {
             return 0;
         }

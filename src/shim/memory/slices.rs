@@ -13,8 +13,7 @@ use crate::shim::loader::hooks;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::mimalloc::{self};
-use crate::shim::os::sys::{self, Advice};
-use crate::shim::os::{sandbox, thread};
+use crate::shim::os::{populate, thread};
 
 /// A smaller heap would mostly waste its one huge page.
 const LEAST_FILLED: usize = MIB;
@@ -57,15 +56,14 @@ pub unsafe fn take() -> Option<(usize, bool)> {
         slice.map(|slice| (slice, expected == Use::Full))
     });
     let (slice, is_full) = slice??;
-    notes::count_as_unswept(slice.start);
     if slice.enters_range && is_full {
         observer::tell(|it| (it.entered_range)(slice.start));
     }
-    if slice.is_untouched && is_full && begun & class != 0 {
-        // One call is cheaper than sixteen faults, and a huge page would be resident too.
-        let pages = slice.start..slice.start + SLICE_BYTES;
-        sandbox::unless_filtered(|| sys::advise(pages, Advice::Populate));
-    }
+    // A huge page would be resident too.
+    let populate = || populate::for_writing(slice.start..slice.start + SLICE_BYTES);
+    let is_absent = slice.is_untouched && !(is_full && begun & class != 0 && populate());
+    // SAFETY: it is a slice.
+    unsafe { notes::note_taken(slice.start, is_absent) };
     Some((slice.start, slice.is_zero))
 }
 

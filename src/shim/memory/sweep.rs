@@ -12,6 +12,7 @@ use super::{holes, pools};
 use crate::shim::mimalloc::free_lists::ExclusivePage;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::page::Page;
+use crate::shim::os::sys;
 use crate::shim::session::record;
 
 /// A range's count of calm periods, until the process changes what it inherited there. Holes would
@@ -73,14 +74,12 @@ pub fn measure(range: SliceRange, effort: &mut Effort) -> Occupancy {
         found.live += live;
         found.in_holes += in_holes;
         found.between_blocks += SLICE_BYTES - live - in_holes;
+        if notes::of_page(page).was_absent.load(Relaxed) {
+            let listed = page.blocks_touched().saturating_mul(size).min(SLICE_BYTES);
+            found.unbegun += (SLICE_BYTES - listed) & !(sys::page_size() - 1);
+        }
     }
-    let absent =
-        |pool: &mut pools::Pool, kernel: &mut _| pool.spans.ledger.absent(range.start(), kernel);
     let note = range.note();
-    // Only a new slice can add to what is unbegun.
-    let is_in_doubt = note.unbegun.load(Relaxed) > 0 || note.unswept.load(Relaxed) > 0;
-    let absent = is_in_doubt.then(|| pools::with(SLICES, Wait::Briefly, absent)?).flatten();
-    found.unbegun = absent.unwrap_or(0).saturating_sub(found.in_holes);
     let parts = [
         (&ACCOUNTS.between_blocks, &note.between_blocks, found.between_blocks >> 10),
         (&ACCOUNTS.in_holes, &note.in_holes, found.in_holes >> 10),
@@ -90,7 +89,7 @@ pub fn measure(range: SliceRange, effort: &mut Effort) -> Occupancy {
     for (total, part, kib) in parts.into_iter().filter(|it| it.1.load(Relaxed) as usize != it.2) {
         total.add(kib.wrapping_sub(part.swap(kib as u16, Relaxed) as usize) << 10);
     }
-    effort.spend(1 + absent.map_or(0, |_| Effort::CALL));
+    effort.spend(1);
     found
 }
 

@@ -11,6 +11,7 @@ use super::adapter;
 use super::layout::*;
 use super::page::Page;
 use super::thread_heap::ThreadHeap;
+use crate::shim::os::prefetch;
 
 pub const MOST_BLOCKS: usize = SLICE_BYTES / 16;
 
@@ -104,6 +105,10 @@ impl ExclusivePage {
     /// exactly the count that mimalloc keeps, as after a double free they would not.
     pub fn find_free_blocks(&mut self, geometry: Geometry, free: &mut BlockSet) -> Option<()> {
         let (page, size) = (self.page, geometry.block_size as u32);
+        // Otherwise each link would wait for the cache miss before it.
+        let step = geometry.block_size.max(64);
+        let links = (geometry.first..geometry.offset_of(page.blocks_touched())).step_by(step);
+        links.for_each(|offset| prefetch((page.start() + offset) as _));
         // SAFETY: the page is ours.
         unsafe { adapter::mishim_mi_collect(page.0) };
         for list in [PAGE_FREE, PAGE_LOCAL_FREE] {

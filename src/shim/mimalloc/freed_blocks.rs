@@ -17,9 +17,11 @@ impl Page {
             || self.word(PAGE_REMOTE_FREE) & !1 == block
     }
 
+    /// Frees a block as another thread's, at once. The calling thread needs no heap, and gets none.
+    ///
     /// # Safety
-    /// `block` is live and in this page, and the calling thread has no heap.
-    pub unsafe fn free_without_heap(self, block: *mut u8) {
+    /// `block` is live, in this page, and not used again. No other thread is using the caller's heap.
+    pub unsafe fn free_unbatched(self, block: *mut u8) {
         // SAFETY: passed on to the caller.
         unsafe { super::adapter::mishim_mi_free_unbatched(self.0, block) }
     }

@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicU16, AtomicUsize};
 
 use super::adapter;
 use super::layout::*;
-use crate::shim::os::{thread, unlikely};
+use crate::shim::os::{prefetch, thread, unlikely};
 
 /// mimalloc's record of one run of equal blocks. Records are never unmapped.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,8 +99,7 @@ impl Page {
             }
             let next = *block.cast::<*mut u8>();
             *self.field::<*mut u8>(PAGE_FREE) = next;
-            #[cfg(target_arch = "x86_64")]
-            core::arch::x86_64::_mm_prefetch(next.cast(), core::arch::x86_64::_MM_HINT_T0);
+            prefetch(next);
             *self.field::<usize>(PAGE_COUNTS) = counts;
             Some((block, self))
         }
@@ -201,6 +200,11 @@ impl Page {
     /// The address of its first slice.
     pub fn start(self) -> usize {
         (self.0 & !(AREA_BYTES - 1)) | (self.0 % AREA_BYTES / PAGE_RECORD_BYTES * SLICE_BYTES)
+    }
+
+    /// Whether the calling thread owns it.
+    pub fn is_own(self) -> bool {
+        self.word(PAGE_OWNER) & !OWNER_FLAGS == thread::pointer()
     }
 
     pub(super) fn is_abandoned(self) -> bool {

@@ -7,7 +7,10 @@ pub mod thread_state;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
-pub use linux::{control_group, futex, mutex, sandbox, signals, spare_stack, sys, thread, vfork};
+pub use linux::{
+    control_group, futex, membarrier, mutex, populate, sandbox, signals, spare_stack, sys, thread,
+    vfork,
+};
 
 #[cfg(target_os = "macos")]
 mod macos;
@@ -19,3 +22,14 @@ pub use macos::{sandbox, sys, thread};
 #[cold]
 #[inline(always)]
 pub fn unlikely() {}
+
+/// Starts to load a cache line, if the address is mapped.
+#[cfg(target_os = "linux")]
+#[inline(always)]
+pub fn prefetch(_address: *const u8) {
+    // SAFETY: it cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        core::arch::x86_64::_mm_prefetch(_address.cast(), core::arch::x86_64::_MM_HINT_T0)
+    };
+}

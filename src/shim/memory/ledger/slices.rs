@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use super::budget::Room;
 use super::kernel::Kernel;
-use super::range::{PAGE_BYTES, RANGE_BYTES, Set, Word};
+use super::range::{RANGE_BYTES, Set, Word};
 use super::{Ledger, word_number};
 use crate::shim::mimalloc::layout::{AREA_BYTES, SLICE_BYTES};
 
@@ -179,22 +179,6 @@ impl Ledger {
     /// Call this for a slice that has just been given.
     pub fn discard_slice(&mut self, start: usize, kernel: &mut impl Kernel) {
         self.discard(&(start..start + SLICE_BYTES), kernel);
-    }
-
-    /// The bytes of a range that count as resident, and are not: holes, and the parts of slices that
-    /// their threads never reached.
-    pub fn absent(&self, address: usize, kernel: &mut impl Kernel) -> Option<usize> {
-        // The window reaches further if the table for its last part could not be mapped.
-        let range = (address < self.end).then(|| self.range(self.index_of(address)))?;
-        let is_counted = range.totals.backed + range.totals.kept > 0;
-        let present = (is_counted && !range.is_huge && !range.has_gaps)
-            .then(|| kernel.resident(address))??;
-        let absent = range
-            .words
-            .iter()
-            .zip(present)
-            .map(|(word, present)| (word.resident & !present).count_ones());
-        Some(absent.sum::<u32>() as usize * PAGE_BYTES)
     }
 
     /// Advises a range that has filled up on small pages, so that khugepaged will join them.

@@ -2,6 +2,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::block_cache::BlockCache;
 use super::table::{self, Entry};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{futex, thread, unlikely};
@@ -62,30 +63,46 @@ impl Call {
         }
         entry.has_given_up.store(false, Relaxed);
         entry.gate.set_heap(ThreadHeap::current_address());
+        // Blocks of sizes that it no longer asks for would stay for good.
+        // SAFETY: this is inside a call.
+        unsafe { entry.cache.close() };
         Some(call)
+    }
+
+    #[inline(always)]
+    pub fn cache(&self) -> &BlockCache {
+        &self.0.cache
     }
 
     /// Ends a call that may have changed which pages the thread owns.
     #[inline(always)]
-    pub fn finish(self) {
-        let Some(heap) = ThreadHeap::current() else { return };
+    pub fn finish(self, may_cache: bool) {
+        if may_cache && !self.0.is_nobodys() {
+            self.0.cache.open();
+        } else if self.0.cache.is_open() {
+            // SAFETY: this is inside a call.
+            unsafe { self.0.cache.close() };
+        }
+        let heap = ThreadHeap::current();
         // SAFETY: this is inside a call.
-        let (now, before) = (unsafe { heap.held_pages() }, self.0.held_pages.load(Relaxed));
+        let now = unsafe { self.0.count_held_pages(heap) };
+        let before = self.0.held_pages.load(Relaxed);
         if now > before || now + TOLERATED_PAGES < before || self.0.must_shed.load(Relaxed) {
             self.note_change(heap, before, now);
         }
     }
 
     #[inline(never)]
-    fn note_change(&self, heap: ThreadHeap, before: usize, mut now: usize) {
+    fn note_change(&self, heap: Option<ThreadHeap>, before: usize, mut now: usize) {
         if self.0.is_nobodys() {
             return;
         }
-        self.0.gate.set_heap(heap.0.get());
+        self.0.gate.set_heap(ThreadHeap::current_address());
         if self.0.must_shed.load(Relaxed) {
-            let count;
             // SAFETY: this is inside a call.
-            (count, now) = unsafe { (heap.shed(1, MOST_SHED_PAGES), heap.held_pages()) };
+            let count = heap.map_or(0, |heap| unsafe { heap.shed(1, MOST_SHED_PAGES) });
+            // SAFETY: as above.
+            now = unsafe { self.0.count_held_pages(heap) };
             let has_more = count == MOST_SHED_PAGES;
             self.0.must_shed.store(has_more, Relaxed);
             // A thread whose calls all take the fast path would not come back for the rest.
@@ -118,6 +135,11 @@ fn register() -> Option<&'static Entry> {
     Some(entry)
 }
 
+/// Whether the block is the latest of its size in the calling thread's cache.
+pub fn has_cached(block: *mut u8, size: usize) -> bool {
+    table::own().cache.begins_with(block, size)
+}
+
 /// Sends the calling thread's allocations the long way, or lets them take the fast path again.
 pub fn set_watched(is_watched: bool) {
     Some(table::own())
@@ -135,6 +157,8 @@ pub fn end_thread(end_heap: impl FnOnce()) {
         }
     };
     table::set_own(None);
+    // SAFETY: this is inside a call.
+    unsafe { call.cache().close() };
     end_heap();
     if !call.0.is_nobodys() {
         call.0.vacate();

@@ -5,15 +5,16 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::table::{self, Entry};
 use crate::shim::loader::glibc;
 use crate::shim::memory::ledger::Effort;
-use crate::shim::memory::{accounts, commons};
+use crate::shim::memory::{accounts, background, commons};
 use crate::shim::mimalloc;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
-use crate::shim::os::{futex, sandbox, sys};
+use crate::shim::os::{futex, membarrier};
 
 /// Where a filter may forbid `membarrier`, time is the fence. A store leaves its core within
 /// microseconds, and this is at least one whole tick of the coarse clock.
 const FENCE_MILLISECONDS: usize = 20;
 const PAGES_A_MICROSECOND: usize = 4;
+const BLOCKS_A_MICROSECOND: usize = 8;
 /// A thread that owns more is asked for its spare pages even while it is busy.
 const MANY_PAGES: usize = 64;
 
@@ -41,18 +42,33 @@ fn has_been_closed_for(entry: &Entry, milliseconds: usize) -> bool {
     entry.gate.is_closed() && glibc::coarse_milliseconds().wrapping_sub(closed_at) >= milliseconds
 }
 
-fn fence_others() -> bool {
-    sandbox::unless_any_filter(sys::fence_all_threads) == Some(Ok(()))
+/// Leaves any long wait to the background thread, if there is one.
+fn fence_soon() -> bool {
+    if !background::is_running() {
+        return membarrier::fence();
+    }
+    let is_fenced = membarrier::try_fence();
+    if membarrier::wants_registration() {
+        background::wake();
+    }
+    is_fenced
 }
 
 /// # Safety
-/// No other thread is using this heap or the calling thread's.
-unsafe fn shed(entry: &Entry, heap: ThreadHeap, kept_of_each_size: usize, effort: &mut Effort) {
+/// `heap` is that of the entry's thread. No other is using it or the calling thread's.
+unsafe fn shed(
+    entry: &Entry,
+    heap: Option<ThreadHeap>,
+    kept_of_each_size: usize,
+    effort: &mut Effort,
+) {
+    let most = effort.0.saturating_mul(PAGES_A_MICROSECOND);
     // SAFETY: passed on to the caller.
     unsafe {
-        let count = heap.shed(kept_of_each_size, effort.0.saturating_mul(PAGES_A_MICROSECOND));
-        effort.spend(count.div_ceil(PAGES_A_MICROSECOND));
-        entry.set_held_pages(heap.held_pages());
+        let cached = entry.cache.close();
+        let count = heap.map_or(0, |heap| heap.shed(kept_of_each_size, most));
+        effort.spend(count.div_ceil(PAGES_A_MICROSECOND) + cached / BLOCKS_A_MICROSECOND);
+        entry.set_held_pages(entry.count_held_pages(heap));
     }
 }
 
@@ -71,11 +87,10 @@ impl Supervisor {
         let Some(heap) = entry.gate.try_pause() else { return };
         // SAFETY: its thread is paused, and nobody else can pause this one.
         unsafe {
-            if let Some(heap) = ThreadHeap::at(heap) {
-                // Otherwise its next frees would win them all back.
-                heap.set_adoption(!accounts::is_crowded());
-                shed(entry, heap, 0, effort);
-            }
+            let heap = ThreadHeap::at(heap);
+            // Otherwise its next frees would win them all back.
+            heap.inspect(|heap| heap.set_adoption(!accounts::is_crowded()));
+            shed(entry, heap, 0, effort);
         }
         entry.gate.resume();
     }
@@ -83,9 +98,9 @@ impl Supervisor {
     /// Gives up the calling thread's own pages, apart from a few of each size.
     pub fn shed_own(&mut self, kept_of_each_size: usize, effort: &mut Effort) {
         let own = table::own();
-        if let Some(heap) = ThreadHeap::current().filter(|_| !own.is_nobodys()) {
+        if !own.is_nobodys() {
             // SAFETY: nobody else can pause this thread.
-            unsafe { shed(own, heap, kept_of_each_size, effort) };
+            unsafe { shed(own, ThreadHeap::current(), kept_of_each_size, effort) };
         }
     }
 
@@ -131,7 +146,7 @@ impl Supervisor {
             (*slot, self.cursor) = (Some(entry), number + 1);
             close(entry, true);
         }
-        let is_fenced = chosen[0].is_some() && fence_others();
+        let is_fenced = chosen[0].is_some() && fence_soon();
         let ready = chosen
             .into_iter()
             .flatten()
@@ -144,7 +159,7 @@ impl Supervisor {
     pub fn take_all(&mut self) {
         let others = || table::entries().filter(holds_pages);
         others().for_each(|entry| close(entry, true));
-        let is_fenced = others().next().is_none() || fence_others();
+        let is_fenced = others().next().is_none() || membarrier::fence();
         let is_ready = |entry: &&Entry| is_fenced || has_been_closed_for(entry, FENCE_MILLISECONDS);
         while others().any(|entry| entry.gate.is_closed() && !is_ready(&entry)) {
             futex::pause();

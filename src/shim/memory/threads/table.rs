@@ -5,9 +5,11 @@ use core::arch::global_asm;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
+use super::block_cache::BlockCache;
 use super::gate::Gate;
 use crate::shim::memory::accounts::ACCOUNTS;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::sys;
 use crate::shim::os::thread::{self, offset_of_local};
 
@@ -24,13 +26,15 @@ pub struct Entry {
     pub held_pages: AtomicUsize,
     /// When the manager closed its gate.
     pub closed_at: AtomicUsize,
+    pub cache: BlockCache,
 }
 
-type Block = [Entry; 1024];
+const BLOCK_ENTRIES: usize = 128;
+type Block = [Entry; BLOCK_ENTRIES];
 
 struct Table {
     entry_count: AtomicUsize,
-    blocks: [AtomicPtr<Block>; 256],
+    blocks: [AtomicPtr<Block>; 2048],
 }
 
 // SAFETY: zeros are valid atomics.
@@ -45,6 +49,7 @@ static NOBODY: Entry = Entry {
     thread: AtomicUsize::new(0),
     held_pages: AtomicUsize::new(0),
     closed_at: AtomicUsize::new(0),
+    cache: BlockCache::closed(),
 };
 
 global_asm!(
@@ -74,7 +79,8 @@ pub fn set_own(entry: Option<&'static Entry>) {
 
 pub fn at(index: usize) -> Option<&'static Entry> {
     // SAFETY: the pointer is null or to zeroed atomics that `add` mapped for ever.
-    unsafe { TABLE.blocks.get(index / 1024)?.load(Acquire).as_ref() }?.get(index % 1024)
+    unsafe { TABLE.blocks.get(index / BLOCK_ENTRIES)?.load(Acquire).as_ref() }?
+        .get(index % BLOCK_ENTRIES)
 }
 
 pub fn length() -> usize {
@@ -87,7 +93,7 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
 
 fn add() -> Option<&'static Entry> {
     let index = TABLE.entry_count.fetch_add(1, SeqCst);
-    let slot = TABLE.blocks.get(index / 1024)?;
+    let slot = TABLE.blocks.get(index / BLOCK_ENTRIES)?;
     if slot.load(Acquire).is_null() {
         let block = sys::map(0, size_of::<Block>(), sys::READ_WRITE, sys::ANONYMOUS).ok()?;
         if slot.compare_exchange(core::ptr::null_mut(), block as _, SeqCst, SeqCst).is_err() {
@@ -122,6 +128,18 @@ impl Entry {
         core::ptr::eq(self, own())
     }
 
+    /// The pages that its thread keeps from others.
+    ///
+    /// # Safety
+    /// `heap` is that thread's, and no other is using it.
+    #[inline(always)]
+    pub unsafe fn count_held_pages(&self, heap: Option<ThreadHeap>) -> usize {
+        const PINNED_BY_CACHE: usize = 2;
+        // SAFETY: passed on to the caller.
+        let own = heap.map_or(0, |heap| unsafe { heap.held_pages() });
+        own + usize::from(self.cache.is_open()) * PINNED_BY_CACHE
+    }
+
     pub fn set_held_pages(&self, pages: usize) {
         ACCOUNTS.held.add(
             pages.wrapping_sub(self.held_pages.swap(pages, Relaxed)).wrapping_mul(SLICE_BYTES),
@@ -130,6 +148,7 @@ impl Entry {
 
     pub fn vacate(&self) {
         self.gate.shut();
+        self.cache.abandon();
         self.set_held_pages(0);
         self.must_shed.store(false, Relaxed);
         self.gate.leave();

@@ -2,7 +2,9 @@
 
 pub mod control_group;
 pub mod futex;
+pub mod membarrier;
 pub mod mutex;
+pub mod populate;
 pub mod sandbox;
 pub mod signals;
 pub mod spare_stack;

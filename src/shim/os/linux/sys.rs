@@ -141,15 +141,6 @@ pub fn advise(range: Range<usize>, advice: Advice) -> Result<()> {
     unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }.map(drop)
 }
 
-/// Orders the memory accesses of all the process's running threads, as a fence in each would.
-pub fn fence_all_threads() -> Result<()> {
-    // SAFETY: these commands touch no memory.
-    let command = |command: c_int| unsafe { call(libc::SYS_membarrier, [command as usize]) };
-    let fence = || command(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED).map(drop);
-    fence()
-        .or_else(|_| command(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED).and_then(|_| fence()))
-}
-
 /// Has the kernel read a word, which gives an error where we would get a signal.
 pub fn copy_word(address: usize) -> Result<usize> {
     let mut word = 0usize;

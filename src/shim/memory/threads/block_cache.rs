@@ -1,0 +1,176 @@
+//! A few freed blocks of each size, which a thread keeps for its next requests.
+//!
+//! They come from pages that it does not own. Sending each home takes a lock or an atomic instruction,
+//! and its next user then finds it in another processor's cache.
+
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16};
+
+use crate::shim::mimalloc::page::Page;
+use crate::shim::mimalloc::size_class;
+
+/// That of 1 KiB.
+const LAST_CLASS: usize = 24;
+const MOST_LIST_BYTES: usize = 8 << 10;
+const PAUSED_REQUESTS: u8 = u8::MAX;
+
+struct List {
+    /// Each block begins with the address of the next.
+    first: AtomicPtr<u8>,
+    room: AtomicU8,
+    refused: AtomicU8,
+    pause: AtomicU8,
+    /// Whenever this wraps, a request goes the long way so that housekeeping gets a turn.
+    hits: AtomicU16,
+}
+
+/// For its own thread inside a call, or for another that has paused it.
+pub struct BlockCache {
+    is_open: AtomicBool,
+    lists: [List; LAST_CLASS + 1],
+}
+
+/// From 32 blocks of 256 bytes or less, to 8 of 1 KiB.
+#[inline(always)]
+fn capacity(size: usize) -> u8 {
+    ((MOST_LIST_BYTES / 2) >> (size.saturating_sub(1) | 0xff).ilog2()) as u8
+}
+
+impl BlockCache {
+    pub const fn closed() -> Self {
+        // SAFETY: zeros are valid atomics.
+        unsafe { core::mem::zeroed() }
+    }
+
+    pub fn open(&self) {
+        self.is_open.store(true, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn list(&self, size: usize) -> Option<&List> {
+        self.is_open().then(|| self.lists.get(size_class(size)))?
+    }
+
+    /// A list gets its room from a request that finds it empty, so a thread that only frees keeps nothing.
+    ///
+    /// # Safety
+    /// No other thread is using the cache.
+    #[inline(always)]
+    pub unsafe fn take(&self, size: usize, has_page: bool) -> Option<*mut u8> {
+        let List { first, room, refused, pause, hits } = self.list(size)?;
+        let block = first.load(Relaxed);
+        if block.is_null() {
+            // A page of its own serves most of a thread's requests, and so does the same as a pause.
+            match pause.load(Relaxed).checked_sub(1).filter(|_| !has_page) {
+                Some(requests) => pause.store(requests, Relaxed),
+                None => room.store(capacity(size), Relaxed),
+            }
+            return None;
+        }
+        hits.store(hits.load(Relaxed).wrapping_add(1), Relaxed);
+        (hits.load(Relaxed) != 0).then_some(())?;
+        // SAFETY: `put` wrote that word, and nobody else has the block.
+        first.store(unsafe { block.cast::<*mut u8>().read() }, Relaxed);
+        room.store(room.load(Relaxed) + 1, Relaxed);
+        refused.store(refused.load(Relaxed).saturating_sub(1), Relaxed);
+        Some(block)
+    }
+
+    /// Returns whether it has kept the block.
+    ///
+    /// # Safety
+    /// No other thread is using the cache or the caller's heap. `block` is live, of its page's `size`,
+    /// and not used again if this returns true.
+    #[inline(always)]
+    pub unsafe fn put(&self, block: *mut u8, size: usize) -> bool {
+        let Some(list) = self.list(size) else { return false };
+        let (first, room) = (list.first.load(Relaxed), list.room.load(Relaxed));
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if room > 0 {
+                block.cast::<*mut u8>().write(first);
+                list.first.store(block, Relaxed);
+                list.room.store(room - 1, Relaxed);
+            } else if !first.is_null() {
+                list.refuse(size);
+            }
+        }
+        room > 0
+    }
+
+    pub fn begins_with(&self, block: *mut u8, size: usize) -> bool {
+        self.list(size).is_some_and(|list| list.first.load(Relaxed) == block)
+    }
+
+    /// Frees all its blocks, and returns their count.
+    ///
+    /// # Safety
+    /// No other thread is using the cache or the caller's heap.
+    pub unsafe fn close(&self) -> usize {
+        let lists = self.lists.iter().take_while(|_| self.is_open());
+        // SAFETY: passed on to the caller.
+        let count = lists.map(|list| unsafe { list.send_home() }).sum();
+        self.is_open.store(false, Relaxed);
+        count
+    }
+
+    /// Closes it and loses its blocks, since a fork may have caught its thread at any point.
+    pub fn abandon(&self) {
+        if self.is_open() {
+            self.lists.iter().for_each(|list| _ = list.detach());
+            self.is_open.store(false, Relaxed);
+        }
+    }
+}
+
+impl List {
+    /// Leaves it empty and without room, and returns what was its first block.
+    fn detach(&self) -> *mut u8 {
+        let first = self.first.load(Relaxed);
+        self.first.store(null_mut(), Relaxed);
+        self.room.store(0, Relaxed);
+        self.refused.store(0, Relaxed);
+        first
+    }
+
+    /// Once it has refused two listfuls more than it has served, the size is on the wane. Using its blocks
+    /// again would keep their pages from emptying, so they go home and it sits out some requests.
+    ///
+    /// # Safety
+    /// As for [`BlockCache::close`].
+    #[inline(never)]
+    unsafe fn refuse(&self, size: usize) {
+        let refused = self.refused.load(Relaxed) + 1;
+        self.refused.store(refused, Relaxed);
+        if refused >= 2 * capacity(size) {
+            self.pause.store(PAUSED_REQUESTS, Relaxed);
+            // SAFETY: passed on to the caller.
+            unsafe { self.send_home() };
+        }
+    }
+
+    /// # Safety
+    /// As for [`BlockCache::close`].
+    unsafe fn send_home(&self) -> usize {
+        let (mut block, mut count) = (self.detach(), 0);
+        while !block.is_null() {
+            // SAFETY: each listed block is live, and holds the address of the next.
+            unsafe {
+                let next = block.cast::<*mut u8>().read();
+                match Page::of(block) {
+                    // The thread has adopted it since, and would not otherwise see it empty.
+                    page if page.is_own() => page.free(block),
+                    page => page.free_unbatched(block),
+                }
+                (block, count) = (next, count + 1);
+            }
+        }
+        count
+    }
+}
