@@ -64,7 +64,6 @@ scenarios! {
     what_replaces_a_large_mapping_is_not_faulted_in = "large_and_replaced",
     a_child_of_vfork_leaves_its_parent_able_to_stop_the_helper = "large_and_vforked",
     a_large_mapping_that_mprotect_opens_is_followed = "large_and_opened",
-    trimmed_chunks_are_populated_while_they_get_filled = "trimmed",
     a_block_is_followed_from_both_ends_and_can_be_remapped = "block",
     a_resized_block_gives_its_stake_back = "block_of_zeros",
     a_sparse_block_stays_sparse = "block_and_sparse",
@@ -89,7 +88,7 @@ fn stats_say_what_it_did_or_why_not() {
     let stats = |words: &[&str]| {
         mishim(["run", "--stats", "--boost"]).args(words).arg(&mappings).arg("parts").succeeds()
     };
-    stats(&["--"]).says("on huge pages or faulted it in ahead");
+    stats(&["--"]).says("of memory on huge pages");
     stats(&["--huge-pages=never", "--"]).says("not on transparent huge pages");
     stats(&["--", "prlimit", "--as=4000000000"]).says("address space is limited");
     stats(&["--", "true"]).says("mapped no dense heap");

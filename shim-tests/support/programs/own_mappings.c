@@ -409,37 +409,19 @@ static void large_and_vforked(void) {
     MUST(setgid(getgid()) == 0 && thread_count() == 1);
 }
 
-// Reserves twice the size, trims that to an aligned chunk, and then opens it if need be.
-static char *map_trimmed(size_t size, int protection) {
-    char *outer = map_as(NULL, 2 * size - PAGE, protection, PRIVATE | (protection ? 0 : MAP_NORESERVE));
+// Reserves twice the size, trims that to an aligned chunk, and then opens it.
+static char *map_trimmed(size_t size) {
+    char *outer = map_as(NULL, 2 * size - PAGE, PROT_NONE, PRIVATE | MAP_NORESERVE);
     char *chunk = outer + -(uintptr_t)outer % size, *end = outer + 2 * size - PAGE;
     MUST(chunk == outer || munmap(outer, chunk - outer) == 0);
     MUST(chunk + size == end || munmap(chunk + size, end - chunk - size) == 0);
-    MUST(protection || mprotect(chunk, size, RW) == 0);
+    MUST(mprotect(chunk, size, RW) == 0);
     return chunk;
-}
-
-static void trimmed(void) {
-    MUST(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
-    for (size_t size = 16 * KIB; size <= 256 * KIB; size *= 4) {
-        int populated = 0;
-        for (int i = 0; i < 200; i++) {
-            chunks[i] = map_trimmed(size, size == 256 * KIB ? PROT_NONE : RW);
-            populated += is_resident(chunks[i] + size - PAGE);
-            MUST(holds_only(chunks[i], size, 0));
-            memset(chunks[i], 1 + i, size);
-        }
-        CHECK(is_boosted ? populated > 150 : populated == 0, "%d of %zu", populated, size);
-        for (int i = 0; i < 200; i++) MUST(holds_only(chunks[i], size, 1 + i) && munmap(chunks[i], size) == 0);
-    }
-    long before = resident_mib();
-    for (int i = 0; i < 1000; i++) *map_trimmed(256 * KIB, i % 2 ? PROT_NONE : RW) = 1;
-    CHECK(resident_mib() < before + 4 + 8, "%ld MiB more for 4", resident_mib() - before);
 }
 
 static void large_and_opened(void) {
     in_thread(do_nothing, NULL);
-    char *start = memset(map_trimmed(16 * MIB, PROT_NONE), 1, HUGE_PAGE);
+    char *start = memset(map_trimmed(16 * MIB), 1, HUGE_PAGE);
     // By the second, the helper has also reported the first.
     for (int range = 1; range <= 2; range++) await_huge_page(start + range * HUGE_PAGE);
 }
@@ -549,7 +531,6 @@ int main(int count, char **arguments) {
     SCENARIO(large_and_replaced);
     SCENARIO(large_and_vforked);
     SCENARIO(large_and_opened);
-    SCENARIO(trimmed);
     SCENARIO(block);
     SCENARIO(block_of_zeros);
     SCENARIO(block_and_sparse);

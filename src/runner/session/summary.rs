@@ -150,7 +150,7 @@ fn boost_results(boost: Boost, processes: &[ProcessStats]) -> Vec<String> {
         }
         Boost::FaultAhead => format!("faulted in {} ahead of the heap", Bytes(amount)),
         Boost::RuntimeHeaps => {
-            format!("put {} of memory on huge pages or faulted it in ahead", Bytes(amount))
+            format!("put {} of memory on huge pages", Bytes(amount))
         }
         Boost::PgJson => "replaced the server's escape_json".into(),
         Boost::BuiltinPages => "applied".into(),

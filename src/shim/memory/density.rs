@@ -101,10 +101,7 @@ impl Sample {
 }
 
 /// One page from each of `count` equal parts of `span`, and the length of a part.
-pub fn sampled_pages(
-    span: Range<usize>,
-    count: usize,
-) -> (impl DoubleEndedIterator<Item = usize>, usize) {
+pub fn sampled_pages(span: Range<usize>, count: usize) -> (impl Iterator<Item = usize>, usize) {
     let start = span.start.next_multiple_of(PAGE_BYTES);
     let pages = span.end.saturating_sub(start) / count.max(1) / PAGE_BYTES;
     let parts =

@@ -44,11 +44,7 @@ pub fn touched_parts(probe: &Probe, span: Range<usize>) -> usize {
 }
 
 /// Whether one page in each of `count` equal parts of `span` has been written to.
-pub fn samples(
-    probe: &Probe,
-    span: Range<usize>,
-    count: usize,
-) -> impl DoubleEndedIterator<Item = bool> {
+pub fn samples(probe: &Probe, span: Range<usize>, count: usize) -> impl Iterator<Item = bool> {
     let is_written = |page| density::is_written(ledger::Probe { page, is_marked: false });
     // To read any other page is a fault, which under `userfaultfd` waits for the program.
     density::sampled_pages(span, count)

@@ -10,15 +10,15 @@
 mod budget;
 mod chunks;
 mod huge_ranges;
+mod reservation;
 mod residency;
 mod spare;
-mod trimmed;
 mod watched;
 
 use core::ffi::c_int;
 use core::ops::Range;
+use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU8};
 
 use crate::protocol::boost::{Boost, Outcome};
 use crate::protocol::settings::HugePages;
@@ -37,8 +37,6 @@ const CHECKED: u8 = 2;
 const APPLIED: u8 = 3;
 
 static PHASE: AtomicU8 = AtomicU8::new(OFF);
-/// Chunks are still populated, which needs no huge pages.
-static HAS_NO_HUGE_PAGES: AtomicBool = AtomicBool::new(false);
 
 /// The arguments of `mmap` that matter here.
 #[derive(Clone, Copy)]
@@ -97,8 +95,10 @@ pub fn is_enabled() -> bool {
 /// Leaves all later mappings to the kernel, and gives back what was mapped in advance.
 pub fn stop(reason: Outcome) {
     if is_enabled() {
-        stop_huge_pages(reason);
+        report(reason);
         PHASE.store(OFF, Relaxed);
+        watched::forget_all();
+        chunks::release_spares();
     }
 }
 
@@ -108,7 +108,7 @@ pub fn map(request: Request, pass_on: impl FnOnce() -> Option<usize>) -> Option<
     let is_in_chunk = is_fixed && huge_ranges::is_chunk(request.address);
     if is_fixed {
         // To replace an end of a mapping is not to trim it.
-        trimmed::note_mapped(0..0, false);
+        reservation::note(0..0);
         before(Change::Unmap, request.address, request.length);
     }
     let pass_on = || {
@@ -132,11 +132,10 @@ pub fn map(request: Request, pass_on: impl FnOnce() -> Option<usize>) -> Option<
         }
         None => pass_on()?,
     };
-    if !is_fixed {
-        trimmed::note_mapped(start..start + request.length, request.is_plain_memory());
-    }
+    let span = start..start + request.length;
+    reservation::note(if request.is_reservation() { span.clone() } else { 0..0 });
     if request.is_plain_memory() {
-        watch(start..start + request.length, 0, false);
+        watch(span, 0, false);
     }
     Some(start)
 }
@@ -144,7 +143,7 @@ pub fn map(request: Request, pass_on: impl FnOnce() -> Option<usize>) -> Option<
 /// Call this once `mprotect` has made the memory readable and writable.
 pub fn after_opening(address: usize, length: usize) {
     let span = address..address.saturating_add(length);
-    if trimmed::note_opened(span.clone()) {
+    if reservation::note_opened(&span) {
         watch(span, 0, false);
     }
 }
@@ -175,7 +174,7 @@ pub fn before(change: Change, address: usize, length: usize) {
     // The kernel will refuse any other.
     if let Some(end) = end.filter(|_| address.is_multiple_of(KERNEL_PAGE) && length > 0) {
         chunks::before(change, &(address..end));
-        trimmed::before(change, &(address..end));
+        reservation::before(change, &(address..end));
         watched::before(change, &(address..end));
         huge_ranges::before(change, &(address..end));
     }
@@ -193,11 +192,12 @@ fn may_sample() -> bool {
     is_enabled() && !sandbox::is_filtered()
 }
 
-fn is_allowed() -> bool {
+pub fn may_use_huge_pages() -> bool {
     let obstacle = match PHASE.load(Relaxed) {
         OFF => return false,
         UNCHECKED => sandbox::unless_filtered(first_obstacle).unwrap_or(Some(Outcome::Sandboxed)),
-        _ => sandbox::is_filtered().then_some(Outcome::Sandboxed),
+        _ if sandbox::is_filtered() => Some(Outcome::Sandboxed),
+        _ => (!transparent::are_available()).then_some(Outcome::NoHugePages),
     };
     match obstacle {
         Some(reason) => stop(reason),
@@ -206,34 +206,18 @@ fn is_allowed() -> bool {
     obstacle.is_none()
 }
 
-pub fn may_use_huge_pages() -> bool {
-    if !is_allowed() || HAS_NO_HUGE_PAGES.load(Relaxed) {
-        return false;
-    }
-    if !transparent::are_available() {
-        stop_huge_pages(Outcome::NoHugePages);
-    }
-    transparent::are_available()
-}
-
-fn stop_huge_pages(reason: Outcome) {
-    report(reason);
-    HAS_NO_HUGE_PAGES.store(true, Relaxed);
-    watched::forget_all();
-    chunks::release_spares();
-}
-
 #[cold]
 fn first_obstacle() -> Option<Outcome> {
     // SAFETY: this only reads the switch, which a parent may have set.
     let switch = unsafe { sys::call(libc::SYS_prctl, [libc::PR_GET_THP_DISABLE as usize]) };
-    if !transparent::are_available() || switch != Ok(0) {
-        stop_huge_pages(Outcome::NoHugePages);
-    } else if transparent::come_unasked() {
-        stop_huge_pages(Outcome::HugeAlready);
-    }
     let is_limited = |resource| sys::limit(resource) != u64::MAX;
-    (is_limited(libc::RLIMIT_AS) || is_limited(libc::RLIMIT_DATA)).then_some(Outcome::Limited)
+    if !transparent::are_available() || switch != Ok(0) {
+        Some(Outcome::NoHugePages)
+    } else if transparent::come_unasked() {
+        Some(Outcome::HugeAlready)
+    } else {
+        (is_limited(libc::RLIMIT_AS) || is_limited(libc::RLIMIT_DATA)).then_some(Outcome::Limited)
+    }
 }
 
 /// What it did counts for more than why it stopped.

@@ -30,6 +30,7 @@ const MOST_SCANNED: usize = 128;
 const ROUNDS_BETWEEN_SAMPLES: usize = 8;
 
 static ROUNDS: AtomicUsize = AtomicUsize::new(0);
+static FAULTED: AtomicUsize = AtomicUsize::new(0);
 
 /// Only the background thread calls this and [`take_turn`].
 pub fn begin_thread() {
@@ -46,7 +47,11 @@ pub fn take_turn(is_last: bool) -> Option<i64> {
     let probe = Probe::for_helper();
     let goes_on = !is_last && transparent::are_available();
     let pause = probe.as_ref().filter(|_| goes_on).and_then(|probe| {
-        let scanned = (PACE.present_pause() / NANOSECONDS_A_RANGE).min(MOST_SCANNED);
+        // No range can have begun to fill without faults.
+        let faulted = sys::peak_and_faulted_bytes().1;
+        let faults = faulted.wrapping_sub(FAULTED.swap(faulted, Relaxed)) / KERNEL_PAGE;
+        let scanned =
+            (PACE.present_pause() / NANOSECONDS_A_RANGE).min(MOST_SCANNED).min(faults / 4);
         let is_thorough = ROUNDS.fetch_add(1, Relaxed).is_multiple_of(ROUNDS_BETWEEN_SAMPLES);
         all().for_each(|watched| watched.look(probe, scanned, is_thorough));
         PACE.next_pause()
@@ -86,7 +91,9 @@ fn measure(probe: &Probe, range: Range<usize>, old: u8, is_thorough: bool) -> Op
         ADVISED if probe.count(&range)?.pages == 0 => old,
         // The kernel had no huge page for it.
         ADVISED if end_advice(probe, range.clone()) != AHEAD => LEFT,
-        ..ADVISED if !is_thorough && (old <= HALF_FILLED || !is_half_touched()) => old,
+        ..=HALF_FILLED if !is_thorough => old,
+        AHEAD if !is_half_touched() => old,
+        ..AHEAD if !is_thorough && !is_half_touched() => old,
         _ => old.min(FILLED + budget::unproven_parts(touched()) as u8),
     };
     (new != old).then_some(new)
@@ -152,11 +159,14 @@ impl Watched {
         for (index, state) in self.states.iter().enumerate() {
             let is_used = |state: &AtomicU8| shows_filling(state.load(Relaxed));
             // Filling mostly begins at an end, or beside what has been filled.
-            let is_scanned = (first..first + scanned).contains(&index)
-                || !(2..count.saturating_sub(2)).contains(&index)
+            let is_likely = !(2..count.saturating_sub(2)).contains(&index)
                 || follows_use
                 || self.states.get(index + 1).is_some_and(is_used);
-            let is_due = |old| old != LEFT && old != FILLED && (old != UNSEEN || is_scanned);
+            let is_due = |old| match old {
+                LEFT | FILLED => false,
+                UNSEEN => is_likely || (first..first + scanned).contains(&index),
+                _ => is_likely || is_thorough,
+            };
             let old = state.load(Relaxed);
             if let Some(new) =
                 self.update(index, is_due, |range, old| measure(probe, range, old, is_thorough))
