@@ -37,7 +37,9 @@ pub unsafe fn is_sparse(block: *const u8, length: usize, is_mapped: impl FnOnce(
     if length < LARGE_BYTES || ![1, 3, 5, 7].iter().any(has_zeros) {
         return false;
     } else if length >= MOST_COPIED_BYTES {
-        let _ = HAS_LONG_SPARSE_BLOCKS.fetch_update(Relaxed, Relaxed, |it| (!it).then_some(true));
+        if !HAS_LONG_SPARSE_BLOCKS.load(Relaxed) {
+            HAS_LONG_SPARSE_BLOCKS.store(true, Relaxed);
+        }
         return true;
     }
     let is_absent = || density::is_resident(block.addr() + length - 1) == Some(false);

@@ -105,15 +105,15 @@ impl ExclusivePage {
     /// exactly the count that mimalloc keeps, as after a double free they would not.
     pub fn find_free_blocks(&mut self, geometry: Geometry, free: &mut BlockSet) -> Option<()> {
         let (page, size) = (self.page, geometry.block_size as u32);
-        // Otherwise each link would wait for the cache miss before it.
+        // Each link would wait for the cache miss before it. Too many prefetches at once are dropped.
         let step = geometry.block_size.max(64);
-        let links = (geometry.first..geometry.offset_of(page.blocks_touched())).step_by(step);
-        links.for_each(|offset| prefetch((page.start() + offset) as _));
+        let mut links = (geometry.first..geometry.offset_of(page.blocks_touched())).step_by(step);
         // SAFETY: the page is ours.
         unsafe { adapter::mishim_mi_collect(page.0) };
         for list in [PAGE_FREE, PAGE_LOCAL_FREE] {
             let mut block = page.word(list);
             while block != 0 {
+                links.by_ref().take(8).for_each(|offset| prefetch((page.start() + offset) as _));
                 let offset =
                     u32::try_from(block.wrapping_sub(page.start() + geometry.first)).ok()?;
                 let index =

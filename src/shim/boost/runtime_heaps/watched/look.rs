@@ -23,8 +23,10 @@ const FILLING: u8 = 4;
 /// most. It is both ways, since sorts and collectors fill memory in either order.
 const MAPPING_LEAD: (usize, usize) = (2, 3);
 const BLOCK_LEAD: (usize, usize) = (3, 8);
-/// Each round scans one more range with no sign of use, in each entry, for this much of its pause.
+/// Each round scans one more range with no sign of use, in each entry, for this much of its pause
+/// and this many faults, without which none can have begun to fill.
 const NANOSECONDS_A_RANGE: usize = 64_000;
+const FAULTS_A_RANGE: usize = 4;
 const MOST_SCANNED: usize = 128;
 /// Sampling a huge page in full is dear. Between such rounds, it is only asked whether one has begun to fill.
 const ROUNDS_BETWEEN_SAMPLES: usize = 8;
@@ -47,11 +49,11 @@ pub fn take_turn(is_last: bool) -> Option<i64> {
     let probe = Probe::for_helper();
     let goes_on = !is_last && transparent::are_available();
     let pause = probe.as_ref().filter(|_| goes_on).and_then(|probe| {
-        // No range can have begun to fill without faults.
         let faulted = sys::peak_and_faulted_bytes().1;
         let faults = faulted.wrapping_sub(FAULTED.swap(faulted, Relaxed)) / KERNEL_PAGE;
-        let scanned =
-            (PACE.present_pause() / NANOSECONDS_A_RANGE).min(MOST_SCANNED).min(faults / 4);
+        let scanned = (PACE.present_pause() / NANOSECONDS_A_RANGE)
+            .min(faults / FAULTS_A_RANGE)
+            .min(MOST_SCANNED);
         let is_thorough = ROUNDS.fetch_add(1, Relaxed).is_multiple_of(ROUNDS_BETWEEN_SAMPLES);
         all().for_each(|watched| watched.look(probe, scanned, is_thorough));
         PACE.next_pause()
