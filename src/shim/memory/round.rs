@@ -8,7 +8,8 @@ use super::lock::Wait;
 use super::notes::SliceRange;
 use super::sweep::{self, Search};
 use super::threads::Supervisor;
-use super::{discard, kept_block, mapped_blocks, pools};
+use super::{background, discard, kept_block, mapped_blocks, pools};
+use crate::shim::os::membarrier;
 
 /// Less than this is not worth a thread, or any other trouble.
 pub const WORTHWHILE_BYTES: usize = 4 * MIB;
@@ -137,9 +138,12 @@ impl Round {
         }
     }
 
-    /// Takes the pages of threads that are not running.
+    /// Takes the pages of threads that are not running. Any long wait is left to the background thread.
     pub fn reclaim(&mut self, effort: &mut Effort) {
-        self.supervisor.reclaim(effort);
+        self.supervisor.reclaim(!background::is_running(), effort);
+        if membarrier::wants_registration() {
+            background::wake();
+        }
     }
 
     /// Gives up the pages of ended threads' records, and of the commons that served them. Each would

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::table::{self, Entry};
 use crate::shim::loader::glibc;
 use crate::shim::memory::ledger::Effort;
-use crate::shim::memory::{accounts, background, commons};
+use crate::shim::memory::{accounts, commons};
 use crate::shim::mimalloc;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{futex, membarrier};
@@ -40,18 +40,6 @@ fn close(entry: &Entry, wants_spare_pages: bool) {
 fn has_been_closed_for(entry: &Entry, milliseconds: usize) -> bool {
     let closed_at = entry.closed_at.load(Relaxed);
     entry.gate.is_closed() && glibc::coarse_milliseconds().wrapping_sub(closed_at) >= milliseconds
-}
-
-/// Leaves any long wait to the background thread, if there is one.
-fn fence_soon() -> bool {
-    if !background::is_running() {
-        return membarrier::fence();
-    }
-    let is_fenced = membarrier::try_fence();
-    if membarrier::wants_registration() {
-        background::wake();
-    }
-    is_fenced
 }
 
 /// # Safety
@@ -136,8 +124,8 @@ impl Supervisor {
     }
 
     /// Takes the pages of a few threads that are not running just now. Others would otherwise take
-    /// fresh memory while these lie idle.
-    pub fn reclaim(&mut self, effort: &mut Effort) {
+    /// fresh memory while these lie idle. `may_wait` is for the kernel to allow fences.
+    pub fn reclaim(&mut self, may_wait: bool, effort: &mut Effort) {
         let numbers = (self.cursor..table::length()).chain(0..self.cursor);
         let owners =
             numbers.filter_map(|number| Some((number, table::at(number).filter(holds_pages)?)));
@@ -146,7 +134,8 @@ impl Supervisor {
             (*slot, self.cursor) = (Some(entry), number + 1);
             close(entry, true);
         }
-        let is_fenced = chosen[0].is_some() && fence_soon();
+        let fence = if may_wait { membarrier::fence } else { membarrier::try_fence };
+        let is_fenced = chosen[0].is_some() && fence();
         let ready = chosen
             .into_iter()
             .flatten()
