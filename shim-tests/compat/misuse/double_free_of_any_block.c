@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum Owner { SELF, LIVING_THREAD, ENDED_THREAD, OWNERS };
-enum Scene { ALONE, NEWEST, OLDEST, AFTER_NEIGHBOURS, AFTER_REQUESTS, IN_CROWD, ALIGNED, BY_REALLOC, SCENES };
+enum Scene { ALONE, NEWEST, OLDEST, AFTER_NEIGHBOURS, IN_CROWD, ALIGNED, BY_REALLOC, SCENES };
 
 static void *blocks[3000];
 static size_t size, count;
@@ -32,7 +32,7 @@ static void *ask_and_sleep(void *block) {
     for (;;) pause();
 }
 
-// In a crowd, a new thread has no pages of its own.
+// In a crowd, a new thread has no pages of its own, and caches a few blocks of the sizes that it asks for.
 static void *ask_and_free_twice(void *volatile block) {
     for (int i = 0; i < 3; i++)
         if (!malloc(size)) abort();
@@ -57,9 +57,6 @@ static void free_twice(void) {
     if (owner == ENDED_THREAD) pthread_join(thread, NULL);
     if (scene == AFTER_NEIGHBOURS)
         for (int i = 3; i < 9; i += 2) free(blocks[i]);
-    // A thread that asks for blocks of a size keeps a few of the next that it frees.
-    for (size_t i = 0; scene == AFTER_REQUESTS && i < count; i++)
-        if (!malloc(size)) abort();
     void *volatile block = blocks[scene == NEWEST || scene == ALONE ? count - 1 : 1];
     if (scene == IN_CROWD) return free_twice_in_crowd(block);
     free(block);

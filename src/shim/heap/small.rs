@@ -137,7 +137,8 @@ unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page, call: Call) {
     let size = page.block_size();
     // SAFETY: as for `free`.
     unsafe {
-        if double_free::unless_repeated(block, || call.cache().put(block, size)) {
+        let cache = call.cache();
+        if cache.is_open() && double_free::unless_repeated(block, || cache.put(block, size)) {
             return;
         } else if commons::serves_from(page) {
             if !double_free::unless_repeated(block, || commons::free(block, page)) {

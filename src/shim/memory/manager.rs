@@ -106,10 +106,11 @@ pub fn forbids_batches() -> bool {
     is_falling() && ACCOUNTS.kept_in_slices.get() > 4 * WORTHWHILE_BYTES
 }
 
-/// Whether threads may keep blocks that they free. Only the background thread empties a sleeper's cache.
+/// Whether threads may keep blocks that they free. Outside a crowd they do better to adopt the pages,
+/// and only the background thread empties a sleeper's cache.
 #[inline(always)]
 pub fn allows_caches() -> bool {
-    ACCOUNTS.threads.get() > 1
+    accounts::is_crowded()
         && !SCHEDULE.is_left_to_calls.load(Relaxed)
         && background::is_allowed()
         && !sandbox::is_filtered()

@@ -1,4 +1,4 @@
-//! A few freed blocks of each size, which a thread keeps for its next requests.
+//! A few freed blocks of each size, which a thread in a crowd keeps for its next requests.
 //!
 //! They come from pages that it does not own. Sending each home takes a lock or an atomic instruction,
 //! and its next user then finds it in another processor's cache.
