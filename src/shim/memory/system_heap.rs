@@ -36,8 +36,10 @@ fn keep_small(block: Range<usize>) {
     let pages =
         block.start & !(page - 1)..if has_grown { end } else { block.end }.next_multiple_of(page);
     transparent::make_small(pages.clone());
-    // glibc has written a header at each end already, which may have brought in a huge page.
-    for header in [pages.start, block.end & !(page - 1)] {
+    // glibc has written a header at each end already, which may have brought in a huge page. With
+    // padding, the second can lie in a later range.
+    let later_ranges = (block.end.next_multiple_of(RANGE_BYTES)..pages.end).step_by(RANGE_BYTES);
+    for header in [pages.start, block.end & !(page - 1)].into_iter().chain(later_ranges) {
         sandbox::unless_filtered(|| sys::advise(header..header + page, Advice::Cold));
     }
 }
