@@ -7,8 +7,8 @@ use crate::shim::memory::accounts::WISHES;
 use crate::shim::memory::density;
 use crate::shim::memory::discard::discard;
 use crate::shim::memory::ledger::{PAGE_BYTES, RANGE_BYTES};
-use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
+use crate::shim::os::{sandbox, set_flag};
 
 /// From this size glibc may give a new block a mapping, which `realloc` does not touch.
 const LARGE_BYTES: usize = 128 << 10;
@@ -37,9 +37,7 @@ pub unsafe fn is_sparse(block: *const u8, length: usize, is_mapped: impl FnOnce(
     if length < LARGE_BYTES || ![1, 3, 5, 7].iter().any(has_zeros) {
         return false;
     } else if length >= MOST_COPIED_BYTES {
-        if !HAS_LONG_SPARSE_BLOCKS.load(Relaxed) {
-            HAS_LONG_SPARSE_BLOCKS.store(true, Relaxed);
-        }
+        set_flag(&HAS_LONG_SPARSE_BLOCKS, true);
         return true;
     }
     let is_absent = || density::is_resident(block.addr() + length - 1) == Some(false);

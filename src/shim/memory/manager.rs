@@ -17,7 +17,7 @@ use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
 use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
-use crate::shim::os::{membarrier, sandbox, sys, thread};
+use crate::shim::os::{membarrier, sandbox, set_flag, sys, thread};
 use crate::shim::session::{self, record};
 
 const PERIOD_MILLISECONDS: usize = 500;
@@ -145,8 +145,8 @@ pub fn catch_up(kind: CallKind) {
     }
     let is_left_to_calls = !has_thread && is_pending();
     let was_left_to_calls = SCHEDULE.is_left_to_calls.load(Relaxed);
-    set(&SCHEDULE.is_left_to_calls, is_left_to_calls);
-    set(
+    set_flag(&SCHEDULE.is_left_to_calls, is_left_to_calls);
+    set_flag(
         &SCHEDULE.is_falling,
         is_left_to_calls && ACCOUNTS.idle.get() + ACCOUNTS.held.get() > 32 * MIB,
     );
@@ -157,13 +157,6 @@ pub fn catch_up(kind: CallKind) {
         SCHEDULE.next_step_at.set(now + pause.max(MILLISECONDS_BETWEEN_STEPS));
     }
     publish_free_bytes();
-}
-
-/// Stores only a change, since every thread reads these.
-fn set(flag: &AtomicBool, value: bool) {
-    if flag.load(Relaxed) != value {
-        flag.store(value, Relaxed);
-    }
 }
 
 #[inline(always)]
@@ -265,7 +258,7 @@ fn clear_after_ended_threads() {
 }
 
 pub fn note_ended_thread() {
-    set(&SCHEDULE.has_thread_ended, true);
+    set_flag(&SCHEDULE.has_thread_ended, true);
 }
 
 /// What the promise needs, if no call ever follows.

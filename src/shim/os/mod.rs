@@ -23,6 +23,15 @@ pub use macos::{sandbox, sys, thread};
 #[inline(always)]
 pub fn unlikely() {}
 
+/// Stores only a change, so that the threads which read the flag keep their copies of its cache line.
+#[cfg(target_os = "linux")]
+pub fn set_flag(flag: &core::sync::atomic::AtomicBool, value: bool) {
+    use core::sync::atomic::Ordering::Relaxed;
+    if flag.load(Relaxed) != value {
+        flag.store(value, Relaxed);
+    }
+}
+
 /// Starts to load a cache line, if the address is mapped.
 #[cfg(target_os = "linux")]
 #[inline(always)]

@@ -89,7 +89,8 @@ impl BlockCache {
     /// and not used again if this returns true.
     #[inline(always)]
     pub unsafe fn put(&self, block: *mut u8, size: usize) -> bool {
-        let Some(list) = self.list(size) else { return false };
+        // The lists of a closed cache have no room.
+        let Some(list) = self.lists.get(size_class(size)) else { return false };
         let (first, room) = (list.first.load(Relaxed), list.room.load(Relaxed));
         // SAFETY: passed on to the caller.
         unsafe {
