@@ -130,6 +130,19 @@ fn auto_gives_a_long_block_huge_pages_among_sparse_ones() {
 #[ignore = "needs transparent huge pages set to madvise"]
 fn auto_stakes_again_once_a_mapped_block_is_filled() {
     check_mixed_heap("long_after_mapped");
+    check_mixed_heap("long_after_half_filled");
+}
+
+#[test]
+#[ignore = "needs transparent huge pages set to madvise"]
+fn a_large_heap_keeps_a_few_gaps_without_splitting_their_huge_pages() {
+    check_mixed_heap("gaps_in_reserve");
+}
+
+#[test]
+#[ignore = "needs Linux 5.14"]
+fn realloc_among_threads_maps_no_zero_page() {
+    check_mixed_heap("copies_among_threads");
 }
 
 #[test]

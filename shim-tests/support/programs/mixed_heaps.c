@@ -37,6 +37,35 @@ static void long_after_mapped(void) {
     expect_long_block_on_huge_pages();
 }
 
+static void long_after_half_filled(void) {
+    memset(malloc(768 * MIB), 1, 40 * MIB);
+    long faults = faults_of_filling(20 * MIB, 20 * MIB);
+    CHECK(faults < 1100, "%ld faults", faults);
+}
+
+// Each has a neighbour in its huge page, which would have to be split.
+static void gaps_in_reserve(void) {
+    void *blocks[6];
+    faults_of_filling(512, 40 * MIB);
+    for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = new_block(3 * MIB / 2, 1), new_block(MIB / 4, 1);
+    for (size_t i = 0; i < COUNT(blocks); i++) free(blocks[i]);
+    long faults = faults_of_filling(3 * MIB / 2, 9 * MIB);
+    CHECK(faults < 100, "%ld faults", faults);
+}
+
+// A page that is read while absent faults again at the next write.
+static void *copy_and_reuse(void *unused) {
+    enum { BLOCKS = 200, BYTES = 64 * KIB, PAGES = BLOCKS * BYTES / 4096 };
+    char *blocks[BLOCKS];
+    for (int i = 0; i < BLOCKS; i++) *(blocks[i] = malloc(BYTES)) = 1, *(char *)malloc(BYTES) = 1;
+    for (int i = 0; i < BLOCKS; i++) MUST(*(char *)realloc(blocks[i], 7 * BYTES) == 1);
+    long faults = faults_of_filling(BYTES, BLOCKS * BYTES / 2);
+    CHECK(faults < PAGES / 8, "%ld faults", faults);
+    return unused;
+}
+
+static void copies_among_threads(void) { in_thread(copy_and_reuse, NULL); }
+
 enum { TURNS = 64, BLOCK = 512 };
 static sem_t major_turn, minor_turn;
 
@@ -85,6 +114,9 @@ int main(int count, char **arguments) {
     MUST(count == 2);
     SCENARIO(long_among_sparse);
     SCENARIO(long_after_mapped);
+    SCENARIO(long_after_half_filled);
+    SCENARIO(gaps_in_reserve);
+    SCENARIO(copies_among_threads);
     SCENARIO(minor_thread);
     SCENARIO(brief_threads);
     fail("no such scenario");

@@ -96,9 +96,10 @@ unsafe fn move_block(
         let is_sparse = contents::is_sparse(block, length, is_mapped);
         let moved = allocate(if is_sparse { Request::Zeroed } else { Request::Plain });
         (!moved.is_null()).then_some(())?;
-        match is_sparse {
-            true => contents::move_onto_zeros(block, moved, length),
-            false => moved.copy_from_nonoverlapping(block, length),
+        match arena {
+            _ if is_sparse => contents::move_onto_zeros(block, moved, length),
+            Some(arena) => arenas::copy(arena, block, moved, length),
+            None => moved.copy_from_nonoverlapping(block, length),
         }
         match arena {
             Some(arena) => spans::free_after_move(block, arena),

@@ -12,9 +12,10 @@ use super::ledger::spans::{self, NotLive, Shape};
 use super::ledger::{Handout, Order, RANGE_BYTES};
 use super::lock::Wait;
 use super::pools::{self, Pool};
-use super::window::{self, ARENAS};
+use super::window::{self, ARENAS, SLICES};
 use super::{hugetlb, mapped_blocks};
-use crate::shim::os::{sandbox, sys, thread};
+use crate::shim::loader::glibc;
+use crate::shim::os::{populate, sandbox, sys, thread};
 
 const SHARED_FROM_BYTES: usize = 512 << 10;
 
@@ -106,6 +107,33 @@ pub unsafe fn free(arena: usize, block: *mut u8, has_moved: bool) -> Result<(), 
 /// Whether glibc would have given the block a mapping of its own, or that cannot be found out.
 pub fn is_mapped(arena: usize, block: *mut u8) -> bool {
     pools::with(arena, Wait::Briefly, |pool, _| pool.spans.is_mapped(block.addr())).unwrap_or(true)
+}
+
+/// Copies the start of a block to a new one of any heap's.
+///
+/// # Safety
+/// `from` is in the arena. Both blocks are live, distinct and at least that long.
+pub unsafe fn copy(arena: usize, from: *mut u8, to: *mut u8, length: usize) {
+    let (page, bytes) = (sys::page_size(), |block: *mut u8| block.addr()..block.addr() + length);
+    let prepare = |pool: &mut Pool, _: &mut Linux| {
+        let room = pool.room(false);
+        let absent = pool.spans.ledger.before_copy(&bytes(from), page, room);
+        pool.report_if_moved(arena);
+        absent
+    };
+    // Populating would also copy the pages that a forked worker shares.
+    let is_worthwhile = !glibc::is_single_threaded() && !WISHES.is_frugal.load(Relaxed);
+    let absent = is_worthwhile.then(|| pools::with(arena, Wait::Briefly, prepare)?).flatten();
+    if let Some(pages) = absent.clone().filter(|pages| !pages.is_empty()) {
+        populate::for_writing(pages);
+    }
+    // SAFETY: passed on to the caller.
+    unsafe { to.copy_from_nonoverlapping(from, length) };
+    if let Some(target) = window::region_of(to).filter(|&it| absent.is_some() && it != SLICES) {
+        pools::with(target, Wait::Briefly, |pool, _| {
+            pool.spans.ledger.after_copy(&bytes(to), page)
+        });
+    }
 }
 
 /// Resizes a block where it is, if there is room.

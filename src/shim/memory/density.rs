@@ -95,6 +95,10 @@ pub struct Sample {
 }
 
 impl Sample {
+    pub fn untouched(self) -> usize {
+        self.sampled - self.touched
+    }
+
     pub fn density(self) -> Density {
         Density::of(self.touched, self.sampled)
     }

@@ -107,8 +107,9 @@ impl Entry {
         let small = self.small_start.load(Relaxed)..self.small_end.load(Relaxed);
         let in_small =
             density::of_span(small.clone(), SAMPLES / 4, |_| Evidence::Residency).density();
+        let is_staked = span.contains(&small.end);
         // A block that is filled between its staked ends is filled there too, if only with zeros.
-        let has_won_stake = small.end < span.end && in_small.is_dense();
+        let has_won_stake = is_staked && in_small.is_dense();
         let evidence = |page| match page {
             _ if page < self.marked_end.load(Relaxed) => Evidence::Markers,
             _ if has_won_stake || small.contains(&page) => Evidence::Residency,
@@ -120,9 +121,15 @@ impl Entry {
         let density = Density(found.density().0.max(in_small.0));
         BLOCKS.density.store(density.0, Relaxed);
         let advised = self.advised.load(Relaxed);
-        let past_end = advised.saturating_sub(found.sampled);
+        let untouched_in = |end| density::of_span(end, SAMPLES / 2, evidence).untouched();
         // Touched memory leaves the same room under the promise on pages of either size.
-        self.set_proof(found.touched, (found.sampled - found.touched + past_end).min(advised));
+        let mut unproven = found.untouched() + advised.saturating_sub(found.sampled);
+        if is_staked && unproven > RANGE_BYTES {
+            // The middle of a long block may never be filled, and is not at risk.
+            let in_ends = untouched_in(span.start..small.start) + untouched_in(small.end..span.end);
+            unproven = unproven.min(in_ends);
+        }
+        self.set_proof(found.touched, unproven.min(advised));
         if self.block.load(Relaxed) == 0 {
             // Another thread has freed it meanwhile.
             self.set_proof(0, 0);

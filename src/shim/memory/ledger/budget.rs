@@ -168,8 +168,8 @@ pub struct Excess {
     pub in_holes: usize,
 }
 
-/// The spare memory that stays although no thread may come to return it. It starts small, and
-/// grows by whatever comes straight back.
+/// The spare memory that stays although no thread may come to return it. It starts as a small share
+/// of the heap, and grows by whatever comes straight back.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reserve {
     earned: usize,
@@ -184,8 +184,11 @@ impl Reserve {
     pub const FORKED: Self = Self { earned: 0, is_forked: true, returned: 0, returned_at: 0 };
 
     pub fn bytes(self, budget: Budget) -> usize {
-        let least = if self.is_forked { LEAST_RESERVE / 2 } else { LEAST_RESERVE };
-        (least + self.earned).min(budget.most_spare()).max(least)
+        let (least, share) = match self.is_forked {
+            true => (LEAST_RESERVE / 2, 0),
+            false => (LEAST_RESERVE, (budget.needed() / 4).min(3 * LEAST_RESERVE)),
+        };
+        (least + share + self.earned).min(budget.most_spare()).max(least)
     }
 
     /// The part of `bytes` that has not proved to come straight back.

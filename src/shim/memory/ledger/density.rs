@@ -36,6 +36,11 @@ impl Density {
         (1..112).contains(&self.0)
     }
 
+    /// Whether huge pages would not even save time.
+    pub fn is_bare(self) -> bool {
+        (1..56).contains(&self.0)
+    }
+
     pub fn followed_by(self, later: Self) -> Self {
         match (self, later) {
             (Self::UNKNOWN, only) | (only, Self::UNKNOWN) => only,
@@ -173,7 +178,8 @@ impl Ledger {
         }
         let [is_news, is_long] = [&mut range.is_unaudited, &mut range.is_long].map(core::mem::take);
         self.refile(index);
-        if is_news || found.is_dense() {
+        // Little of the first range is in use, and a program's first blocks are often tables for later.
+        if is_news && index > 0 || found.is_dense() {
             self.density = self.density.followed_by(found);
             if is_long {
                 self.long_density = self.long_density.followed_by(found);

@@ -13,7 +13,7 @@ use super::{
 /// Where blocks have been dense, `calloc` clears one this short without asking what is resident.
 const MOST_CLEARED_BYTES: usize = 64 << 10;
 
-const LONG_BYTES: usize = MIB;
+pub(super) const LONG_BYTES: usize = MIB;
 
 /// What the ledger needs to know of a request, besides its size.
 #[derive(Clone, Copy, Debug)]
@@ -185,8 +185,10 @@ impl Ledger {
         let is_sparse = self.density_for(pages).is_sparse();
         // The next block will start where a long one ends, so that takes more to spare.
         let stake = (vacant + if is_long { 2 } else { 0 }) * RANGE_BYTES;
-        let is_staked =
-            !is_sparse && !self.density.is_sparse() && vacant > 0 && order.room.stake >= stake;
+        // An array that doubles is half empty at first.
+        let deters = if is_long { Density::is_bare } else { Density::is_sparse };
+        let is_deterred = deters(self.density_for(pages)) || deters(self.density);
+        let is_staked = !is_deterred && vacant > 0 && order.room.stake >= stake;
         // Arrays are often allocated together and filled later. A barely used one has its start
         // written, but so has one with a header: while the stake lasts, neither counts as sparse.
         if is_long

@@ -8,6 +8,7 @@
 mod bins;
 pub mod budget;
 mod cache;
+mod copying;
 mod density;
 mod gaps;
 mod handout;

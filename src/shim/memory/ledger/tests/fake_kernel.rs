@@ -103,6 +103,13 @@ impl FakeKernel {
         }
     }
 
+    /// Makes pages resident that the program does not need.
+    pub fn populate_bytes(&mut self, bytes: Range<usize>) {
+        if !bytes.is_empty() {
+            self.parts(bytes).for_each(|(number, _)| self.fault(number));
+        }
+    }
+
     pub fn write(&mut self, bytes: Range<usize>) {
         for (number, part) in self.parts(bytes) {
             self.fault(number);

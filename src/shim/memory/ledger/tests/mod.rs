@@ -143,6 +143,43 @@ fn long_blocks_get_huge_pages_among_barely_used_short_ones() {
 }
 
 #[test]
+fn an_unfilled_first_table_does_not_end_the_stake() {
+    let mut program = Program::new(USUAL);
+    program.allocate(300 << 10, 16, Habit::FillsLater);
+    program.allocate(MIB + (600 << 10), 16, Habit::FillsLater);
+    let faults = |program: &mut Program| {
+        program.allocate(400 << 10, 16, Habit::FillsLater);
+        faults_of_filling(program, 2)
+    };
+    let faults: usize = (0..20).map(|_| faults(&mut program)).sum();
+    assert!(faults < 100, "{faults}");
+}
+
+#[test]
+fn long_blocks_that_are_a_third_full_keep_the_stake() {
+    let mut program = Program::new(USUAL);
+    program.allocate(2 * MIB, 16, Habit::Fills);
+    let before = program.kernel.faults;
+    for _ in 0..18 {
+        program.allocate(MIB + MIB / 2, 16, Habit::FillsLater);
+        let block = program.blocks.last().unwrap().clone();
+        program.kernel.write(block.start..block.start + block.len() / 3);
+    }
+    assert!(program.kernel.faults - before < 600, "{}", program.kernel.faults - before);
+}
+
+#[test]
+fn the_sources_of_copies_are_populated_only_within_the_budget() {
+    let mut program = Program::new(Machine { has_huge_pages: false, ..USUAL });
+    (0..4000).for_each(|_| program.allocate(60 << 10, 16, Habit::TouchesStart));
+    let read: Vec<_> = (0..4000).map(|index| program.grow_by_copying(index, 200 << 10)).collect();
+    assert!(read[..400].iter().all(|&absent| absent == 0));
+    let surplus = program.kernel.resident_bytes - program.kernel.needed_bytes;
+    assert!(surplus <= 48 * MIB, "{} MiB", surplus / MIB);
+    program.check_books();
+}
+
+#[test]
 fn old_contents_do_not_make_an_unfilled_array_look_sparse() {
     let mut program = Program::new(USUAL);
     program.allocate(100 << 10, 16, Habit::Fills);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::super::budget::{Budget, Room, SLACK};
 use super::super::range::{Pages, Totals, WORD_BYTES};
 use super::super::spans::{NotLive, Shape, Spans, Thresholds, block_bytes};
-use super::super::{Effort, Order};
+use super::super::{Effort, Kernel, Order};
 use super::fake_kernel::{FakeKernel, Machine};
 
 /// What the program does with a new block.
@@ -107,6 +107,23 @@ impl Program {
         self.kernel.live.insert(new.start, new.end);
         self.kernel.write(old.end.min(new.end)..new.end);
         self.blocks[index] = new;
+    }
+
+    /// Copies a block to a longer one as `realloc` does among threads. Returns how many absent pages it read.
+    pub fn grow_by_copying(&mut self, index: usize, size: usize) -> usize {
+        let (source, page) = (self.blocks[index].clone(), self.kernel.page_bytes());
+        self.allocate(size, 16, Habit::FillsLater);
+        let (start, room) = (self.blocks.last().unwrap().start, self.order(false).room);
+        let absent = self.spans.ledger.before_copy(&source, page, room);
+        self.kernel.populate_bytes(absent.clone().unwrap_or(0..0));
+        let pages = source.clone().step_by(page);
+        let count = pages.filter(|&it| self.kernel.is_resident(it) == Some(false)).count();
+        self.kernel.write(start..start + source.len());
+        if absent.is_some() {
+            self.spans.ledger.after_copy(&(start..start + source.len()), page);
+        }
+        self.free(index);
+        count
     }
 
     /// What a round does for this arena.
