@@ -78,6 +78,7 @@ test_each_case!("footprint", check, {
         full_buffers_reserve_more,
         one_buffer_in_eight_is_full,
         one_byte_in_every_huge_page,
+        read_blocks_grow_among_threads,
         short_full_blocks_among_sparse,
         sparse_after_full_of_the_same_size,
         sparse_beside_dense_at_every_size,

@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::accounts::WISHES;
+use super::accounts::{self, WISHES};
 use super::kernel::Linux;
 use super::ledger::spans::{self, NotLive, Shape};
 use super::ledger::{Handout, Order, RANGE_BYTES};
@@ -15,7 +15,7 @@ use super::pools::{self, Pool};
 use super::window::{self, ARENAS, SLICES};
 use super::{hugetlb, mapped_blocks};
 use crate::shim::loader::glibc;
-use crate::shim::os::{populate, sandbox, sys, thread};
+use crate::shim::os::{sandbox, sys, thread};
 
 const SHARED_FROM_BYTES: usize = 512 << 10;
 
@@ -114,24 +114,21 @@ pub fn is_mapped(arena: usize, block: *mut u8) -> bool {
 /// # Safety
 /// `from` is in the arena. Both blocks are live, distinct and at least that long.
 pub unsafe fn copy(arena: usize, from: *mut u8, to: *mut u8, length: usize) {
-    let (page, bytes) = (sys::page_size(), |block: *mut u8| block.addr()..block.addr() + length);
-    let prepare = |pool: &mut Pool, _: &mut Linux| {
-        let room = pool.room(false);
-        let absent = pool.spans.ledger.before_copy(&bytes(from), page, room);
+    let bytes = |block: *mut u8| block.addr()..block.addr() + length;
+    let prepare = |pool: &mut Pool, kernel: &mut Linux| {
+        let room = accounts::budget().most_populated();
+        let may_be_sparse = pool.spans.ledger.before_copy(&bytes(from), room, kernel);
         pool.report_if_moved(arena);
-        absent
+        may_be_sparse
     };
-    // Populating would also copy the pages that a forked worker shares.
-    let is_worthwhile = !glibc::is_single_threaded() && !WISHES.is_frugal.load(Relaxed);
-    let absent = is_worthwhile.then(|| pools::with(arena, Wait::Briefly, prepare)?).flatten();
-    if let Some(pages) = absent.clone().filter(|pages| !pages.is_empty()) {
-        populate::for_writing(pages);
-    }
+    let may_be_sparse = !glibc::is_single_threaded()
+        && !WISHES.is_frugal.load(Relaxed)
+        && pools::with(arena, Wait::Briefly, prepare) == Some(true);
     // SAFETY: passed on to the caller.
     unsafe { to.copy_from_nonoverlapping(from, length) };
-    if let Some(target) = window::region_of(to).filter(|&it| absent.is_some() && it != SLICES) {
-        pools::with(target, Wait::Briefly, |pool, _| {
-            pool.spans.ledger.after_copy(&bytes(to), page)
+    if let Some(target) = window::region_of(to).filter(|&it| may_be_sparse && it != SLICES) {
+        pools::with(target, Wait::Briefly, |pool, kernel| {
+            pool.spans.ledger.after_copy(&bytes(to), kernel)
         });
     }
 }

@@ -107,6 +107,12 @@ unsafe impl Kernel for Linux {
         sandbox::unless_filtered(|| sys::advise(page..page + sys::page_size(), Advice::Cold));
     }
 
+    fn populate(&mut self, pages: Range<usize>) -> bool {
+        // The program's own handler would hear of writes that it never made.
+        let populate = || sys::advise(pages, Advice::Populate);
+        !density::has_own_paging() && sandbox::unless_filtered(populate) == Some(Ok(()))
+    }
+
     fn discard(&mut self, pages: Range<usize>) -> bool {
         // SAFETY: the ledger passes only pages whose contents nobody needs.
         unsafe {

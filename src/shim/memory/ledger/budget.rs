@@ -91,6 +91,11 @@ impl Budget {
         self.allowance().saturating_sub(LEAST_RESERVE + gaps)
     }
 
+    /// What may be populated only to save faults. The rest stays for huge pages and the cache.
+    pub fn most_populated(self) -> usize {
+        self.allowance().saturating_sub(self.totals.spare + SLACK / 4)
+    }
+
     pub fn credit(self) -> usize {
         (self.needed() / 8).min(2 * SLACK)
     }

@@ -5,37 +5,39 @@
 
 use core::ops::Range;
 
-use super::budget::{Room, SLACK};
 use super::handout::LONG_BYTES;
+use super::kernel::Kernel;
 use super::{Ledger, touched_pages};
 
-/// What stays for huge pages and the cache.
-const SPARED_BYTES: usize = SLACK / 4;
-
 impl Ledger {
-    /// Returns the pages to populate, or none if the block seems full. A long one that is copied does.
+    /// Populates up to `room` bytes. Returns false if the block seems full, as a long one that is copied does.
     pub fn before_copy(
         &mut self,
         source: &Range<usize>,
-        page: usize,
-        room: Room,
-    ) -> Option<Range<usize>> {
-        (source.len() < LONG_BYTES && !self.density.is_dense()).then_some(())?;
-        let pages = touched_pages(source, page);
-        let left = room.left(self.totals.risk + self.totals.spare + SPARED_BYTES, false);
-        if !(1..left).contains(&self.count(&pages, |word| !word.resident)) {
-            return Some(0..0);
+        room: usize,
+        kernel: &mut impl Kernel,
+    ) -> bool {
+        let may_be_sparse = source.len() < LONG_BYTES && !self.density.is_dense();
+        let mut left = touched_pages(source, kernel.page_bytes());
+        // The other pages may be the zero page or shared with a child, which populating would copy.
+        while may_be_sparse
+            && source.len() <= room
+            && let Some(start) = self.first_page(left.clone(), |word| !word.resident)
+        {
+            left.start = self.first_page(start..left.end, |word| word.resident).unwrap_or(left.end);
+            if kernel.populate(start..left.start) {
+                self.change_words(&(start..left.start), |word, mask| {
+                    word.surplus |= mask;
+                    word.resident |= mask;
+                });
+            }
         }
-        self.change_words(&pages, |word, mask| {
-            word.surplus |= mask & !word.resident;
-            word.resident |= mask;
-        });
-        Some(pages)
+        may_be_sparse
     }
 
     /// glibc would have written all of it too.
-    pub fn after_copy(&mut self, target: &Range<usize>, page: usize) {
-        let pages = touched_pages(target, page);
+    pub fn after_copy(&mut self, target: &Range<usize>, kernel: &impl Kernel) {
+        let pages = touched_pages(target, kernel.page_bytes());
         if self.count(&pages, |word| word.surplus | !word.resident) > 0 {
             self.change_words(&pages, |word, mask| {
                 word.surplus &= !mask;

@@ -47,6 +47,9 @@ pub unsafe trait Kernel {
     /// Breaks up the huge page at this address, so that a part of it can be freed.
     fn split(&mut self, page: usize);
 
+    /// Makes pages resident without changing their contents. Returns whether it has.
+    fn populate(&mut self, pages: Range<usize>) -> bool;
+
     /// On success the pages read as zeros.
     fn discard(&mut self, pages: Range<usize>) -> bool;
 

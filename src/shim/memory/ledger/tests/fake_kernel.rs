@@ -93,20 +93,13 @@ impl FakeKernel {
             && !self.pages[around(RANGE_PAGES)].iter().any(|page| page.is_resident);
         let count = if is_huge { RANGE_PAGES } else { self.machine.page_bytes / PAGE_BYTES };
         self.faults += 1;
-        self.populate(around(count));
+        self.make_resident(around(count));
     }
 
-    fn populate(&mut self, numbers: Range<usize>) {
+    fn make_resident(&mut self, numbers: Range<usize>) {
         for page in &mut self.pages[numbers] {
             self.resident_bytes += usize::from(!page.is_resident) * PAGE_BYTES;
             page.is_resident = true;
-        }
-    }
-
-    /// Makes pages resident that the program does not need.
-    pub fn populate_bytes(&mut self, bytes: Range<usize>) {
-        if !bytes.is_empty() {
-            self.parts(bytes).for_each(|(number, _)| self.fault(number));
         }
     }
 
@@ -133,7 +126,7 @@ impl FakeKernel {
             let numbers = range * RANGE_PAGES..(range + 1) * RANGE_PAGES;
             if self.is_advised[range] && self.pages[numbers.clone()].iter().any(|it| it.is_resident)
             {
-                self.populate(numbers);
+                self.make_resident(numbers);
             }
         }
     }
@@ -192,6 +185,12 @@ unsafe impl Kernel for FakeKernel {
 
     fn split(&mut self, _: usize) {
         self.calls += 1;
+    }
+
+    fn populate(&mut self, pages: Range<usize>) -> bool {
+        self.calls += 1;
+        self.parts(pages).for_each(|(number, _)| self.fault(number));
+        true
     }
 
     fn discard(&mut self, pages: Range<usize>) -> bool {

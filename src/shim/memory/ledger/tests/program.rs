@@ -113,14 +113,15 @@ impl Program {
     pub fn grow_by_copying(&mut self, index: usize, size: usize) -> usize {
         let (source, page) = (self.blocks[index].clone(), self.kernel.page_bytes());
         self.allocate(size, 16, Habit::FillsLater);
-        let (start, room) = (self.blocks.last().unwrap().start, self.order(false).room);
-        let absent = self.spans.ledger.before_copy(&source, page, room);
-        self.kernel.populate_bytes(absent.clone().unwrap_or(0..0));
+        let start = self.blocks.last().unwrap().start;
+        let budget = Budget { totals: self.spans.ledger.totals(), ..Budget::default() };
+        let may_be_sparse =
+            self.spans.ledger.before_copy(&source, budget.most_populated(), &mut self.kernel);
         let pages = source.clone().step_by(page);
         let count = pages.filter(|&it| self.kernel.is_resident(it) == Some(false)).count();
         self.kernel.write(start..start + source.len());
-        if absent.is_some() {
-            self.spans.ledger.after_copy(&(start..start + source.len()), page);
+        if may_be_sparse {
+            self.spans.ledger.after_copy(&(start..start + source.len()), &self.kernel);
         }
         self.free(index);
         count
