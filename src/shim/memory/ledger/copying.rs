@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use super::handout::LONG_BYTES;
 use super::kernel::Kernel;
-use super::{Ledger, touched_pages};
+use super::{Ledger, touched_pages, whole_pages, word_number};
 
 impl Ledger {
     /// Populates up to `room` bytes. Returns false if the block seems full, as a long one that is copied does.
@@ -25,12 +25,17 @@ impl Ledger {
             && let Some(start) = self.first_page(left.clone(), |word| !word.resident)
         {
             left.start = self.first_page(start..left.end, |word| word.resident).unwrap_or(left.end);
-            if kernel.populate(start..left.start) {
-                self.change_words(&(start..left.start), |word, mask| {
-                    word.surplus |= mask;
-                    word.resident |= mask;
-                });
+            let run = whole_pages(&(start..left.start), kernel.page_bytes());
+            if !run.is_empty() && !kernel.populate(run.clone()) {
+                break;
             }
+            self.change(&run, |range, start, mask| {
+                let word = &mut range.words[word_number(start)];
+                word.surplus |= mask;
+                word.resident |= mask;
+                // Its page may have lost its markers to a discard, and would pass for written.
+                range.probes[word_number(start)] = 0;
+            });
         }
         may_be_sparse
     }

@@ -189,6 +189,7 @@ unsafe impl Kernel for FakeKernel {
 
     fn populate(&mut self, pages: Range<usize>) -> bool {
         self.calls += 1;
+        assert!((pages.start | pages.end).is_multiple_of(self.machine.page_bytes));
         self.parts(pages).for_each(|(number, _)| self.fault(number));
         true
     }

@@ -279,6 +279,9 @@ proptest! {
                 0..30 if !program.blocks.is_empty() => program.free(index),
                 30..45 if !program.blocks.is_empty() => program.resize(index, phase.size(random)),
                 45..50 => program.end_period(),
+                53..58 if !program.blocks.is_empty() => {
+                    program.grow_by_copying(index, program.blocks[index].len() + 5000);
+                }
                 50 => program.trim(),
                 51 if turn > 400 => program.unmap_free_pages(),
                 52 => program.check_books(),
