@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::accounts::{self, WISHES};
 use super::kernel::Linux;
 use super::ledger::spans::{self, NotLive, Shape};
-use super::ledger::{Handout, Order, RANGE_BYTES};
+use super::ledger::{Handout, MIB, Order, RANGE_BYTES};
 use super::lock::Wait;
 use super::pools::{self, Pool};
 use super::window::{self, ARENAS, SLICES};
@@ -115,18 +115,18 @@ pub fn is_mapped(arena: usize, block: *mut u8) -> bool {
 /// `from` is in the arena. Both blocks are live, distinct and at least that long.
 pub unsafe fn copy(arena: usize, from: *mut u8, to: *mut u8, length: usize) {
     let bytes = |block: *mut u8| block.addr()..block.addr() + length;
-    let prepare = |pool: &mut Pool, kernel: &mut Linux| {
-        let room = accounts::budget().most_populated();
-        let may_be_sparse = pool.spans.ledger.before_copy(&bytes(from), room, kernel);
-        pool.report_if_moved(arena);
-        may_be_sparse
-    };
-    let may_be_sparse = !glibc::is_single_threaded()
-        && !WISHES.is_frugal.load(Relaxed)
-        && pools::with(arena, Wait::Briefly, prepare) == Some(true);
+    // A longer block is copied whole only if it seems full.
+    let needs_care =
+        length < MIB && !glibc::is_single_threaded() && !WISHES.is_frugal.load(Relaxed);
+    if needs_care && length <= accounts::budget().most_populated() {
+        pools::with(arena, Wait::Briefly, |pool, kernel| {
+            pool.spans.ledger.before_copy(&bytes(from), kernel);
+            pool.report_if_moved(arena);
+        });
+    }
     // SAFETY: passed on to the caller.
     unsafe { to.copy_from_nonoverlapping(from, length) };
-    if let Some(target) = window::region_of(to).filter(|&it| may_be_sparse && it != SLICES) {
+    if let Some(target) = window::region_of(to).filter(|&it| needs_care && it != SLICES) {
         pools::with(target, Wait::Briefly, |pool, kernel| {
             pool.spans.ledger.after_copy(&bytes(to), kernel)
         });

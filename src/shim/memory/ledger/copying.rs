@@ -5,25 +5,15 @@
 
 use core::ops::Range;
 
-use super::handout::LONG_BYTES;
 use super::kernel::Kernel;
 use super::{Ledger, touched_pages, whole_pages, word_number};
 
 impl Ledger {
-    /// Populates up to `room` bytes. Returns false if the block seems full, as a long one that is copied does.
-    pub fn before_copy(
-        &mut self,
-        source: &Range<usize>,
-        room: usize,
-        kernel: &mut impl Kernel,
-    ) -> bool {
-        let may_be_sparse = source.len() < LONG_BYTES && !self.density.is_dense();
+    /// Populates the pages that are not known to be resident.
+    pub fn before_copy(&mut self, source: &Range<usize>, kernel: &mut impl Kernel) {
         let mut left = touched_pages(source, kernel.page_bytes());
         // The other pages may be the zero page or shared with a child, which populating would copy.
-        while may_be_sparse
-            && source.len() <= room
-            && let Some(start) = self.first_page(left.clone(), |word| !word.resident)
-        {
+        while let Some(start) = self.first_page(left.clone(), |word| !word.resident) {
             left.start = self.first_page(start..left.end, |word| word.resident).unwrap_or(left.end);
             let run = whole_pages(&(start..left.start), kernel.page_bytes());
             if !run.is_empty() && !kernel.populate(run.clone()) {
@@ -37,7 +27,6 @@ impl Ledger {
                 range.probes[word_number(start)] = 0;
             });
         }
-        may_be_sparse
     }
 
     /// glibc would have written all of it too.

@@ -13,7 +13,7 @@ use super::{
 /// Where blocks have been dense, `calloc` clears one this short without asking what is resident.
 const MOST_CLEARED_BYTES: usize = 64 << 10;
 
-pub(super) const LONG_BYTES: usize = MIB;
+const LONG_BYTES: usize = MIB;
 
 /// What the ledger needs to know of a request, besides its size.
 #[derive(Clone, Copy, Debug)]

@@ -115,14 +115,13 @@ impl Program {
         self.allocate(size, 16, Habit::FillsLater);
         let start = self.blocks.last().unwrap().start;
         let budget = Budget { totals: self.spans.ledger.totals(), ..Budget::default() };
-        let may_be_sparse =
-            self.spans.ledger.before_copy(&source, budget.most_populated(), &mut self.kernel);
+        if source.len() <= budget.most_populated() {
+            self.spans.ledger.before_copy(&source, &mut self.kernel);
+        }
         let pages = source.clone().step_by(page);
         let count = pages.filter(|&it| self.kernel.is_resident(it) == Some(false)).count();
         self.kernel.write(start..start + source.len());
-        if may_be_sparse {
-            self.spans.ledger.after_copy(&(start..start + source.len()), &self.kernel);
-        }
+        self.spans.ledger.after_copy(&(start..start + source.len()), &self.kernel);
         self.free(index);
         count
     }
