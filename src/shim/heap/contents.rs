@@ -3,10 +3,11 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::shim::loader::glibc;
 use crate::shim::memory::accounts::WISHES;
-use crate::shim::memory::density;
 use crate::shim::memory::discard::discard;
 use crate::shim::memory::ledger::{PAGE_BYTES, RANGE_BYTES};
+use crate::shim::memory::{arenas, density, window};
 use crate::shim::os::sys::{self, Advice};
 use crate::shim::os::{sandbox, set_flag};
 
@@ -42,6 +43,23 @@ pub unsafe fn is_sparse(block: *const u8, length: usize, is_mapped: impl FnOnce(
     }
     let is_absent = || density::is_resident(block.addr() + length - 1) == Some(false);
     is_mapped() || HAS_LONG_SPARSE_BLOCKS.load(Relaxed) && is_absent()
+}
+
+/// Copies all. Among threads, reading absent pages would be dear.
+///
+/// # Safety
+/// Both blocks are live, distinct and at least that long.
+pub unsafe fn copy(from: *mut u8, to: *mut u8, length: usize) {
+    let bytes = |block: *mut u8| block.addr()..block.addr() + length;
+    // A longer block is copied whole only if it seems full.
+    let needs_care = length < MOST_COPIED_BYTES
+        && !glibc::is_single_threaded()
+        && !WISHES.is_frugal.load(Relaxed);
+    let source = window::arena_of(from).filter(|_| needs_care);
+    source.inspect(|&arena| arenas::before_copy(arena, bytes(from)));
+    // SAFETY: passed on to the caller.
+    unsafe { to.copy_from_nonoverlapping(from, length) };
+    source.and(window::arena_of(to)).inspect(|&arena| arenas::note_written(arena, bytes(to)));
 }
 
 /// Copies what is not zero, and gives each piece of the source back to the kernel as it goes.

@@ -91,15 +91,14 @@ unsafe fn move_block(
     let length = old_size.min(size);
     // SAFETY: the copy fits both blocks.
     unsafe {
-        let arena = window::region_of(block).filter(|&region| region != SLICES);
+        let arena = window::arena_of(block);
         let is_mapped = || arena.is_none_or(|arena| arenas::is_mapped(arena, block));
         let is_sparse = contents::is_sparse(block, length, is_mapped);
         let moved = allocate(if is_sparse { Request::Zeroed } else { Request::Plain });
         (!moved.is_null()).then_some(())?;
-        match arena {
-            _ if is_sparse => contents::move_onto_zeros(block, moved, length),
-            Some(arena) => arenas::copy(arena, block, moved, length),
-            None => moved.copy_from_nonoverlapping(block, length),
+        match is_sparse {
+            true => contents::move_onto_zeros(block, moved, length),
+            false => contents::copy(block, moved, length),
         }
         match arena {
             Some(arena) => spans::free_after_move(block, arena),

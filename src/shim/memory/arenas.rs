@@ -3,18 +3,18 @@
 //! Threads are dealt arenas in turn, as on glibc. Long blocks all share the first, where no other
 //! thread's gaps are out of their reach: filling one takes far longer than any wait for the lock.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::{self, WISHES};
 use super::kernel::Linux;
 use super::ledger::spans::{self, NotLive, Shape};
-use super::ledger::{Handout, MIB, Order, RANGE_BYTES};
+use super::ledger::{Handout, Order, RANGE_BYTES};
 use super::lock::Wait;
 use super::pools::{self, Pool};
-use super::window::{self, ARENAS, SLICES};
+use super::window::{self, ARENAS};
 use super::{hugetlb, mapped_blocks};
-use crate::shim::loader::glibc;
 use crate::shim::os::{sandbox, sys, thread};
 
 const SHARED_FROM_BYTES: usize = 512 << 10;
@@ -109,28 +109,19 @@ pub fn is_mapped(arena: usize, block: *mut u8) -> bool {
     pools::with(arena, Wait::Briefly, |pool, _| pool.spans.is_mapped(block.addr())).unwrap_or(true)
 }
 
-/// Copies the start of a block to a new one of any heap's.
-///
-/// # Safety
-/// `from` is in the arena. Both blocks are live, distinct and at least that long.
-pub unsafe fn copy(arena: usize, from: *mut u8, to: *mut u8, length: usize) {
-    let bytes = |block: *mut u8| block.addr()..block.addr() + length;
-    // A longer block is copied whole only if it seems full.
-    let needs_care =
-        length < MIB && !glibc::is_single_threaded() && !WISHES.is_frugal.load(Relaxed);
-    if needs_care && length <= accounts::budget().most_populated() {
+/// Call this before reading all of `source`, in a live block of the arena.
+pub fn before_copy(arena: usize, source: Range<usize>) {
+    if source.len() <= accounts::budget().most_populated() {
         pools::with(arena, Wait::Briefly, |pool, kernel| {
-            pool.spans.ledger.before_copy(&bytes(from), kernel);
+            pool.spans.ledger.before_copy(&source, kernel);
             pool.report_if_moved(arena);
         });
     }
-    // SAFETY: passed on to the caller.
-    unsafe { to.copy_from_nonoverlapping(from, length) };
-    if let Some(target) = window::region_of(to).filter(|&it| needs_care && it != SLICES) {
-        pools::with(target, Wait::Briefly, |pool, kernel| {
-            pool.spans.ledger.after_copy(&bytes(to), kernel)
-        });
-    }
+}
+
+/// `bytes` are in a live block of the arena.
+pub fn note_written(arena: usize, bytes: Range<usize>) {
+    pools::with(arena, Wait::Briefly, |pool, _| pool.spans.ledger.note_written(&bytes));
 }
 
 /// Resizes a block where it is, if there is room.

@@ -9,8 +9,8 @@ use super::{density, discard, hugetlb, transparent, window};
 use crate::protocol::session::HeapState;
 use crate::protocol::settings::HugePages;
 use crate::shim::loader::hooks;
-use crate::shim::os::sandbox;
 use crate::shim::os::sys::{self, Advice};
+use crate::shim::os::{populate, sandbox};
 
 const FLAGS: libc::c_int = sys::ANONYMOUS | libc::MAP_NORESERVE;
 /// Each gap splits a mapping, and a process may have 65,530.
@@ -109,8 +109,7 @@ unsafe impl Kernel for Linux {
 
     fn populate(&mut self, pages: Range<usize>) -> bool {
         // The program's own handler would hear of writes that it never made.
-        let populate = || sys::advise(pages, Advice::Populate);
-        !density::has_own_paging() && sandbox::unless_filtered(populate) == Some(Ok(()))
+        !density::has_own_paging() && populate::for_writing(pages)
     }
 
     fn discard(&mut self, pages: Range<usize>) -> bool {

@@ -67,6 +67,12 @@ pub fn region_of(block: *mut u8) -> Option<usize> {
     (is_mapped && !(strays::have_existed() && strays::includes(block))).then_some(region)
 }
 
+/// The same, for a span.
+#[inline(always)]
+pub fn arena_of(block: *mut u8) -> Option<usize> {
+    region_of(block).filter(|&region| region != SLICES)
+}
+
 #[inline(always)]
 pub fn contains(block: *mut u8) -> bool {
     region_of(block).is_some()

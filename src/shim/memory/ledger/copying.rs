@@ -13,9 +13,9 @@ impl Ledger {
     pub fn before_copy(&mut self, source: &Range<usize>, kernel: &mut impl Kernel) {
         let mut left = touched_pages(source, kernel.page_bytes());
         // The other pages may be the zero page or shared with a child, which populating would copy.
-        while let Some(start) = self.first_page(left.clone(), |word| !word.resident) {
-            left.start = self.first_page(start..left.end, |word| word.resident).unwrap_or(left.end);
-            let run = whole_pages(&(start..left.start), kernel.page_bytes());
+        while let Some(run) = self.next_run(&mut left, |word| !word.resident, |word| word.resident)
+        {
+            let run = whole_pages(&run, kernel.page_bytes());
             if !run.is_empty() && !kernel.populate(run.clone()) {
                 break;
             }
@@ -25,17 +25,6 @@ impl Ledger {
                 word.resident |= mask;
                 // Its page may have lost its markers to a discard, and would pass for written.
                 range.probes[word_number(start)] = 0;
-            });
-        }
-    }
-
-    /// glibc would have written all of it too.
-    pub fn after_copy(&mut self, target: &Range<usize>, kernel: &impl Kernel) {
-        let pages = touched_pages(target, kernel.page_bytes());
-        if self.count(&pages, |word| word.surplus | !word.resident) > 0 {
-            self.change_words(&pages, |word, mask| {
-                word.surplus &= !mask;
-                word.resident |= mask;
             });
         }
     }

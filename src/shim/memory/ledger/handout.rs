@@ -127,13 +127,7 @@ impl Ledger {
             handout.stale = self.find_stale(&block, order.room, kernel);
         }
         // glibc's header would make the first page resident.
-        let first = self.word(block.start);
-        if (first.surplus | !first.resident) >> (block.start / PAGE_BYTES % 64) & 1 != 0 {
-            self.change_words(&first_page, |word, mask| {
-                word.surplus &= !mask;
-                word.resident |= mask;
-            });
-        }
+        self.note_written(&first_page);
         let can_see = self.can_see;
         let (is_dense, period, risk_before) =
             (self.density.is_dense(), self.period, self.totals.risk);

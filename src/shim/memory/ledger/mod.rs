@@ -219,6 +219,25 @@ impl Ledger {
         word_starts(pages).map(count).sum()
     }
 
+    fn first_page(&self, pages: Range<usize>, select: impl Fn(Word) -> u64) -> Option<usize> {
+        word_starts(&pages).find_map(|start| {
+            let bits = Pages::of(&pages, start).mask & select(self.word(start));
+            (bits != 0).then(|| start + bits.trailing_zeros() as usize * PAGE_BYTES)
+        })
+    }
+
+    /// From the first page that `begins` selects to the next that `ends` does. Leaves the rest in `left`.
+    fn next_run(
+        &self,
+        left: &mut Range<usize>,
+        begins: impl Fn(Word) -> u64,
+        ends: impl Fn(Word) -> u64,
+    ) -> Option<Range<usize>> {
+        let start = self.first_page(left.clone(), begins)?;
+        left.start = self.first_page(start..left.end, ends).unwrap_or(left.end);
+        Some(start..left.start)
+    }
+
     #[inline(always)]
     fn word(&self, address: usize) -> Word {
         self.range(self.index_of(address)).words[word_number(address)]
@@ -381,6 +400,22 @@ impl Ledger {
                 }
             }
         });
+    }
+
+    /// Notes that these bytes are resident, as they would be on glibc.
+    #[inline(always)]
+    pub fn note_written(&mut self, bytes: &Range<usize>) {
+        let pages = touched_pages(bytes, PAGE_BYTES);
+        let is_news = |start| {
+            let word = self.word(start);
+            Pages::of(&pages, start).mask & (word.surplus | !word.resident) != 0
+        };
+        if word_starts(&pages).any(is_news) {
+            self.change_words(&pages, |word, mask| {
+                word.surplus &= !mask;
+                word.resident |= mask;
+            });
+        }
     }
 
     /// Notes that glibc would have returned these free pages.

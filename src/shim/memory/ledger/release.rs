@@ -108,23 +108,8 @@ impl Ledger {
         mut left: Range<usize>,
         select: fn(Word) -> u64,
     ) -> impl Iterator<Item = Range<usize>> {
-        let runs = core::iter::from_fn(move || {
-            let start = self.first_page(left.clone(), Word::idle)?;
-            left.start = self.first_page(start..left.end, |word| word.used).unwrap_or(left.end);
-            Some(start..left.start)
-        });
+        let runs = core::iter::from_fn(move || self.next_run(&mut left, Word::idle, |it| it.used));
         runs.filter(move |run| self.count(run, select) > 0)
-    }
-
-    pub(super) fn first_page(
-        &self,
-        pages: Range<usize>,
-        select: impl Fn(Word) -> u64,
-    ) -> Option<usize> {
-        word_starts(&pages).find_map(|start| {
-            let bits = super::Pages::of(&pages, start).mask & select(self.word(start));
-            (bits != 0).then(|| start + bits.trailing_zeros() as usize * PAGE_BYTES)
-        })
     }
 
     /// Discards each run of free pages in a range in which `select` finds one.
@@ -276,27 +261,28 @@ impl Ledger {
 
     /// Unmaps free pages, which then count as used for good. Returns their length.
     pub fn unmap_free_pages(&mut self, kernel: &mut impl Kernel) -> usize {
-        let (mut at, mut unmapped) = (self.start, 0);
-        while let Some(start) = self.first_page(at..self.end, |word| !word.used) {
-            at = self.first_page(start..self.end, |word| word.used).unwrap_or(self.end);
-            if self.indices(&(start..at)).any(|index| self.range(index).is_pinned) {
+        let (mut left, mut unmapped) = (self.start..self.end, 0);
+        while let Some(run) = self.next_run(&mut left, |word| !word.used, |word| word.used) {
+            if self.indices(&run).any(|index| self.range(index).is_pinned) {
                 continue;
             }
             // This is the last chance to keep khugepaged from what stays of the ranges at each end.
-            for edge in [start, at].into_iter().filter(|it| !it.is_multiple_of(RANGE_BYTES)) {
+            for edge in
+                [run.start, run.end].into_iter().filter(|it| !it.is_multiple_of(RANGE_BYTES))
+            {
                 self.split(edge, &mut Effort(0), kernel);
             }
-            if kernel.unmap(start..at) {
-                self.change_words(&(start..at), |word, mask| {
+            if kernel.unmap(run.clone()) {
+                self.change_words(&run, |word, mask| {
                     word.used |= mask;
                     word.resident &= !mask;
                     word.surplus &= !mask;
                 });
                 // Neither advice nor an audit may reach whatever is mapped there next.
-                for index in self.indices(&(start..at)) {
+                for index in self.indices(&run) {
                     self.range_mut(index).has_gaps = true;
                 }
-                unmapped += at - start;
+                unmapped += run.len();
             }
         }
         self.set_aside += unmapped;

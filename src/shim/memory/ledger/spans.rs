@@ -25,6 +25,7 @@ const MOST_CACHED_BYTES: usize = 4 * MIB;
 /// a sparse arena caches many short ones: as many as one call has the time to merge.
 const MOST_CACHED_SPARSE: usize = 8192;
 const SHORT_BYTES: usize = 128 << 10;
+const ARRAY_BYTES: usize = 2 * SHORT_BYTES;
 
 /// glibc's `M_MMAP_THRESHOLD` and `M_TRIM_THRESHOLD`.
 #[derive(Clone, Copy, Debug)]
@@ -126,8 +127,8 @@ impl Spans {
             shape.bytes = bins::round_up(shape.bytes);
         }
         // If barely used blocks keep starting at the same few places, so few pages are ever touched.
-        let lattice =
-            if self.ledger.density.is_sparse() { 1 << shape.bytes.max(1).ilog2() } else { 1 };
+        let is_sparse = self.ledger.density.is_sparse();
+        let lattice = if is_sparse { 1 << shape.bytes.max(1).ilog2() } else { 1 };
         let widest = shape.alignment.max(lattice);
         let place = |gap: Range<usize>| {
             // Blocks may be filled after all, and then the rest of a begun page is wasted.
@@ -136,8 +137,15 @@ impl Spans {
             let start = gap.start.checked_add(alignment - 1)? & !(alignment - 1);
             Some(start..start.checked_add(shape.bytes)?).filter(|block| block.end <= gap.end)
         };
+        // Arrays that come and go stay in the processor's cache if they keep to the same low
+        // addresses. Cached blocks would cut those up.
+        let is_array = shape.bytes >= ARRAY_BYTES && !is_sparse;
+        if is_array {
+            self.flush(thresholds, kernel);
+        }
         let find = |gaps: &Gaps| {
-            let fit = |bytes| gaps.find(bytes).and_then(|id| Some((id, place(gaps.gap(id))?)));
+            let find = |bytes| if is_array { gaps.find_low(bytes) } else { gaps.find(bytes) };
+            let fit = |bytes| find(bytes).and_then(|id| Some((id, place(gaps.gap(id))?)));
             let bytes = shape.bytes.max(shape.room);
             fit(bytes).or_else(|| (widest > UNIT).then(|| fit(bytes + widest - UNIT))?)
         };

@@ -180,6 +180,35 @@ fn the_sources_of_copies_are_populated_only_within_the_budget() {
 }
 
 #[test]
+fn a_populated_page_that_has_lost_its_markers_does_not_pass_for_written() {
+    let mut program = Program::new(Machine { has_huge_pages: false, ..USUAL });
+    program.allocate(MIB, 16, Habit::TouchesStart);
+    let (ledger, block) = (&mut program.spans.ledger, program.blocks[0].clone());
+    let index = ledger.index_of(block.end);
+    (ledger.range_mut(index).probes, ledger.range_mut(index).marked) = ([2; _], u8::MAX);
+    ledger.before_copy(&block, &mut program.kernel);
+    let risk = ledger.totals().risk;
+    ledger.measure(index, &mut program.kernel);
+    assert_eq!((ledger.totals().risk, risk >= MIB / 2), (risk, true));
+}
+
+#[test]
+fn arrays_keep_to_the_lowest_addresses() {
+    let mut program = Program::new(USUAL);
+    // After this, glibc would not map them apart.
+    program.allocate(20 * MIB, 16, Habit::Fills);
+    program.free(0);
+    (0..12).for_each(|_| program.allocate(MIB + MIB / 4, 16, Habit::Fills));
+    let lowest = program.blocks[0].start;
+    // This leaves a low gap, part of which is cached, and a high one that fits better.
+    [3, 2, 10, 9, 8, 1, 0].map(|it| program.blocks[it].clone()).iter().for_each(|block| {
+        program.free(program.blocks.iter().position(|it| it == block).unwrap());
+    });
+    program.allocate(3 * MIB, 16, Habit::Fills);
+    assert_eq!(program.blocks.last().unwrap().start, lowest);
+}
+
+#[test]
 fn old_contents_do_not_make_an_unfilled_array_look_sparse() {
     let mut program = Program::new(USUAL);
     program.allocate(100 << 10, 16, Habit::Fills);

@@ -121,7 +121,7 @@ impl Program {
         let pages = source.clone().step_by(page);
         let count = pages.filter(|&it| self.kernel.is_resident(it) == Some(false)).count();
         self.kernel.write(start..start + source.len());
-        self.spans.ledger.after_copy(&(start..start + source.len()), &self.kernel);
+        self.spans.ledger.note_written(&(start..start + source.len()));
         self.free(index);
         count
     }
