@@ -13,6 +13,9 @@ use crate::shim::memory::window::{self, SLICES};
 use crate::shim::memory::{arenas, manager};
 use crate::shim::mimalloc::page::Page;
 
+/// An eighth of the shortest span.
+const LEAST_GROWTH_BYTES: usize = MOST_SMALL_BYTES / 8;
+
 /// # Safety
 /// `block` is live, and is not used again unless this returns null. `size` is not zero.
 #[inline(always)]
@@ -54,9 +57,12 @@ unsafe fn reallocate_span(block: *mut u8, arena: usize, size: usize) -> *mut u8 
     unsafe {
         let old_size = arenas::usable_size(arena, block);
         let stays_a_span = (MOST_SMALL_BYTES + 1..OWN_MAPPING_BYTES).contains(&size);
-        if size <= old_size && old_size - size <= old_size / 8
-            || stays_a_span && start::serves(size) && spans::resize(block, arena, size)
-        {
+        if size <= old_size && old_size - size <= old_size / 8 {
+            return block;
+        }
+        // A block that grows by a few bytes will do so again.
+        let length = if size > old_size { size.max(old_size + LEAST_GROWTH_BYTES) } else { size };
+        if stays_a_span && start::serves(size) && spans::resize(block, arena, length) {
             return block;
         }
         // Growing by an eighth at least keeps the copying linear.

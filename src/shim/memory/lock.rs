@@ -4,9 +4,10 @@
 //! So only a fork waits for one without a time limit, and every other caller has another way.
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, compiler_fence};
 
+use super::background;
 use crate::shim::os::futex;
 
 const FREE: u32 = 0;
@@ -44,13 +45,25 @@ impl<T> Lock<T> {
 
     #[inline(always)]
     pub fn with<R>(&self, wait: Wait, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        (self.try_lock() || wait == Wait::Briefly && self.wait()).then_some(())?;
-        // SAFETY: this thread has just taken the lock.
-        unsafe {
-            let result = work(&mut *self.value.get());
-            self.unlock();
-            Some(result)
+        // Atomic changes would take longer than most work, so a lone thread does without, as on glibc.
+        // Its signal handlers must still find the lock held.
+        let is_alone = background::is_caller_alone() && self.state.load(Relaxed) == FREE;
+        if is_alone {
+            self.state.store(HELD, Relaxed);
+            compiler_fence(SeqCst);
+        } else {
+            (self.try_lock() || wait == Wait::Briefly && self.wait()).then_some(())?;
         }
+        // SAFETY: this thread has just taken the lock.
+        let result = work(unsafe { &mut *self.value.get() });
+        // Should `work` have started the background thread, a wake-up may be lost. Its wait ends anyway.
+        if is_alone && self.state.load(Relaxed) == HELD {
+            self.state.store(FREE, Release);
+        } else {
+            // SAFETY: it holds the lock, and `work` has ended.
+            unsafe { self.unlock() };
+        }
+        Some(result)
     }
 
     #[inline(always)]

@@ -104,9 +104,14 @@ impl Entry {
             return false;
         }
         self.is_measured.store(true, Relaxed);
+        let (advised, on_small_pages) = (self.advised.load(Relaxed), |_| Evidence::Residency);
+        // In a loop over barely used blocks, all the samples would take longer than the loop.
+        let is_still_bare = || density::of_span(span.clone(), 2, on_small_pages).touched == 0;
+        if advised == 0 && latest_density().is_bare() && is_still_bare() {
+            return false;
+        }
         let small = self.small_start.load(Relaxed)..self.small_end.load(Relaxed);
-        let in_small =
-            density::of_span(small.clone(), SAMPLES / 4, |_| Evidence::Residency).density();
+        let in_small = density::of_span(small.clone(), SAMPLES / 4, on_small_pages).density();
         let is_staked = span.contains(&small.end);
         // A block that is filled between its staked ends is filled there too, if only with zeros.
         let has_won_stake = is_staked && in_small.is_dense();
@@ -120,7 +125,6 @@ impl Entry {
         // Zeros on unmarked huge pages prove nothing, but the rest may still show what to expect.
         let density = Density(found.density().0.max(in_small.0));
         BLOCKS.density.store(density.0, Relaxed);
-        let advised = self.advised.load(Relaxed);
         let untouched_in = |end| density::of_span(end, SAMPLES / 2, evidence).untouched();
         // Touched memory leaves the same room under the promise on pages of either size.
         let mut unproven = found.untouched() + advised.saturating_sub(found.sampled);

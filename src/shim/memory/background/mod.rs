@@ -71,6 +71,12 @@ pub fn is_allowed() -> bool {
         || is_set_to(BackgroundThread::Auto) && !glibc::is_single_threaded()
 }
 
+/// Whether the process is known to have no other thread, of its own or ours.
+#[inline(always)]
+pub fn is_caller_alone() -> bool {
+    STATE.id.load(Acquire) == 0 && glibc::single_threaded_flag().load(Relaxed) != 0
+}
+
 pub fn is_running() -> bool {
     STATE.phase.load(SeqCst) >= RUNNING
 }

@@ -54,6 +54,11 @@ impl Cache {
         Some(self.pop(bin, gaps))
     }
 
+    /// A block of about this length or more.
+    pub fn evict_from(&mut self, bytes: usize, gaps: &Gaps) -> Option<Id> {
+        self.bins.first_filled(bin_of(bytes)).map(|bin| self.pop(bin, gaps))
+    }
+
     /// Each length loses a block in turn.
     #[inline(always)]
     pub fn evict(&mut self, gaps: &Gaps) -> Option<Id> {

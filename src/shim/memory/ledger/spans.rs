@@ -140,8 +140,10 @@ impl Spans {
         // Arrays that come and go stay in the processor's cache if they keep to the same low
         // addresses. Cached blocks would cut those up.
         let is_array = shape.bytes >= ARRAY_BYTES && !is_sparse;
-        if is_array {
-            self.flush(thresholds, kernel);
+        while let Some(id) =
+            is_array.then(|| self.cache.evict_from(ARRAY_BYTES, &self.gaps)).flatten()
+        {
+            self.merge(id, thresholds, kernel);
         }
         let find = |gaps: &Gaps| {
             let find = |bytes| if is_array { gaps.find_low(bytes) } else { gaps.find(bytes) };
