@@ -65,6 +65,7 @@ pub const ALL: &[Job] = &[
     postgres::ESCAPING,
     programs::LS,
     programs::TINY_GCC,
+    programs::SUBSHELLS,
     loops::LOOPS,
     large_blocks::TEMPORARIES,
     loops::SOAK,

@@ -108,6 +108,20 @@ pub const TINY_GCC: Job = Job {
     },
 };
 
+pub const SUBSHELLS: Job = Job {
+    name: "subshells",
+    about: "bash runs 300 command substitutions, each of which is a fork and little else.",
+    on_request: false,
+    tools: &[CC, Tool { program: "bash", package: "bash" }],
+    measure: |work| {
+        work.write("subshells.sh", "for turn in {1..300}; do last=$(echo $turn); done\n")?;
+        let comparison = Compare::new("bash, subshells", 40)
+            .candidates(candidates::among(work, &[GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])?)
+            .run(work, "bash subshells.sh")?;
+        Ok(Measurements::of([machine::version(work, "bash")?], [comparison]))
+    },
+};
+
 pub fn lua_command(work: &WorkDir) -> Result<String> {
     work.write("words.lua", include_str!("../inputs/programs/words.lua"))?;
     Ok(format!("lua5.4 words.lua {}", inputs::parcels(work, 3)?))

@@ -97,3 +97,8 @@ fn with_everything_at_once() {
 fn with_the_helper_thread() {
     survives(&["--boost"], "14 threads cross fork mlock");
 }
+
+#[test]
+fn with_the_helper_thread_beside_a_single_one() {
+    survives(&["--background-thread=on"], "16 fork");
+}

@@ -1,4 +1,4 @@
-//! The order in which small blocks are reused, and what must hold in spite of it.
+//! Shortcuts for tight loops, and what must hold in spite of them.
 
 use crate::support::{Run, case_window, mishim, program};
 
@@ -26,4 +26,16 @@ fn a_loop_that_reuses_one_block_still_returns_memory() {
 #[test]
 fn such_a_loop_returns_what_another_thread_has_freed() {
     check("loop_after_frees_by_another");
+}
+
+#[test]
+fn a_span_that_grows_by_bytes_is_seldom_resized() {
+    check("growth_by_bytes");
+}
+
+#[test]
+#[ignore = "needs ptrace, no seccomp filter and transparent huge pages on request"]
+fn a_loop_over_barely_used_huge_blocks_samples_little() {
+    let outcome = mishim(["run", "--"]).arg(program("sampling_calls")).succeeds();
+    assert_eq!(outcome.stdout, "2");
 }

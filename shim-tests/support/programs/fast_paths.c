@@ -64,10 +64,21 @@ static void loop_after_frees_by_another(void) {
     loop_until_memory_is_back();
 }
 
+static void growth_by_bytes(void) {
+    char *block = new_block(5000, 1);
+    int resizes = 0;
+    for (size_t size = 5001; size <= 5000 + 100 * KIB; size++) {
+        resizes += size > malloc_usable_size(block);
+        MUST(block = realloc(block, size));
+    }
+    CHECK(is_mimallocs(block) && resizes <= 200, "%d resizes", resizes);
+}
+
 int main(int count, char **arguments) {
     MUST(count == 2);
     SCENARIO(freed_block_is_next);
     SCENARIO(calloc_after_a_block_of_a_new_page);
+    SCENARIO(growth_by_bytes);
     SCENARIO(loop_after_frees);
     SCENARIO(loop_after_frees_by_another);
     fail("no such scenario");

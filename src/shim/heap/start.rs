@@ -24,8 +24,11 @@ const HELD_OFF: u8 = 2;
 
 /// What the system allocator still serves to small calls of `calloc`, once a long block has ended the wait.
 const ZEROED_BYTES_AFTER_LONG: u64 = 16 << 10;
+/// Forks raise what is left of the delay to at most this many times the delay.
+const MOST_DELAYS: u64 = 16;
 
 static PHASE: AtomicU8 = AtomicU8::new(SYSTEM);
+static DELAY_BYTES: AtomicU64 = AtomicU64::new(0);
 static BYTES_TO_GO: AtomicU64 = AtomicU64::new(0);
 /// Held during a step of the start and across a fork, so that no child gets half of a start.
 static BUSY: AtomicU8 = AtomicU8::new(NOT_BUSY);
@@ -33,8 +36,27 @@ static HAS_RUN: AtomicBool = AtomicBool::new(false);
 static PAUSES_LEFT: AtomicU64 = AtomicU64::new(4096);
 
 pub fn after(bytes: u64) {
+    DELAY_BYTES.store(bytes, Relaxed);
     BYTES_TO_GO.store(bytes, Relaxed);
     PHASE.store(WAITING, Release);
+}
+
+/// The heap's mappings would cost each fork about what it saves on 64 KiB of small blocks. So each adds
+/// a quarter of the delay, and a shell that does little but fork never starts.
+pub fn after_fork_in_parent() {
+    let delay = DELAY_BYTES.load(Relaxed);
+    change_wait(|to_go| to_go.saturating_add(delay / 4).min(delay.saturating_mul(MOST_DELAYS)));
+}
+
+/// A worker may never fork, whatever its parent does.
+pub fn after_fork_in_child() {
+    change_wait(|to_go| to_go.min(DELAY_BYTES.load(Relaxed)));
+}
+
+fn change_wait(change: impl FnOnce(u64) -> u64) {
+    if PHASE.load(Relaxed) == WAITING {
+        BYTES_TO_GO.store(change(BYTES_TO_GO.load(Relaxed)), Relaxed);
+    }
 }
 
 /// Whether the shim's own heap should serve a request of this size.

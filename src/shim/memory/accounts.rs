@@ -125,6 +125,8 @@ pub struct Wishes {
     pub mapping_threshold: Total,
     /// This is one of what may be hundreds of forked workers.
     pub is_frugal: AtomicBool,
+    /// Even if glibc says that there is one thread, the background thread may run too.
+    pub may_have_bare_thread: AtomicBool,
     /// The heap was growing, and not just being reused, before the shim took over.
     pub was_growing: AtomicBool,
 }

@@ -121,7 +121,8 @@ pub fn before_copy(arena: usize, source: Range<usize>) {
 
 /// `bytes` are in a live block of the arena.
 pub fn note_written(arena: usize, bytes: Range<usize>) {
-    pools::with(arena, Wait::Briefly, |pool, _| pool.spans.ledger.note_written(&bytes));
+    let pages = bytes.start & !(sys::page_size() - 1)..bytes.end.next_multiple_of(sys::page_size());
+    pools::with(arena, Wait::Briefly, |pool, _| pool.spans.ledger.note_written(&pages));
 }
 
 /// Resizes a block where it is, if there is room.

@@ -7,7 +7,8 @@ use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, compiler_fence};
 
-use super::background;
+use super::accounts::WISHES;
+use crate::shim::loader::glibc;
 use crate::shim::os::futex;
 
 const FREE: u32 = 0;
@@ -34,6 +35,12 @@ pub enum Wait {
     Briefly,
 }
 
+/// The background thread gets no further than the first test, since it must not look glibc's flag up.
+#[inline(always)]
+fn is_only_thread() -> bool {
+    !WISHES.may_have_bare_thread.load(Relaxed) && glibc::single_threaded_flag().load(Relaxed) != 0
+}
+
 impl<T> Lock<T> {
     pub const fn new(value: T) -> Self {
         Self {
@@ -47,7 +54,7 @@ impl<T> Lock<T> {
     pub fn with<R>(&self, wait: Wait, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         // Atomic changes would take longer than most work, so a lone thread does without, as on glibc.
         // Its signal handlers must still find the lock held.
-        let is_alone = background::is_caller_alone() && self.state.load(Relaxed) == FREE;
+        let is_alone = is_only_thread() && self.state.load(Relaxed) == FREE;
         if is_alone {
             self.state.store(HELD, Relaxed);
             compiler_fence(SeqCst);
@@ -56,7 +63,7 @@ impl<T> Lock<T> {
         }
         // SAFETY: this thread has just taken the lock.
         let result = work(unsafe { &mut *self.value.get() });
-        // Should `work` have started the background thread, a wake-up may be lost. Its wait ends anyway.
+        // A handler that has waited for it leaves marks to clear.
         if is_alone && self.state.load(Relaxed) == HELD {
             self.state.store(FREE, Release);
         } else {

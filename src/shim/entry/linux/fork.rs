@@ -65,6 +65,7 @@ unsafe extern "C" fn in_parent() {
             _IO_list_unlock();
         }
     }
+    start::after_fork_in_parent();
     background::allow_after_fork();
 }
 
@@ -82,6 +83,7 @@ unsafe extern "C" fn in_child() {
             _IO_list_resetlock();
         }
     }
+    start::after_fork_in_child();
     manager::after_fork_in_child();
     runtime_heaps::after_fork_in_child();
     // SAFETY: a forked child has one thread.

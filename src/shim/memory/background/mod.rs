@@ -10,6 +10,7 @@ mod thread;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
+use super::accounts::WISHES;
 use super::observer;
 use crate::protocol::settings::BackgroundThread;
 use crate::shim::loader::{glibc, hooks};
@@ -58,6 +59,10 @@ const _: () = assert!(BackgroundThread::Auto as u8 == 0);
 /// Call this only at load.
 pub fn choose(setting: BackgroundThread) {
     STATE.setting.store(setting as u8, Relaxed);
+    // A signal handler could start it just as the only other thread is taking a lock.
+    if setting == BackgroundThread::On {
+        WISHES.may_have_bare_thread.store(true, Relaxed);
+    }
 }
 
 fn is_set_to(setting: BackgroundThread) -> bool {
@@ -69,12 +74,6 @@ fn is_set_to(setting: BackgroundThread) -> bool {
 pub fn is_allowed() -> bool {
     is_set_to(BackgroundThread::On)
         || is_set_to(BackgroundThread::Auto) && !glibc::is_single_threaded()
-}
-
-/// Whether the process is known to have no other thread, of its own or ours.
-#[inline(always)]
-pub fn is_caller_alone() -> bool {
-    STATE.id.load(Acquire) == 0 && glibc::single_threaded_flag().load(Relaxed) != 0
 }
 
 pub fn is_running() -> bool {
@@ -126,6 +125,7 @@ fn start(work: Work, now: usize) -> bool {
         STATE.must_confine.store(must_confine, Relaxed);
         STATE.work.store(work as usize, Relaxed);
         STATE.is_ready.store(0, Relaxed);
+        WISHES.may_have_bare_thread.store(true, Relaxed);
         // SAFETY: no other thread is using the stack, since the ID is zero and we are the starter.
         let id = unsafe { STATE.stack.spawn(run, &STATE.id) }?;
         STATE.latest_id.store(id, SeqCst);

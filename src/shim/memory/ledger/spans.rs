@@ -1,4 +1,4 @@
-//! Spans: blocks longer than a kernel page, each placed in the gap that fits it best.
+//! Spans: blocks longer than a kernel page, each placed in a gap that fits it well.
 //!
 //! Free neighbours merge, as in glibc, so that no size class strands memory. The arena also follows
 //! glibc's two rules for giving memory back, only to know which free pages are surplus.
@@ -143,7 +143,7 @@ impl Spans {
         while let Some(id) =
             is_array.then(|| self.cache.evict_from(ARRAY_BYTES, &self.gaps)).flatten()
         {
-            self.merge(id, thresholds, kernel);
+            self.merge_and_flush(id, thresholds, kernel);
         }
         let find = |gaps: &Gaps| {
             let find = |bytes| if is_array { gaps.find_low(bytes) } else { gaps.find(bytes) };

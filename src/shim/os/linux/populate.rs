@@ -10,11 +10,12 @@ use super::sys::{self, Advice};
 /// As it is before Linux 5.14.
 static IS_REFUSED: AtomicBool = AtomicBool::new(false);
 
-/// The pages are private and anonymous, and about to be written to. Returns whether they are resident.
+/// The pages are private and anonymous. Returns whether they are resident.
 pub fn for_writing(pages: Range<usize>) -> bool {
-    let call = || sandbox::unless_filtered(|| sys::advise(pages, Advice::Populate));
-    let result = (!IS_REFUSED.load(Relaxed)).then(call).flatten();
-    if matches!(result, Some(Err(libc::EINVAL | libc::EPERM | libc::ENOSYS))) {
+    let call = |pages| sandbox::unless_filtered(|| sys::advise(pages, Advice::Populate));
+    let result = (!IS_REFUSED.load(Relaxed)).then(|| call(pages.clone())).flatten();
+    // Read-only pages get the same error as unknown advice, but an empty range does not.
+    if matches!(result, Some(Err(_))) && call(pages.start..pages.start) != Some(Ok(())) {
         IS_REFUSED.store(true, Relaxed);
     }
     result == Some(Ok(()))
