@@ -62,8 +62,6 @@ unsafe impl Zeroable for Record {}
 /// Parts of the gap have been unmapped, so no block may go there.
 const GAP_IS_LOST: usize = 1 << 8;
 
-const MOST_COMPARED: usize = 8;
-
 /// A record's index.
 pub type Id = usize;
 
@@ -199,15 +197,6 @@ impl Gaps {
             id = self.records[id].later.get();
         }
         self.bins.first_filled(bin + 1).map(|bin| self.bins.head(bin))
-    }
-
-    /// The lowest of the few gaps that fit best.
-    #[inline(never)]
-    pub fn find_low(&self, bytes: usize) -> Option<Id> {
-        let next = |bin: &usize| self.bins.first_filled(bin + 1);
-        let longer = core::iter::successors(next(&bin_of(bytes)), next).take(MOST_COMPARED);
-        let candidates = longer.map(|bin| self.bins.head(bin)).chain(self.find(bytes));
-        candidates.min_by_key(|&id| self.records[id].offset.get())
     }
 
     #[inline(always)]

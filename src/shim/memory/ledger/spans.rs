@@ -1,4 +1,4 @@
-//! Spans: blocks longer than a kernel page, each placed in a gap that fits it well.
+//! Spans: blocks longer than a kernel page, each placed in the gap that fits it best.
 //!
 //! Free neighbours merge, as in glibc, so that no size class strands memory. The arena also follows
 //! glibc's two rules for giving memory back, only to know which free pages are surplus.
@@ -137,21 +137,19 @@ impl Spans {
             let start = gap.start.checked_add(alignment - 1)? & !(alignment - 1);
             Some(start..start.checked_add(shape.bytes)?).filter(|block| block.end <= gap.end)
         };
-        // Arrays that come and go stay in the processor's cache if they keep to the same low
-        // addresses. Cached blocks would cut those up.
-        let is_array = shape.bytes >= ARRAY_BYTES && !is_sparse;
-        while let Some(id) =
-            is_array.then(|| self.cache.evict_from(ARRAY_BYTES, &self.gaps)).flatten()
-        {
-            self.merge_and_flush(id, thresholds, kernel);
-        }
         let find = |gaps: &Gaps| {
-            let find = |bytes| if is_array { gaps.find_low(bytes) } else { gaps.find(bytes) };
-            let fit = |bytes| find(bytes).and_then(|id| Some((id, place(gaps.gap(id))?)));
+            let fit = |bytes| gaps.find(bytes).and_then(|id| Some((id, place(gaps.gap(id))?)));
             let bytes = shape.bytes.max(shape.room);
             fit(bytes).or_else(|| (widest > UNIT).then(|| fit(bytes + widest - UNIT))?)
         };
         self.gaps.reserve(kernel)?;
+        // Cached arrays would cut up the gaps, and send a loop through more memory than the processor's cache holds.
+        while shape.bytes >= ARRAY_BYTES
+            && !is_sparse
+            && let Some(id) = self.cache.evict_from(ARRAY_BYTES, &self.gaps)
+        {
+            self.merge_and_flush(id, thresholds, kernel);
+        }
         let mut found = find(&self.gaps);
         let may_help = self.cache.bytes >= shape.bytes || shape.bytes >= MIB;
         if found.is_none() && may_help && !(keeps_cache && shape.bytes <= SHORT_BYTES) {

@@ -193,18 +193,20 @@ fn a_populated_page_that_has_lost_its_markers_does_not_pass_for_written() {
 }
 
 #[test]
-fn arrays_keep_to_the_lowest_addresses() {
+fn cached_arrays_do_not_hide_the_gap_that_fits_best() {
     let mut program = Program::new(USUAL);
     // After this, glibc would not map them apart.
     program.allocate(20 * MIB, 16, Habit::Fills);
     program.free(0);
-    (0..12).for_each(|_| program.allocate(MIB + MIB / 4, 16, Habit::Fills));
+    (0..13).for_each(|_| program.allocate(MIB + MIB / 4, 16, Habit::Fills));
     let lowest = program.blocks[0].start;
-    // This leaves a low gap, part of which is cached, and a high one that fits better.
-    [3, 2, 10, 9, 8, 1, 0].map(|it| program.blocks[it].clone()).iter().for_each(|block| {
-        program.free(program.blocks.iter().position(|it| it == block).unwrap());
-    });
-    program.allocate(3 * MIB, 16, Habit::Fills);
+    // This leaves a long gap, and a shorter one of which some is cached.
+    [11, 10, 9, 8, 7, 6, 3, 2, 1, 0].map(|it| program.blocks[it].clone()).iter().for_each(
+        |block| {
+            program.free(program.blocks.iter().position(|it| it == block).unwrap());
+        },
+    );
+    program.allocate(4 * MIB + MIB / 2, 16, Habit::Fills);
     assert_eq!(program.blocks.last().unwrap().start, lowest);
 }
 
