@@ -12,7 +12,8 @@ use crate::inputs::builds;
 pub const LOOPS: Job = Job {
     name: "loops",
     about: "Blocks of 16 to 143 bytes in one thread; the same made in one thread and freed in \
-        another; blocks of up to 1,000 bytes that each thread leaves to the next (Larson's loop); and blocks of 256 KiB to 16 MiB, each written in full.",
+        another; blocks of up to 1,000 bytes that each thread leaves to the next (Larson's loop); \
+        blocks of 256 KiB to 16 MiB, each written in full; and buffers of 8 KiB to 16 MiB, of which one byte is used.",
     on_request: false,
     tools: &[CC],
     measure: loops,
@@ -50,6 +51,7 @@ fn loops(work: &WorkDir) -> Result<Measurements> {
         ("cross-thread loop", 9, "./loops cross-thread 3"),
         ("inherited blocks", 9, "./loops inherited 8"),
         ("large-block loop", 9, "./loops large 1.5"),
+        ("loop over barely used buffers", 9, "./loops roomy 1"),
     ];
     Ok(Measurements::of([], loops.into_iter().map(measure).collect::<Result<Vec<_>>>()?))
 }

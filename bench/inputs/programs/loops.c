@@ -1,4 +1,4 @@
-// Loops that do little but allocate. Usage: loops single|threads|cross-thread|inherited|large [MILLIONS]
+// Loops that do little but allocate. Usage: loops single|threads|cross-thread|inherited|large|roomy [MILLIONS]
 // Each prints a checksum of what it stored, so that a wrong allocator changes the output.
 // Build with: cc -O2 -fno-builtin -pthread
 #include <pthread.h>
@@ -168,6 +168,18 @@ static uint64_t large(void) {
     return sum;
 }
 
+// Takes a buffer of 8 KiB to 16 MiB, uses its first byte and frees it.
+static uint64_t roomy(void) {
+    uint64_t state = 1, sum = 0;
+    for (long step = 0; step < steps; step++) {
+        unsigned char *block = malloc((size_t)8192 << next_random(&state) % 12);
+        *block = step;
+        sum += *block;
+        free(block);
+    }
+    return sum;
+}
+
 static const struct {
     const char *name;
     uint64_t (*run)(void);
@@ -178,6 +190,7 @@ static const struct {
     {"cross-thread", cross_thread, 6},
     {"inherited", inherited, 20},
     {"large", large, 2},
+    {"roomy", roomy, 1},
 };
 
 int main(int count, char **arguments) {
@@ -187,6 +200,6 @@ int main(int count, char **arguments) {
         printf("%llu\n", (unsigned long long)LOOPS[i].run());
         return 0;
     }
-    fputs("usage: loops single|threads|cross-thread|inherited|large [MILLIONS]\n", stderr);
+    fputs("usage: loops single|threads|cross-thread|inherited|large|roomy [MILLIONS]\n", stderr);
     return 2;
 }
