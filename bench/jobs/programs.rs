@@ -114,7 +114,8 @@ pub const SUBSHELLS: Job = Job {
     on_request: false,
     tools: &[CC, Tool { program: "bash", package: "bash" }],
     measure: |work| {
-        work.write("subshells.sh", "for turn in {1..300}; do last=$(echo $turn); done\n")?;
+        // `compare` takes a shell for a wrapper, and wants proof from a program that it runs.
+        work.write("subshells.sh", "for turn in $(seq 300); do last=$(echo $turn); done\n")?;
         let comparison = Compare::new("bash, subshells", 40)
             .candidates(candidates::among(work, &[GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])?)
             .run(work, "bash subshells.sh")?;
