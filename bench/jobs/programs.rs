@@ -101,10 +101,7 @@ pub const TINY_GCC: Job = Job {
     tools: &[CC, Tool { program: "gcc", package: "gcc" }],
     measure: |work| {
         work.write("tiny.c", "int main(void) { return 0; }\n")?;
-        let comparison = Compare::new("gcc, one line", 200)
-            .candidates(candidates::among(work, &[GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])?)
-            .run(work, "gcc -O2 -c tiny.c -o tiny.o")?;
-        Ok(Measurements::of([machine::version(work, "gcc")?], [comparison]))
+        brief(work, "gcc, one line", 200, "gcc -O2 -c tiny.c -o tiny.o")
     },
 };
 
@@ -116,10 +113,7 @@ pub const SUBSHELLS: Job = Job {
     measure: |work| {
         // `compare` takes a shell for a wrapper, and wants proof from a program that it runs.
         work.write("subshells.sh", "for turn in $(seq 300); do last=$(echo $turn); done\n")?;
-        let comparison = Compare::new("bash, subshells", 40)
-            .candidates(candidates::among(work, &[GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])?)
-            .run(work, "bash subshells.sh")?;
-        Ok(Measurements::of([machine::version(work, "bash")?], [comparison]))
+        brief(work, "bash, subshells", 40, "bash subshells.sh")
     },
 };
 
@@ -137,6 +131,15 @@ pub fn against_all(work: &WorkDir, name: &str, command: &str) -> Result<Measurem
         .profiled()
         .run(work, command)?;
     Ok(Measurements::of([software], [comparison]))
+}
+
+/// A command of short-lived processes, which shows what it costs to load the shim.
+fn brief(work: &WorkDir, name: &str, rounds: u32, command: &str) -> Result<Measurements> {
+    let program = command.split(' ').next().unwrap_or_default();
+    let comparison = Compare::new(name, rounds)
+        .candidates(candidates::among(work, &[GLIBC, PLAIN_MIMALLOC, MISHIM, BOOST])?)
+        .run(work, command)?;
+    Ok(Measurements::of([machine::version(work, program)?], [comparison]))
 }
 
 fn cargo(

@@ -20,19 +20,17 @@ static void trim(size_t size) {
     _exit(failures);
 }
 
+static int is_discard(struct call call) {
+    int is_plain = call.number == SYS_madvise && call.arguments[2] == MADV_DONTNEED;
+    return is_plain || call.number == PROCESS_MADVISE;
+}
+
 int main(int argc, char **argv) {
     struct iovec page = {new_table(1), 1};
     if (syscall(PROCESS_MADVISE, (long)PIDFD_SELF, &page, 1L, (long)MADV_DONTNEED, 0L) < 0) return 0;
     pid_t child = fork();
     if (child == 0) trim(atol(argv[1]));
-    int status, discards = 0;
-    waitpid(child, &status, 0);
-    ptrace(PTRACE_SETOPTIONS, child, 0, PTRACE_O_TRACESYSGOOD);
-    while (!ptrace(PTRACE_SYSCALL, child, 0, 0) && waitpid(child, &status, 0) && WIFSTOPPED(status)) {
-        struct call call = entered_call(child);
-        int is_plain = call.number == SYS_madvise && call.arguments[2] == MADV_DONTNEED;
-        discards += is_plain || call.number == PROCESS_MADVISE;
-    }
+    int status, discards = count_calls(child, is_discard, &status);
     dprintf(1, "%d\n", discards);
     return status != 0;
 }

@@ -17,14 +17,12 @@ static void loop(void) {
     _exit(0);
 }
 
+static int is_mincore(struct call call) { return call.number == SYS_mincore; }
+
 int main(void) {
     pid_t child = fork();
     if (child == 0) loop();
-    int status, calls = 0;
-    waitpid(child, &status, 0);
-    ptrace(PTRACE_SETOPTIONS, child, 0, PTRACE_O_TRACESYSGOOD);
-    while (!ptrace(PTRACE_SYSCALL, child, 0, 0) && waitpid(child, &status, 0) && WIFSTOPPED(status))
-        calls += entered_call(child).number == SYS_mincore;
+    int status, calls = count_calls(child, is_mincore, &status);
     printf("%d", calls / BLOCKS);
     return status != 0;
 }
