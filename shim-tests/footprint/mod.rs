@@ -124,6 +124,7 @@ test_each_case!("footprint", check, {
         peaks_meet_by_chance,
         pool_threads_take_turns,
         records_of_ended_threads_pin_nothing,
+        roomy_buffers_are_filled_at_last,
         sleepers_freed_one_size,
         sleepers_keep_one_block_of_each_size,
         sleeping_pool_keeps_nothing,

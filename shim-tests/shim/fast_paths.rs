@@ -34,6 +34,12 @@ fn a_span_that_grows_by_bytes_is_seldom_resized() {
 }
 
 #[test]
+#[ignore = "needs two CPUs"]
+fn threads_that_keep_meeting_over_long_blocks_part() {
+    check("long_blocks_in_threads");
+}
+
+#[test]
 #[ignore = "needs ptrace, no seccomp filter and transparent huge pages on request"]
 fn a_loop_over_barely_used_huge_blocks_samples_little() {
     let outcome = mishim(["run", "--"]).arg(program("sampling_calls")).succeeds();

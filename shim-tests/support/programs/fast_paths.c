@@ -1,5 +1,8 @@
-// What follows from the order in which small blocks are reused. The argument names a scenario.
+// What follows from the shortcuts for tight loops. The argument names a scenario.
 #include "case.h"
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <time.h>
 
 enum { MOST_SMALL = 4096 };
 
@@ -74,11 +77,34 @@ static void growth_by_bytes(void) {
     CHECK(is_mimallocs(block) && resizes <= 200, "%d resizes", resizes);
 }
 
+enum { THREADS = 4, ARENA_SHIFT = 30 };
+static uintptr_t first_arena;
+static atomic_bool has_parted;
+
+static void *take_long_blocks(void *result) {
+    for (time_t deadline = time(NULL) + 60; !has_parted && time(NULL) < deadline;) {
+        void *block = malloc(MIB);
+        MUST(is_mimallocs(block));
+        if ((uintptr_t)block >> ARENA_SHIFT != first_arena) has_parted = true;
+        free(block);
+    }
+    return result;
+}
+
+static void long_blocks_in_threads(void) {
+    first_arena = (uintptr_t)malloc(MIB) >> ARENA_SHIFT;
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++) MUST(!pthread_create(&threads[i], NULL, take_long_blocks, NULL));
+    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    CHECK(has_parted, "all long blocks came from one arena");
+}
+
 int main(int count, char **arguments) {
     MUST(count == 2);
     SCENARIO(freed_block_is_next);
     SCENARIO(calloc_after_a_block_of_a_new_page);
     SCENARIO(growth_by_bytes);
+    SCENARIO(long_blocks_in_threads);
     SCENARIO(loop_after_frees);
     SCENARIO(loop_after_frees_by_another);
     fail("no such scenario");

@@ -2,6 +2,7 @@
 
 use core::ptr::null_mut;
 
+use super::gate::{self, FastPath};
 use super::request::{MOST_SMALL_BYTES, Request};
 use super::system::{self, OWN_MAPPING_BYTES};
 use super::{draining, small, spans, start};
@@ -26,9 +27,20 @@ pub fn allocate(size: usize, request: Request) -> *mut u8 {
 
 #[inline(never)]
 pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
-    if !start::is_running() {
-        return if start::defers(size) { system::allocate_plain(size) } else { route_plain(size) };
+    if size > MOST_SMALL_BYTES {
+        route_plain(size)
+    } else if start::is_running() {
+        allocate_small(size)
+    } else if start::defers(size) {
+        system::allocate_plain(size)
+    } else {
+        route_plain(size)
     }
+}
+
+/// Apart, so that the other ways save no registers.
+#[inline(never)]
+extern "C" fn allocate_small(size: usize) -> *mut u8 {
     small::take_at_hand(size).map_or_else(|| route_plain(size), |(block, _)| block)
 }
 
@@ -55,7 +67,10 @@ pub(super) fn ask_own_heap(size: usize, request: Request) -> *mut u8 {
         start::mimalloc(size, request)
             .map_or(null_mut(), |mimalloc| small::allocate(mimalloc, size, request))
     } else if size < OWN_MAPPING_BYTES || memory::pool_serves(size) {
-        spans::allocate(size, alignment, 0, matches!(request, Request::Zeroed))
+        match request {
+            Request::Plain => spans::allocate_plain(size),
+            _ => spans::allocate(size, alignment, 0, matches!(request, Request::Zeroed)),
+        }
     } else {
         null_mut()
     }
@@ -94,6 +109,9 @@ pub unsafe extern "C" fn free(block: *mut u8) {
 pub unsafe fn usable_size(block: *mut u8) -> usize {
     // SAFETY: as for `free`.
     unsafe {
+        if gate::admits_block(FastPath::Plain, block) {
+            return Page::of(block).block_size();
+        }
         match window::region_of(block) {
             Some(SLICES) => Page::of(block).block_size(),
             Some(arena) => arenas::usable_size(arena, block),

@@ -20,6 +20,17 @@ fn finish(span: NewSpan) -> *mut u8 {
 /// `alignment` is a power of two.
 #[inline(never)]
 pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> *mut u8 {
+    serve(size, alignment, room, is_zeroed)
+}
+
+/// The same for `malloc`, with all that it does not ask for compiled away.
+#[inline(never)]
+pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
+    serve(size, 1, 0, false)
+}
+
+#[inline(always)]
+fn serve(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> *mut u8 {
     match arenas::allocate(size, alignment, room, is_zeroed) {
         Some(span) => finish(span),
         None => null_mut(),

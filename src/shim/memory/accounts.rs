@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 use super::ledger::Totals;
 use super::ledger::budget::Budget;
 use super::ledger::spans::Thresholds;
+use crate::shim::loader::glibc;
 
 pub struct Total(AtomicUsize);
 
@@ -147,9 +148,13 @@ impl Wishes {
     pub fn thresholds(&self) -> Thresholds {
         let usual = Thresholds::after_freeing_mapped(self.largest_mapped.get());
         let mapping = Some(self.mapping_threshold.get()).filter(|&it| it != 0);
+        // Each thread and each worker would take the leeway, and often a huge page with it.
+        let is_single =
+            glibc::single_threaded_flag().load(Relaxed) != 0 && !self.is_frugal.load(Relaxed);
         Thresholds {
             mapping: mapping.unwrap_or(usual.mapping),
             trim: usual.trim.max(self.least_kept.get()),
+            leeway: if is_single { usual.leeway } else { 0 },
         }
     }
 }

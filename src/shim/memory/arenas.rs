@@ -1,7 +1,8 @@
 //! Which arena serves a span, and the calls on it.
 //!
-//! Threads are dealt arenas in turn, as on glibc. Long blocks all share the first, where no other
+//! Threads are dealt arenas in turn, as on glibc. Long blocks share the first, where no other
 //! thread's gaps are out of their reach: filling one takes far longer than any wait for the lock.
+//! A thread that keeps waiting there does not fill them, and so turns to its own.
 
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -18,6 +19,9 @@ use super::{hugetlb, mapped_blocks};
 use crate::shim::os::{sandbox, sys, thread};
 
 const SHARED_FROM_BYTES: usize = 512 << 10;
+/// A thread's contention rises by this when it finds the first arena busy, and else falls by one.
+const CONTENTION_STEP: u8 = 16;
+const MOST_CONTENTION: u8 = 8 * CONTENTION_STEP;
 
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 
@@ -30,9 +34,21 @@ fn deal() -> usize {
 }
 
 #[inline(always)]
+fn shares_long_block() -> bool {
+    let contention = &thread::state().memory.contention;
+    let shares = contention.get() < MOST_CONTENTION;
+    if shares && pools::is_busy(0) {
+        contention.set(contention.get() + CONTENTION_STEP);
+    } else if shares {
+        contention.set(contention.get().saturating_sub(1));
+    }
+    shares
+}
+
+#[inline(always)]
 fn arena_for(bytes: usize) -> usize {
     let own = &thread::state().memory.arena;
-    if bytes >= SHARED_FROM_BYTES {
+    if bytes >= SHARED_FROM_BYTES && shares_long_block() {
         return 0;
     } else if own.get() == 0 {
         own.set(deal() as u8 + 1);
@@ -42,7 +58,7 @@ fn arena_for(bytes: usize) -> usize {
 
 #[inline(always)]
 fn order(pool: &Pool, arena: usize, is_zeroed: bool) -> Order {
-    // The others have only short blocks, which soon show how dense they are.
+    // The others have short or barely used blocks, which soon show how dense they are.
     let room = pool.room(arena == 0);
     Order { is_zeroed, thread: (thread::pointer() >> 8) as u32, room }
 }
@@ -63,38 +79,67 @@ impl NewSpan {
 pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> Option<NewSpan> {
     let (shape, first) =
         (Shape { bytes: spans::block_bytes(size, alignment), alignment, room }, arena_for(size));
-    if size >= 2 * RANGE_BYTES {
+    // Kept apart, so that a reused block stays in registers.
+    let mut placed = None;
+    let reused = pools::with(
+        first,
+        Wait::Briefly,
+        #[inline(always)]
+        |pool, kernel| {
+            let reused = pool.spans.reuse(shape, is_zeroed);
+            if reused.is_none() {
+                placed = place(pool, first, shape, is_zeroed, kernel);
+            }
+            reused
+        },
+    );
+    match reused.flatten() {
+        Some(handout) => Some(NewSpan(handout)),
+        None => placed.or_else(|| place_elsewhere(first, shape, is_zeroed)).map(NewSpan),
+    }
+}
+
+#[inline(never)]
+fn place(
+    pool: &mut Pool,
+    arena: usize,
+    shape: Shape,
+    is_zeroed: bool,
+    kernel: &mut Linux,
+) -> Option<Handout> {
+    if shape.bytes >= 2 * RANGE_BYTES {
         mapped_blocks::settle_stakes();
     }
-    // An arena may be full, or in the hands of a stopped thread.
-    for arena in (first..first + ARENAS).map(|arena| arena % ARENAS) {
-        let allocate = |pool: &mut Pool, kernel: &mut Linux| {
-            if let Some(handout) = pool.spans.reuse(shape, is_zeroed) {
-                return Some(handout);
-            }
-            let order = order(pool, arena, is_zeroed);
-            let handout = pool.spans.allocate(shape, order, WISHES.thresholds(), kernel);
-            pool.report_if_moved(arena);
-            handout
-        };
-        if let Some(handout) = pools::with(arena, Wait::Briefly, allocate).flatten() {
-            return Some(NewSpan(handout));
-        }
-        window::refusal().is_none().then_some(())?;
+    if shape.bytes >= SHARED_FROM_BYTES && pool.spans.ledger.density_for(shape.bytes).is_dense() {
+        thread::state().memory.contention.set(0);
     }
-    None
+    let order = order(pool, arena, is_zeroed);
+    let handout = pool.spans.allocate(shape, order, WISHES.thresholds(), kernel);
+    pool.report_if_moved(arena);
+    handout
+}
+
+/// An arena may be full, or in the hands of a stopped thread.
+#[cold]
+fn place_elsewhere(first: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
+    let others = (first + 1..first + ARENAS).map(|arena| arena % ARENAS);
+    others.take_while(|_| window::refusal().is_none()).find_map(|arena| {
+        pools::with(arena, Wait::Briefly, |pool, kernel| {
+            place(pool, arena, shape, is_zeroed, kernel)
+        })?
+    })
 }
 
 /// # Safety
 /// `block` lies in the arena, and is not used again.
 #[inline(always)]
 pub unsafe fn free(arena: usize, block: *mut u8, has_moved: bool) -> Result<(), NotLive> {
-    let free = |pool: &mut Pool, kernel: &mut Linux| {
-        let unmapped = pool.free_span(block, kernel);
-        pool.report_if_moved(arena);
-        unmapped
-    };
-    match pools::with(arena, Wait::Briefly, free) {
+    match pools::with(
+        arena,
+        Wait::Briefly,
+        #[inline(always)]
+        |pool, kernel| pool.free_span(arena, block, kernel),
+    ) {
         // glibc would have remapped it, which raises no threshold.
         Some(unmapped) if has_moved => _ = unmapped?,
         Some(unmapped) => WISHES.largest_mapped.raise_to(unmapped?),
@@ -102,6 +147,17 @@ pub unsafe fn free(arena: usize, block: *mut u8, has_moved: bool) -> Result<(), 
         None => unsafe { pools::defer(arena, block) },
     }
     Ok(())
+}
+
+/// Call this when the calling thread has made a pool grow. glibc would have reused what it had freed.
+pub fn shrink_caches(growing: usize) {
+    let own = usize::from(thread::state().memory.arena.get().saturating_sub(1));
+    for arena in pools::in_use().filter(|&it| it != growing && (it == 0 || it == own)) {
+        pools::with(arena, Wait::Never, |pool, kernel| {
+            pool.spans.shrink_cache(WISHES.thresholds(), kernel);
+            pool.report_if_moved(arena);
+        });
+    }
 }
 
 /// Whether glibc would have given the block a mapping of its own, or that cannot be found out.
@@ -121,8 +177,9 @@ pub fn before_copy(arena: usize, source: Range<usize>) {
 
 /// `bytes` are in a live block of the arena.
 pub fn note_written(arena: usize, bytes: Range<usize>) {
-    let pages = bytes.start & !(sys::page_size() - 1)..bytes.end.next_multiple_of(sys::page_size());
-    pools::with(arena, Wait::Briefly, |pool, _| pool.spans.ledger.note_written(&pages));
+    pools::with(arena, Wait::Briefly, |pool, _| {
+        pool.spans.ledger.note_written(&bytes, sys::page_size())
+    });
 }
 
 /// Resizes a block where it is, if there is room.

@@ -8,7 +8,7 @@ use super::ledger::{Extension, Kernel, MIB, Probe, RANGE_WORDS};
 use super::{density, discard, hugetlb, transparent, window};
 use crate::protocol::session::HeapState;
 use crate::protocol::settings::HugePages;
-use crate::shim::loader::hooks;
+use crate::shim::loader::{glibc, hooks};
 use crate::shim::os::sys::{self, Advice};
 use crate::shim::os::{populate, sandbox};
 
@@ -49,6 +49,10 @@ unsafe impl Kernel for Linux {
     #[inline(always)]
     fn page_bytes(&self) -> usize {
         sys::page_size()
+    }
+
+    fn now(&self) -> usize {
+        glibc::coarse_milliseconds()
     }
 
     fn map_table(&mut self, bytes: Range<usize>) -> bool {

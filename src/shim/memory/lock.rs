@@ -35,7 +35,6 @@ pub enum Wait {
     Briefly,
 }
 
-/// The background thread gets no further than the first test, since it must not look glibc's flag up.
 #[inline(always)]
 fn is_only_thread() -> bool {
     !WISHES.may_have_bare_thread.load(Relaxed) && glibc::single_threaded_flag().load(Relaxed) != 0
@@ -71,6 +70,11 @@ impl<T> Lock<T> {
             unsafe { self.unlock() };
         }
         Some(result)
+    }
+
+    #[inline(always)]
+    pub fn is_held(&self) -> bool {
+        self.state.load(Relaxed) != FREE
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use super::accounts::{self, ACCOUNTS, WISHES};
 use super::deferred::Deferred;
 use super::kernel::Linux;
 use super::ledger::budget::{Budget, Room};
-use super::ledger::spans::{NotLive, Spans};
+use super::ledger::spans::{Freed, NotLive, Spans};
 use super::ledger::{Effort, Ledger, Totals};
 use super::lock::{Lock, Wait};
 use super::window::{self, SLICES};
@@ -62,14 +62,22 @@ pub fn with<T>(
     work: impl FnOnce(&mut Pool, &mut Linux) -> T,
 ) -> Option<T> {
     let slot = SLOTS.get(region)?;
-    slot.pool.with(wait, |pool| {
-        // SAFETY: it goes to this region's ledger.
-        let kernel = &mut unsafe { Linux::of_region(region) };
-        if !pool.spans.ledger.is_placed() || !slot.deferred.is_empty() {
-            pool.prepare(region, &slot.deferred, kernel);
-        }
-        work(pool, kernel)
-    })
+    slot.pool.with(
+        wait,
+        #[inline(always)]
+        |pool| {
+            // SAFETY: it goes to this region's ledger.
+            let kernel = &mut unsafe { Linux::of_region(region) };
+            if !pool.spans.ledger.is_placed() || !slot.deferred.is_empty() {
+                pool.prepare(region, &slot.deferred, kernel);
+            }
+            work(pool, kernel)
+        },
+    )
+}
+
+pub fn is_busy(region: usize) -> bool {
+    SLOTS.get(region).is_some_and(|slot| slot.pool.is_held())
 }
 
 /// Like [`with`], for work that nobody waits for. The accounts are exact afterwards.
@@ -105,21 +113,34 @@ impl Pool {
         for block in deferred.take() {
             match region {
                 SLICES => self.spans.ledger.give_slice(block.addr()),
-                _ => _ = self.free_span(block, kernel),
+                _ => _ = self.free_span(region, block, kernel),
             }
         }
     }
 
-    /// See [`Spans::free`].
+    /// See [`Spans::release`].
     #[inline(always)]
-    pub fn free_span(&mut self, block: *mut u8, kernel: &mut Linux) -> Result<usize, NotLive> {
+    pub fn free_span(
+        &mut self,
+        region: usize,
+        block: *mut u8,
+        kernel: &mut Linux,
+    ) -> Result<usize, NotLive> {
+        let uncached = self.spans.free(block.addr(), WISHES.thresholds())?;
+        Ok(uncached.map_or(0, |freed| self.release_span(region, freed, kernel)))
+    }
+
+    #[inline(never)]
+    fn release_span(&mut self, region: usize, freed: Freed, kernel: &mut Linux) -> usize {
         let reported = self.reported_cached;
         let most_surplus = || {
             let mut budget = accounts::budget();
             budget.totals.risk = budget.totals.risk.saturating_sub(reported);
             if WISHES.is_frugal.load(Relaxed) { 0 } else { budget.most_cached() }
         };
-        self.spans.free(block.addr(), most_surplus, WISHES.thresholds(), kernel)
+        let unmapped = self.spans.release(freed, most_surplus, WISHES.thresholds(), kernel);
+        self.report_if_moved(region);
+        unmapped
     }
 
     #[inline(always)]

@@ -79,6 +79,8 @@ pub struct Memory {
     pub common: Cell<u8>,
     /// One more than the number of its arena, or zero.
     pub arena: Cell<u8>,
+    /// How often, lately, another thread had the arena that long blocks share.
+    pub contention: Cell<u8>,
     /// The pool that `fresh` came from.
     pub growing_pool: Cell<u8>,
     /// The page manager's totals have moved.

@@ -117,7 +117,8 @@ fn start(work: Work, now: usize) -> bool {
         // The last one may still be on its way out.
         wait_for_end();
         (STATE.id.load(Acquire) == 0).then_some(())?;
-        // glibc does not notice that its threads have ended, or were lost in a fork.
+        // glibc does not notice that its threads have ended, or were lost in a fork. Asking also
+        // looks its flag up, which the new thread could not do.
         let is_alone = glibc::is_single_threaded() || sandbox::status_has(b"Threads:\t1");
         (!is_alone || is_set_to(BackgroundThread::On) || observer::is_set()).then_some(())?;
         // A filter of its own would keep the program from giving one to all its threads at once.
@@ -125,6 +126,7 @@ fn start(work: Work, now: usize) -> bool {
         STATE.must_confine.store(must_confine, Relaxed);
         STATE.work.store(work as usize, Relaxed);
         STATE.is_ready.store(0, Relaxed);
+        // glibc's manual allows it to call the process single-threaded again once its threads have ended.
         WISHES.may_have_bare_thread.store(true, Relaxed);
         // SAFETY: no other thread is using the stack, since the ID is zero and we are the starter.
         let id = unsafe { STATE.stack.spawn(run, &STATE.id) }?;

@@ -2,7 +2,7 @@
 //! requests are for a length that has been freed before.
 
 use super::bins::{Bins, bin_of};
-use super::gaps::{Gaps, Id};
+use super::gaps::{Gaps, Id, UNIT};
 
 pub struct Cache {
     bins: Bins,
@@ -21,7 +21,7 @@ impl Cache {
 
     #[inline(always)]
     pub fn push(&mut self, id: Id, surplus: usize, gaps: &Gaps) {
-        let (length, entry) = (gaps.block(id).len(), gaps.cached(id));
+        let (length, entry) = (gaps.length(id), gaps.cached(id));
         entry.next.set(self.bins.head(bin_of(length)));
         entry.surplus.set(surplus);
         self.bins.set_head(bin_of(length), id);
@@ -36,7 +36,7 @@ impl Cache {
         self.bins.set_head(bin, gaps.cached(id).next.get());
         self.count -= 1;
         self.least_count = self.least_count.min(self.count);
-        self.bytes -= gaps.block(id).len();
+        self.bytes -= gaps.length(id);
         self.surplus -= gaps.cached(id).surplus.get();
         id
     }
@@ -45,25 +45,21 @@ impl Cache {
     #[inline(always)]
     pub fn take(&mut self, bytes: usize, alignment: usize, gaps: &Gaps) -> Option<Id> {
         let fits = |&bin: &usize| {
-            self.bins.head(bin) != 0 && {
-                let block = gaps.block(self.bins.head(bin));
-                block.len().wrapping_sub(bytes) <= bytes / 8 && block.start & (alignment - 1) == 0
-            }
+            let id = self.bins.head(bin);
+            id != 0
+                && gaps.length(id).wrapping_sub(bytes) <= bytes / 8
+                && (alignment <= UNIT || gaps.block(id).start & (alignment - 1) == 0)
         };
         let bin = (bin_of(bytes)..bin_of(bytes) + 3).find(fits)?;
         Some(self.pop(bin, gaps))
     }
 
-    /// A block of about this length or more.
-    pub fn evict_from(&mut self, bytes: usize, gaps: &Gaps) -> Option<Id> {
-        self.bins.first_filled(bin_of(bytes)).map(|bin| self.pop(bin, gaps))
-    }
-
-    /// Each length loses a block in turn.
+    /// A block of about this length or more. Each length loses one in turn.
     #[inline(always)]
-    pub fn evict(&mut self, gaps: &Gaps) -> Option<Id> {
+    pub fn evict(&mut self, least_bytes: usize, gaps: &Gaps) -> Option<Id> {
         (self.count > 0).then_some(())?;
-        let bin = self.bins.first_filled(self.next_victim).or_else(|| self.bins.first_filled(0))?;
+        let first_from = |bin: usize| self.bins.first_filled(bin.max(bin_of(least_bytes)));
+        let bin = first_from(self.next_victim).or_else(|| first_from(0))?;
         self.next_victim = bin + 1;
         Some(self.pop(bin, gaps))
     }

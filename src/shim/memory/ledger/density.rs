@@ -192,6 +192,15 @@ impl Ledger {
         found
     }
 
+    /// Call this before a long block is given back. If each is freed before the next is taken, no
+    /// other audit sees one.
+    pub(super) fn audit_first_freed(&mut self, block: &Range<usize>, kernel: &mut impl Kernel) {
+        if self.long_density == Density::UNKNOWN {
+            self.awaited = 0..0;
+            self.audit(self.index_of(block.start.midpoint(block.end)), None, kernel);
+        }
+    }
+
     /// Advice costs nothing until the range is touched, so it can still be taken back.
     fn cancel_untouched_huge_page(&mut self, index: usize, kernel: &mut impl Kernel) {
         let (range, bytes) = (self.range(index), self.bytes_of(index..index + 1));
@@ -216,7 +225,7 @@ impl Ledger {
     ) {
         let (mut first, mut sparse) = (None, 0);
         for _ in 0..most {
-            let next = self.next_in(set, self.audit_cursor).or_else(|| self.lowest(set));
+            let next = self.next_to_audit(set);
             let Some(index) = next.filter(|&index| first != Some(index) && sparse < 2) else {
                 break;
             };
@@ -224,6 +233,23 @@ impl Ledger {
             let found = self.audit(index, thread, kernel);
             sparse += usize::from(found != Density::UNKNOWN && !found.is_dense());
         }
+    }
+
+    /// Drops the next ranges unaudited: in a queue that kept growing, blocks that are filled would
+    /// wait long for their turn. Short blocks say nothing of long ones, and risk must be looked at.
+    pub(super) fn pass_over(&mut self, is_long: bool) {
+        let may_pass = |range: &RangeState| range.totals.risk == 0 && (is_long || !range.is_long);
+        while let Some(index) =
+            self.next_to_audit(Set::Unaudited).filter(|&it| may_pass(self.range(it)))
+        {
+            let range = self.range_mut(index);
+            (range.is_unaudited, range.is_long) = (false, false);
+            self.refile(index);
+        }
+    }
+
+    fn next_to_audit(&mut self, set: Set) -> Option<usize> {
+        self.next_in(set, self.audit_cursor).or_else(|| self.lowest(set))
     }
 
     /// Looks again at memory that the program may have filled since it was handed out.

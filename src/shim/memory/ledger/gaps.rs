@@ -146,7 +146,18 @@ impl Gaps {
     #[inline(always)]
     pub fn block(&self, id: Id) -> Range<usize> {
         let start = self.start + self.records[id].offset.get() * UNIT;
-        start..start + self.records[id].size.get() * UNIT
+        start..start + self.length(id)
+    }
+
+    #[inline(always)]
+    pub fn length(&self, id: Id) -> usize {
+        self.records[id].size.get() * UNIT
+    }
+
+    /// The length of the gap before a block.
+    #[inline(always)]
+    pub fn length_before(&self, id: Id) -> usize {
+        self.records[self.before(id)].gap.get() * UNIT
     }
 
     /// What is free after a block. After the last, that has no end.

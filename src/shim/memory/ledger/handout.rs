@@ -127,7 +127,7 @@ impl Ledger {
             handout.stale = self.find_stale(&block, order.room, kernel);
         }
         // glibc's header would make the first page resident.
-        self.note_written(&first_page);
+        self.note_written(&first_page, PAGE_BYTES);
         let can_see = self.can_see;
         let (is_dense, period, risk_before) =
             (self.density.is_dense(), self.period, self.totals.risk);
@@ -160,8 +160,8 @@ impl Ledger {
     }
 
     /// Barely used buffers say little of a long block.
-    fn density_for(&self, pages: &Range<usize>) -> Density {
-        if pages.len() >= LONG_BYTES { self.long_density } else { self.density }
+    pub fn density_for(&self, bytes: usize) -> Density {
+        if bytes >= LONG_BYTES { self.long_density } else { self.density }
     }
 
     /// Credit is only for blocks that keep proving dense, which an awaited one has not.
@@ -176,12 +176,12 @@ impl Ledger {
     fn prepare(&mut self, pages: &Range<usize>, order: Order, kernel: &mut impl Kernel) {
         let (is_long, indices) = (pages.len() >= LONG_BYTES, self.indices(pages));
         let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
-        let is_sparse = self.density_for(pages).is_sparse();
+        let is_sparse = self.density_for(pages.len()).is_sparse();
         // The next block will start where a long one ends, so that takes more to spare.
         let stake = (vacant + if is_long { 2 } else { 0 }) * RANGE_BYTES;
         // An array that doubles is half empty at first.
         let deters = if is_long { Density::is_bare } else { Density::is_sparse };
-        let is_deterred = deters(self.density_for(pages)) || deters(self.density);
+        let is_deterred = deters(self.density_for(pages.len())) || deters(self.density);
         let is_staked = !is_deterred && vacant > 0 && order.room.stake >= stake;
         // Arrays are often allocated together and filled later. A barely used one has its start
         // written, but so has one with a header: while the stake lasts, neither counts as sparse.
@@ -194,7 +194,7 @@ impl Ledger {
         }
         self.look_before_taking(pages, vacant, order, kernel);
         let inherited = self.limit_inheritance(pages, vacant, order, kernel);
-        let promising = match self.density_for(pages) {
+        let promising = match self.density_for(pages.len()) {
             it if it.is_dense() || is_staked => touched_pages(pages, RANGE_BYTES),
             // A block is nearly always filled from its start. If that stays on small pages, huge
             // ones for the rest cost a barely used buffer nothing.
@@ -216,16 +216,24 @@ impl Ledger {
         order: Order,
         kernel: &mut impl Kernel,
     ) {
-        let is_sparse = self.density_for(pages).is_sparse();
+        let is_sparse = self.density_for(pages.len()).is_sparse();
         let has_room = 2 * (self.totals.risk + pages.len()) < order.room.most_risk;
         self.unaudited += vacant * RANGE_BYTES;
         let (interval, count) = match is_sparse {
             true => (8 * MIB, 1),
             false => (MIB, 1 + self.unaudited.div_ceil(RANGE_BYTES).min(16)),
         };
-        if self.unaudited >= interval && (vacant > 0 || !has_room) {
-            self.unaudited = 0;
+        // Every long block would bring an audit, but filling one takes about a tick of the clock.
+        let is_settled = is_sparse && pages.len() >= LONG_BYTES && self.totals.risk < RANGE_BYTES;
+        if self.unaudited >= interval
+            && (vacant > 0 || !has_room)
+            && !(is_settled && kernel.now() == self.audited_at)
+        {
+            (self.unaudited, self.audited_at) = (0, kernel.now());
             self.audit_some(Set::Unaudited, count, Some(order.thread), kernel);
+            if is_sparse && self.density_for(pages.len()).is_sparse() {
+                self.pass_over(pages.len() >= LONG_BYTES);
+            }
         }
         // Little is gained by knowing more, as long as there is room to spare.
         if is_sparse && has_room {
@@ -250,8 +258,8 @@ impl Ledger {
         kernel: &mut impl Kernel,
     ) -> usize {
         let mut inherited = self.count(pages, Word::spare);
-        let wanted =
-            inherited + if self.density_for(pages).is_dense() { vacant * RANGE_BYTES } else { 0 };
+        let wanted = inherited
+            + if self.density_for(pages.len()).is_dense() { vacant * RANGE_BYTES } else { 0 };
         if wanted > self.room_for(pages, order.room) {
             self.audit_some(Set::Risky, 2 + wanted / RANGE_BYTES, Some(order.thread), kernel);
         }

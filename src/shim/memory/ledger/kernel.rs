@@ -29,6 +29,9 @@ pub struct Probe {
 pub unsafe trait Kernel {
     fn page_bytes(&self) -> usize;
 
+    /// A coarse clock, which ticks every few milliseconds.
+    fn now(&self) -> usize;
+
     fn map_table(&mut self, bytes: Range<usize>) -> bool;
 
     /// Maps `bytes`, and perhaps more after them.

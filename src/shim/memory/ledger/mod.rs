@@ -74,6 +74,8 @@ pub struct Ledger {
     random: usize,
     /// Risk that has been added since the latest audit.
     unaudited: usize,
+    /// When growth last led to one.
+    audited_at: usize,
     /// Taken lately from discarded gaps. The totals miss that growth until an audit sees it.
     refilled: usize,
     /// The start of the latest long block.
@@ -118,6 +120,7 @@ impl Ledger {
             until_trusted: 0,
             random: 0,
             unaudited: 0,
+            audited_at: 0,
             refilled: 0,
             latest_long: 0,
             awaited: 0..0,
@@ -402,10 +405,10 @@ impl Ledger {
         });
     }
 
-    /// Notes that these bytes are resident, as they would be on glibc.
+    /// Notes that the pages of these bytes are resident, as they would be on glibc.
     #[inline(always)]
-    pub fn note_written(&mut self, bytes: &Range<usize>) {
-        let pages = touched_pages(bytes, PAGE_BYTES);
+    pub fn note_written(&mut self, bytes: &Range<usize>, page_bytes: usize) {
+        let pages = touched_pages(bytes, page_bytes);
         let is_news = |start| {
             let word = self.word(start);
             Pages::of(&pages, start).mask & (word.surplus | !word.resident) != 0

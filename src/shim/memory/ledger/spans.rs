@@ -27,20 +27,26 @@ const MOST_CACHED_SPARSE: usize = 8192;
 const SHORT_BYTES: usize = 128 << 10;
 const ARRAY_BYTES: usize = 2 * SHORT_BYTES;
 
-/// glibc's `M_MMAP_THRESHOLD` and `M_TRIM_THRESHOLD`.
+/// The first two are glibc's `M_MMAP_THRESHOLD` and `M_TRIM_THRESHOLD`.
 #[derive(Clone, Copy, Debug)]
 pub struct Thresholds {
     pub mapping: usize,
     pub trim: usize,
+    /// The cache may hold this much whatever glibc would, and does not merge it to avoid growth.
+    pub leeway: usize,
 }
 
 impl Thresholds {
+    /// Enough for the state of a compressor that is set up for each request.
+    pub const LEEWAY: usize = 512 << 10;
+
     /// glibc raises both whenever a block with a mapping of its own is freed.
     pub fn after_freeing_mapped(largest: usize) -> Self {
         const INITIAL: usize = 128 << 10;
         Self {
             mapping: INITIAL.max(largest + 1),
             trim: (2 * largest).clamp(INITIAL, MOST_UNTRIMMED),
+            leeway: Self::LEEWAY,
         }
     }
 }
@@ -66,6 +72,10 @@ pub fn block_bytes(size: usize, alignment: usize) -> usize {
 /// The block was not live.
 #[derive(Debug, PartialEq, Eq)]
 pub struct NotLive;
+
+/// A block that is neither live nor free yet.
+#[must_use]
+pub struct Freed(Id);
 
 pub struct Spans {
     pub ledger: Ledger,
@@ -108,7 +118,7 @@ impl Spans {
         // Clearing many barely used blocks would make all of them resident.
         (shape.room == 0 && !(is_zeroed && self.cache.bytes > MOST_CACHED_BYTES)).then_some(())?;
         let id = self.cache.take(shape.bytes, shape.alignment, &self.gaps)?;
-        self.live_bytes += self.gaps.block(id).len();
+        self.live_bytes += self.gaps.length(id);
         self.gaps.flags(id).set(self.gaps.flags(id).get() | IS_LIVE);
         Some(Handout::again(self.gaps.block(id), is_zeroed))
     }
@@ -144,15 +154,15 @@ impl Spans {
         };
         self.gaps.reserve(kernel)?;
         // Cached arrays would cut up the gaps, and send a loop through more memory than the processor's cache holds.
-        while shape.bytes >= ARRAY_BYTES
-            && !is_sparse
-            && let Some(id) = self.cache.evict_from(ARRAY_BYTES, &self.gaps)
-        {
-            self.merge_and_flush(id, thresholds, kernel);
+        if shape.bytes >= ARRAY_BYTES && !is_sparse {
+            while self.evict(ARRAY_BYTES, thresholds, kernel) {}
         }
         let mut found = find(&self.gaps);
-        let may_help = self.cache.bytes >= shape.bytes || shape.bytes >= MIB;
-        if found.is_none() && may_help && !(keeps_cache && shape.bytes <= SHORT_BYTES) {
+        let may_help = self.cache.bytes >= shape.bytes.max(thresholds.leeway) || shape.bytes >= MIB;
+        // Growth costs little where blocks are barely used, and a loop then finds all its lengths cached.
+        let has_few_bare = self.ledger.long_density.is_bare() && self.cache.surplus == 0;
+        let may_grow = keeps_cache && (shape.bytes <= SHORT_BYTES || has_few_bare);
+        if found.is_none() && may_help && !may_grow {
             self.flush(thresholds, kernel);
             found = find(&self.gaps);
         }
@@ -190,44 +200,82 @@ impl Spans {
 
     #[inline(always)]
     fn live_at(&self, address: usize) -> Result<Id, NotLive> {
-        self.gaps
-            .starting_at(address)
-            .filter(|&id| self.gaps.flags(id).get() & IS_LIVE != 0)
-            .ok_or(NotLive)
+        self.gaps.starting_at(address).filter(|&id| self.is_live(id)).ok_or(NotLive)
+    }
+
+    #[inline(always)]
+    fn is_live(&self, id: Id) -> bool {
+        self.gaps.flags(id).get() & IS_LIVE != 0
     }
 
     pub fn is_mapped(&self, address: usize) -> bool {
         self.live_at(address).is_ok_and(|id| self.gaps.flags(id).get() & IS_MAPPED != 0)
     }
 
-    /// Returns the block's length if glibc would have unmapped it, and otherwise zero. `most_surplus`
-    /// limits [`Self::cached_surplus`].
+    /// Most blocks go straight to the cache. Any other is returned, and must be [released](Self::release).
     #[inline(always)]
     pub fn free(
         &mut self,
         address: usize,
+        thresholds: Thresholds,
+    ) -> Result<Option<Freed>, NotLive> {
+        let id = self.live_at(address)?;
+        self.gaps.flags(id).set(self.gaps.flags(id).get() & !IS_LIVE);
+        self.live_bytes -= self.gaps.length(id);
+        let most = self.most_cached(thresholds);
+        let is_cached = self.may_cache(id, most) && self.cache_if_room(id, most);
+        Ok((!is_cached).then_some(Freed(id)))
+    }
+
+    /// glibc leaves `trim` bytes untrimmed, so they are no surplus. But nothing hurries to return
+    /// cached blocks, so only barely used ones may have it all.
+    #[inline(always)]
+    fn most_cached(&self, thresholds: Thresholds) -> usize {
+        let is_bare = self.ledger.long_density.is_bare();
+        let most = if is_bare { MOST_UNTRIMMED } else { MOST_CACHED_BYTES };
+        thresholds.trim.max(thresholds.leeway).min(most)
+    }
+
+    /// No block may pin a longer gap.
+    #[inline(always)]
+    fn may_cache(&self, id: Id, most: usize) -> bool {
+        self.gaps.flags(id).get() & IS_MAPPED == 0
+            && self.gaps.length(id).max(self.gaps.length_before(id)) <= most
+    }
+
+    #[inline(always)]
+    fn cache_if_room(&mut self, id: Id, most: usize) -> bool {
+        let has_room =
+            self.cache.count < MOST_CACHED && self.cache.bytes + self.gaps.length(id) <= most;
+        if has_room {
+            self.cache.push(id, 0, &self.gaps);
+        }
+        has_room
+    }
+
+    /// Returns the block's length if glibc would have unmapped it, and otherwise zero. `most_surplus`
+    /// limits [`Self::cached_surplus`].
+    #[inline(always)]
+    pub fn release(
+        &mut self,
+        Freed(id): Freed,
         most_surplus: impl FnOnce() -> usize,
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
-    ) -> Result<usize, NotLive> {
-        let id = self.live_at(address)?;
-        let (flags, block) = (self.gaps.flags(id).get(), self.gaps.block(id));
-        self.gaps.flags(id).set(flags & !IS_LIVE);
-        self.live_bytes -= block.len();
+    ) -> usize {
+        let (is_mapped, block) = (self.gaps.flags(id).get() & IS_MAPPED != 0, self.gaps.block(id));
+        if !is_mapped && block.len() > MOST_CACHED_BYTES / 2 {
+            self.ledger.audit_first_freed(&block, kernel);
+        }
         self.ledger.spot_check(&block, kernel);
         let room = if self.ledger.knows_what_is_resident() { most_surplus() } else { 0 };
         if self.cache.surplus > room {
             self.flush(thresholds, kernel);
         }
-        // glibc leaves this much untrimmed, so it is no surplus. No block may pin a longer gap.
-        let most = thresholds.trim.min(MOST_CACHED_BYTES);
-        while flags & IS_MAPPED == 0
-            && block.len() <= most
-            && self.gaps.gap(self.gaps.before(id)).len() <= most
-        {
-            if self.cache.count < MOST_CACHED && self.cache.bytes + block.len() <= most {
-                self.cache.push(id, 0, &self.gaps);
-                return Ok(0);
+        let most = self.most_cached(thresholds);
+        while self.may_cache(id, most) {
+            if self.cache_if_room(id, most) {
+                return 0;
             }
             let start =
                 touched_pages(&(block.start..block.start + CELL_BYTES), kernel.page_bytes());
@@ -237,24 +285,27 @@ impl Spans {
             {
                 self.ledger.doubt(&whole_pages(&(start.end..block.end), kernel.page_bytes()));
                 self.cache.push(id, start.len(), &self.gaps);
-                return Ok(0);
+                return 0;
             }
             // No one block is worth a place that a barely used one has.
-            let may_evict = self.cache.surplus == 0;
-            let Some(evicted) = may_evict.then(|| self.cache.evict(&self.gaps)).flatten() else {
+            if self.cache.surplus > 0 || !self.evict(0, thresholds, kernel) {
                 break;
-            };
-            self.merge_and_flush(evicted, thresholds, kernel);
+            }
         }
-        self.merge_and_flush(id, thresholds, kernel);
-        Ok(if flags & IS_MAPPED != 0 { block.len() } else { 0 })
-    }
-
-    #[inline(never)]
-    fn merge_and_flush(&mut self, id: Id, thresholds: Thresholds, kernel: &mut impl Kernel) {
         if self.merge(id, thresholds, kernel) {
             self.flush(thresholds, kernel);
         }
+        if is_mapped { block.len() } else { 0 }
+    }
+
+    /// Merges a cached block of about this length or more, and returns whether there was one.
+    #[inline(never)]
+    fn evict(&mut self, least: usize, thresholds: Thresholds, kernel: &mut impl Kernel) -> bool {
+        let Some(id) = self.cache.evict(least, &self.gaps) else { return false };
+        if self.merge_cached(id, thresholds, kernel) {
+            self.flush(thresholds, kernel);
+        }
+        true
     }
 
     /// Call this once in a period. Barely used blocks stay cached while most of them are reused.
@@ -265,11 +316,27 @@ impl Spans {
         self.cache.least_count = self.cache.count;
     }
 
+    /// Call this when the heap grows elsewhere. Long blocks that were barely used may have been filled since.
+    pub fn shrink_cache(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
+        if self.cache.bytes > MOST_CACHED_BYTES {
+            while self.evict(ARRAY_BYTES, thresholds, kernel) {}
+        }
+    }
+
     /// Merges the cached blocks with their neighbours.
     pub fn flush(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
-        while let Some(id) = self.cache.evict(&self.gaps) {
-            self.merge(id, thresholds, kernel);
+        while let Some(id) = self.cache.evict(0, &self.gaps) {
+            self.merge_cached(id, thresholds, kernel);
         }
+    }
+
+    #[inline(always)]
+    fn merge_cached(&mut self, id: Id, thresholds: Thresholds, kernel: &mut impl Kernel) -> bool {
+        // Those that count as surplus have had their check.
+        if self.gaps.cached(id).surplus.get() == 0 {
+            self.ledger.spot_check(&self.gaps.block(id), kernel);
+        }
+        self.merge(id, thresholds, kernel)
     }
 
     /// Returns whether that has made a gap that glibc might trim.
@@ -340,7 +407,7 @@ impl Spans {
             return Some(Handout::again(end..end, false));
         }
         // The block that it was copied from, or a neighbour's, may be in the way.
-        if end > self.gaps.gap(id).end && self.cache.count > 0 {
+        if end > self.gaps.gap(id).end && !self.is_live(self.gaps.after(id)) {
             self.flush(thresholds, kernel);
         }
         (end <= self.gaps.gap(id).end && !self.gaps.is_lost(id)).then_some(())?;

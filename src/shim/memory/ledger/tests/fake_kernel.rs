@@ -145,6 +145,11 @@ unsafe impl Kernel for FakeKernel {
         self.machine.page_bytes
     }
 
+    /// Only faults take time: 2 µs each, with a tick every 4 ms.
+    fn now(&self) -> usize {
+        self.faults / 2000
+    }
+
     fn map_table(&mut self, bytes: Range<usize>) -> bool {
         assert!(self.addresses.start <= bytes.start && bytes.end <= self.addresses.end);
         // SAFETY: they lie in the reservation.

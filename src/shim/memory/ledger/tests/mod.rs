@@ -1,6 +1,7 @@
 //! Random histories, played against a fake kernel: nothing live is harmed, and memory, refaults and
 //! the work of each call stay within bounds.
 
+mod caching;
 mod fake_kernel;
 mod program;
 
@@ -193,21 +194,28 @@ fn a_populated_page_that_has_lost_its_markers_does_not_pass_for_written() {
 }
 
 #[test]
-fn cached_arrays_do_not_hide_the_gap_that_fits_best() {
+fn long_blocks_that_are_barely_used_are_seldom_audited() {
     let mut program = Program::new(USUAL);
-    // After this, glibc would not map them apart.
-    program.allocate(20 * MIB, 16, Habit::Fills);
-    program.free(0);
-    (0..13).for_each(|_| program.allocate(MIB + MIB / 4, 16, Habit::Fills));
-    let lowest = program.blocks[0].start;
-    // This leaves a long gap, and a shorter one of which some is cached.
-    [11, 10, 9, 8, 7, 6, 3, 2, 1, 0].map(|it| program.blocks[it].clone()).iter().for_each(
-        |block| {
-            program.free(program.blocks.iter().position(|it| it == block).unwrap());
-        },
-    );
-    program.allocate(4 * MIB + MIB / 2, 16, Habit::Fills);
-    assert_eq!(program.blocks.last().unwrap().start, lowest);
+    (0..10).for_each(|_| program.allocate(8 * MIB, 16, Habit::TouchesStart));
+    let before = program.kernel.calls;
+    (0..100).for_each(|_| program.allocate(8 * MIB, 16, Habit::TouchesStart));
+    assert!(program.kernel.calls - before < 30, "{}", program.kernel.calls - before);
+}
+
+#[test]
+fn filled_blocks_soon_get_huge_pages_after_many_barely_used_ones() {
+    for size in [100 << 10, 600 << 10, MIB, 3 * MIB, 8 * MIB] {
+        let mut program = Program::new(USUAL);
+        let mut allocate = |mib: usize, habit| {
+            let before = program.kernel.faults;
+            (0..mib * MIB / size).for_each(|_| program.allocate(size, 16, habit));
+            program.kernel.faults - before
+        };
+        allocate(400, Habit::TouchesStart);
+        allocate(48, Habit::Fills);
+        let faults = allocate(48, Habit::Fills);
+        assert!(faults < 100, "{faults} for {size}");
+    }
 }
 
 #[test]

@@ -87,7 +87,9 @@ impl Program {
         self.kernel.live.remove(&block.start);
         let free = |spans: &mut Spans, thresholds, kernel: &mut _| {
             let budget = Budget { totals: spans.ledger.totals(), ..Budget::default() };
-            spans.free(block.start, || budget.most_cached(), thresholds, kernel)
+            let uncached = spans.free(block.start, thresholds)?;
+            let release = |freed| spans.release(freed, || budget.most_cached(), thresholds, kernel);
+            Ok(uncached.map_or(0, release))
         };
         self.largest_mapped = self.call(free).unwrap().max(self.largest_mapped);
         assert_eq!(self.call(free), Err(NotLive));
@@ -121,7 +123,7 @@ impl Program {
         let pages = source.clone().step_by(page);
         let count = pages.filter(|&it| self.kernel.is_resident(it) == Some(false)).count();
         self.kernel.write(start..start + source.len());
-        self.spans.ledger.note_written(&(start..start + source.len()));
+        self.spans.ledger.note_written(&(start..start + source.len()), page);
         self.free(index);
         count
     }

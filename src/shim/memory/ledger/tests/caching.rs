@@ -1,0 +1,84 @@
+//! Which freed spans wait unmerged, and when they stop.
+
+use super::super::MIB;
+use super::USUAL;
+use super::fake_kernel::Machine;
+use super::program::{Habit, Program};
+
+/// Takes blocks of each group of sizes together, and frees them. Returns whether all stayed `used`.
+fn is_cached_throughout(program: &mut Program, groups: &[&[usize]], habit: Habit) -> bool {
+    let used = |program: &Program| program.spans.ledger.totals().used;
+    let (before, mut is_steady) = (used(program), true);
+    for sizes in groups {
+        sizes.iter().for_each(|&size| program.allocate(size, 16, habit));
+        is_steady &= used(program) == before;
+        sizes.iter().for_each(|_| program.free(program.blocks.len() - 1));
+        is_steady &= used(program) == before;
+    }
+    is_steady
+}
+
+fn after_loop(machine: Machine, groups: &[&[usize]], habit: Habit) -> Program {
+    let mut program = Program::new(machine);
+    (0..8).for_each(|_| _ = is_cached_throughout(&mut program, groups, habit));
+    program
+}
+
+#[test]
+fn a_loop_over_barely_used_blocks_of_any_length_leaves_the_pages_alone() {
+    let loops: [&[&[usize]]; 3] = [
+        &[&[12 * MIB]],
+        &[&[12 * MIB, 6 * MIB, 4 * MIB]],
+        &[&[9 * MIB], &[9000], &[2 * MIB], &[300_000], &[5 * MIB]],
+    ];
+    for groups in loops {
+        let mut program = after_loop(USUAL, groups, Habit::TouchesStart);
+        let before = program.kernel.calls;
+        assert!(is_cached_throughout(&mut program, groups, Habit::TouchesStart), "{groups:?}");
+        assert_eq!(program.kernel.calls, before);
+    }
+}
+
+#[test]
+fn a_long_block_that_is_filled_is_not_cached() {
+    assert_eq!(after_loop(USUAL, &[&[12 * MIB]], Habit::Fills).spans.ledger.totals().used, 0);
+}
+
+#[test]
+fn a_loop_that_compresses_and_expands_keeps_the_blocks_of_both() {
+    let groups: &[&[usize]] = &[&[6000, 65_536, 65_536, 65_536, 65_536], &[7200, 32_768]];
+    assert!(is_cached_throughout(
+        &mut after_loop(USUAL, groups, Habit::Fills),
+        groups,
+        Habit::Fills
+    ));
+}
+
+#[test]
+fn a_cached_block_that_has_been_filled_counts_once_the_heap_grows_elsewhere() {
+    let small_pages = Machine { has_huge_pages: false, ..USUAL };
+    let mut program = after_loop(small_pages, &[&[20 * MIB]], Habit::TouchesStart);
+    assert!(is_cached_throughout(&mut program, &[&[20 * MIB]], Habit::Fills));
+    let thresholds = program.thresholds();
+    program.spans.shrink_cache(thresholds, &mut program.kernel);
+    let totals = program.spans.ledger.totals();
+    assert!(totals.kept + totals.spare >= 18 * MIB, "{totals:?}");
+}
+
+#[test]
+fn cached_arrays_do_not_hide_the_gap_that_fits_best() {
+    let mut program = Program::new(USUAL);
+    // After this, glibc would not map them apart.
+    program.allocate(20 * MIB, 16, Habit::Fills);
+    program.free(0);
+    (0..13).for_each(|_| program.allocate(MIB + MIB / 4, 16, Habit::Fills));
+    let lowest = program.blocks[0].start;
+    // This leaves a long gap, and a shorter one of which some is cached.
+    [11, 10, 9, 8, 7, 6, 3, 2, 1, 0].map(|it| program.blocks[it].clone()).iter().for_each(
+        |block| {
+            program.free(program.blocks.iter().position(|it| it == block).unwrap());
+        },
+    );
+    program.allocate(4 * MIB + MIB / 2, 16, Habit::Fills);
+    assert_eq!(program.blocks.last().unwrap().start, lowest);
+}
