@@ -34,6 +34,7 @@ test_each_case!("footprint", check, {
         bursts_at_every_size,
         bursts_in_several_threads,
         burst_then_mapping_of_its_own,
+        cached_spans_pin_no_heap,
         freed_blocks_stay_locked,
         gaps_between_mapped_blocks,
         idle_after_bursts,

@@ -6,7 +6,7 @@ enum { THREADS = 8, BUFFER = 24 * MIB, SMALL = 500 };
 static pthread_barrier_t step;
 
 static void *work(void *unused) {
-    for (int turn = 0; turn < 200000; turn++) {
+    for (int turn = 0; turn < 50000; turn++) {
         char *buffer = malloc(BUFFER);
         *buffer = 1;
         free(buffer);

@@ -125,7 +125,8 @@ fn place_elsewhere(first: usize, shape: Shape, is_zeroed: bool) -> Option<Handou
     let others = (first + 1..first + ARENAS).map(|arena| arena % ARENAS);
     others.take_while(|_| window::refusal().is_none()).find_map(|arena| {
         pools::with(arena, Wait::Briefly, |pool, kernel| {
-            place(pool, arena, shape, is_zeroed, kernel)
+            let reused = pool.spans.reuse(shape, is_zeroed);
+            reused.or_else(|| place(pool, arena, shape, is_zeroed, kernel))
         })?
     })
 }
@@ -147,17 +148,6 @@ pub unsafe fn free(arena: usize, block: *mut u8, has_moved: bool) -> Result<(), 
         None => unsafe { pools::defer(arena, block) },
     }
     Ok(())
-}
-
-/// Call this when the calling thread has made a pool grow. glibc would have reused what it had freed.
-pub fn shrink_caches(growing: usize) {
-    let own = usize::from(thread::state().memory.arena.get().saturating_sub(1));
-    for arena in pools::in_use().filter(|&it| it != growing && (it == 0 || it == own)) {
-        pools::with(arena, Wait::Never, |pool, kernel| {
-            pool.spans.shrink_cache(WISHES.thresholds(), kernel);
-            pool.report_if_moved(arena);
-        });
-    }
 }
 
 /// Whether glibc would have given the block a mapping of its own, or that cannot be found out.

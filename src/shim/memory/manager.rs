@@ -15,9 +15,7 @@ use super::lock::{Lock, Wait};
 use super::notes::SliceRange;
 use super::round::{Round, WORTHWHILE_BYTES};
 use super::window::SLICES;
-use super::{
-    arenas, background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads,
-};
+use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
 use crate::shim::os::{membarrier, sandbox, set_flag, sys, thread};
 use crate::shim::session::{self, record};
@@ -204,7 +202,6 @@ fn period() -> usize {
 fn make_room(fresh: usize, growing: usize, now: usize) {
     SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_fresh(fresh, now));
     sweep::measure_for_growth(fresh);
-    arenas::shrink_caches(growing);
     let Promise { likely, cautious } = accounts::budget().promised();
     SCHEDULE.likely_peak.raise_to(likely);
     SCHEDULE.cautious_peak.raise_to(cautious);

@@ -13,11 +13,20 @@ pub struct Cache {
     /// The first pages of the blocks that glibc might have returned.
     pub surplus: usize,
     next_victim: usize,
+    /// The latest of each bin that found no room. Their count is prime, so that doublings differ.
+    missed_lengths: [usize; 31],
 }
 
 impl Cache {
-    pub const EMPTY: Self =
-        Self { bins: Bins::EMPTY, count: 0, least_count: 0, bytes: 0, surplus: 0, next_victim: 0 };
+    pub const EMPTY: Self = Self {
+        bins: Bins::EMPTY,
+        count: 0,
+        least_count: 0,
+        bytes: 0,
+        surplus: 0,
+        next_victim: 0,
+        missed_lengths: [0; _],
+    };
 
     #[inline(always)]
     pub fn push(&mut self, id: Id, surplus: usize, gaps: &Gaps) {
@@ -52,6 +61,12 @@ impl Cache {
         };
         let bin = (bin_of(bytes)..bin_of(bytes) + 3).find(fits)?;
         Some(self.pop(bin, gaps))
+    }
+
+    /// Notes a length that found no room, and returns whether it is a repeat.
+    pub fn note_length(&mut self, bytes: usize) -> bool {
+        let place = bin_of(bytes) % self.missed_lengths.len();
+        core::mem::replace(&mut self.missed_lengths[place], bytes) == bytes
     }
 
     /// A block of about this length or more. Each length loses one in turn.

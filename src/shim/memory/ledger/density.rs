@@ -11,6 +11,8 @@ use super::{Effort, Ledger, overlap, word_number};
 
 const SPOT_CHECK_BYTES: usize = 8 << 20;
 const DISTRUSTED_BYTES: usize = 64 << 20;
+/// This bounds the work of one call.
+const MOST_PASSED_RANGES: usize = 4096;
 
 /// The share that was touched of the memory measured lately, in 256ths. The latest counts for half.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -197,7 +199,7 @@ impl Ledger {
     pub(super) fn audit_first_freed(&mut self, block: &Range<usize>, kernel: &mut impl Kernel) {
         if self.long_density == Density::UNKNOWN {
             self.awaited = 0..0;
-            self.audit(self.index_of(block.start.midpoint(block.end)), None, kernel);
+            self.audit(self.index_of(block.start + RANGE_BYTES / 2), None, kernel);
         }
     }
 
@@ -239,9 +241,10 @@ impl Ledger {
     /// wait long for their turn. Short blocks say nothing of long ones, and risk must be looked at.
     pub(super) fn pass_over(&mut self, is_long: bool) {
         let may_pass = |range: &RangeState| range.totals.risk == 0 && (is_long || !range.is_long);
-        while let Some(index) =
-            self.next_to_audit(Set::Unaudited).filter(|&it| may_pass(self.range(it)))
-        {
+        for _ in 0..MOST_PASSED_RANGES {
+            let next = self.next_to_audit(Set::Unaudited);
+            let Some(index) = next.filter(|&it| may_pass(self.range(it))) else { break };
+            self.audit_cursor = index + 1;
             let range = self.range_mut(index);
             (range.is_unaudited, range.is_long) = (false, false);
             self.refile(index);

@@ -40,6 +40,16 @@ fn a_loop_over_barely_used_blocks_of_any_length_leaves_the_pages_alone() {
 }
 
 #[test]
+fn lengths_that_never_repeat_get_no_credit() {
+    let mut program = after_loop(USUAL, &[&[20 * MIB]], Habit::TouchesStart);
+    program.trim();
+    for turn in 0..50 {
+        is_cached_throughout(&mut program, &[&[5 * MIB + turn * 100_000]], Habit::TouchesStart);
+        assert_eq!(program.spans.cached_surplus(), 0);
+    }
+}
+
+#[test]
 fn a_long_block_that_is_filled_is_not_cached() {
     assert_eq!(after_loop(USUAL, &[&[12 * MIB]], Habit::Fills).spans.ledger.totals().used, 0);
 }
@@ -55,14 +65,15 @@ fn a_loop_that_compresses_and_expands_keeps_the_blocks_of_both() {
 }
 
 #[test]
-fn a_cached_block_that_has_been_filled_counts_once_the_heap_grows_elsewhere() {
+fn a_long_cached_block_counts_as_surplus_and_is_checked_as_it_merges() {
     let small_pages = Machine { has_huge_pages: false, ..USUAL };
     let mut program = after_loop(small_pages, &[&[20 * MIB]], Habit::TouchesStart);
     assert!(is_cached_throughout(&mut program, &[&[20 * MIB]], Habit::Fills));
-    let thresholds = program.thresholds();
-    program.spans.shrink_cache(thresholds, &mut program.kernel);
-    let totals = program.spans.ledger.totals();
-    assert!(totals.kept + totals.spare >= 18 * MIB, "{totals:?}");
+    assert!(program.spans.cached_surplus() >= 16 * MIB);
+    assert!(program.spans.ledger.knows_what_is_resident());
+    program.spans.flush(program.thresholds(), &mut program.kernel);
+    assert!(!program.spans.ledger.knows_what_is_resident());
+    assert_eq!(program.spans.cached_surplus(), 0);
 }
 
 #[test]

@@ -3,6 +3,8 @@
 //! Free neighbours merge, as in glibc, so that no size class strands memory. The arena also follows
 //! glibc's two rules for giving memory back, only to know which free pages are surplus.
 
+mod caching;
+
 use core::ops::Range;
 
 use super::bins;
@@ -13,17 +15,13 @@ use super::gaps::{CELL_BYTES, Gaps, Id, UNIT};
 use super::handout::{Handout, Order};
 use super::kernel::Kernel;
 use super::{Ledger, MIB, overlap, touched_pages, whole_pages};
+pub use caching::Freed;
 
 // A block's flags.
 const IS_LIVE: usize = 1;
 /// glibc would have given it a mapping of its own.
 const IS_MAPPED: usize = 2;
 
-const MOST_CACHED: usize = 16;
-const MOST_CACHED_BYTES: usize = 4 * MIB;
-/// Barely used blocks hold little, and cost no fault as long as each starts where it did before. So
-/// a sparse arena caches many short ones: as many as one call has the time to merge.
-const MOST_CACHED_SPARSE: usize = 8192;
 const SHORT_BYTES: usize = 128 << 10;
 const ARRAY_BYTES: usize = 2 * SHORT_BYTES;
 
@@ -38,7 +36,7 @@ pub struct Thresholds {
 
 impl Thresholds {
     /// Enough for the state of a compressor that is set up for each request.
-    pub const LEEWAY: usize = 512 << 10;
+    const LEEWAY: usize = 512 << 10;
 
     /// glibc raises both whenever a block with a mapping of its own is freed.
     pub fn after_freeing_mapped(largest: usize) -> Self {
@@ -73,10 +71,6 @@ pub fn block_bytes(size: usize, alignment: usize) -> usize {
 #[derive(Debug, PartialEq, Eq)]
 pub struct NotLive;
 
-/// A block that is neither live nor free yet.
-#[must_use]
-pub struct Freed(Id);
-
 pub struct Spans {
     pub ledger: Ledger,
     gaps: Gaps,
@@ -84,6 +78,9 @@ pub struct Spans {
     program_break: usize,
     live_bytes: usize,
     cache: Cache,
+    /// What the cache may hold beyond its usual limit, until it is flushed. Blocks come and go
+    /// unchecked and may have been filled, so all of this counts as surplus.
+    credit: usize,
 }
 
 impl Spans {
@@ -94,6 +91,7 @@ impl Spans {
         program_break: 0,
         live_bytes: 0,
         cache: Cache::EMPTY,
+        credit: 0,
     };
 
     /// Call this once. See [`Ledger::new`].
@@ -105,22 +103,6 @@ impl Spans {
 
     pub fn live_bytes(&self) -> usize {
         self.live_bytes
-    }
-
-    /// The part of the ledger's used bytes that is really free surplus.
-    pub fn cached_surplus(&self) -> usize {
-        self.cache.surplus
-    }
-
-    /// A block that was freed lately.
-    #[inline(always)]
-    pub fn reuse(&mut self, shape: Shape, is_zeroed: bool) -> Option<Handout> {
-        // Clearing many barely used blocks would make all of them resident.
-        (shape.room == 0 && !(is_zeroed && self.cache.bytes > MOST_CACHED_BYTES)).then_some(())?;
-        let id = self.cache.take(shape.bytes, shape.alignment, &self.gaps)?;
-        self.live_bytes += self.gaps.length(id);
-        self.gaps.flags(id).set(self.gaps.flags(id).get() | IS_LIVE);
-        Some(Handout::again(self.gaps.block(id), is_zeroed))
     }
 
     pub fn allocate(
@@ -160,8 +142,7 @@ impl Spans {
         let mut found = find(&self.gaps);
         let may_help = self.cache.bytes >= shape.bytes.max(thresholds.leeway) || shape.bytes >= MIB;
         // Growth costs little where blocks are barely used, and a loop then finds all its lengths cached.
-        let has_few_bare = self.ledger.long_density.is_bare() && self.cache.surplus == 0;
-        let may_grow = keeps_cache && (shape.bytes <= SHORT_BYTES || has_few_bare);
+        let may_grow = keeps_cache && (shape.bytes <= SHORT_BYTES || self.credit > 0);
         if found.is_none() && may_help && !may_grow {
             self.flush(thresholds, kernel);
             found = find(&self.gaps);
@@ -212,134 +193,7 @@ impl Spans {
         self.live_at(address).is_ok_and(|id| self.gaps.flags(id).get() & IS_MAPPED != 0)
     }
 
-    /// Most blocks go straight to the cache. Any other is returned, and must be [released](Self::release).
-    #[inline(always)]
-    pub fn free(
-        &mut self,
-        address: usize,
-        thresholds: Thresholds,
-    ) -> Result<Option<Freed>, NotLive> {
-        let id = self.live_at(address)?;
-        self.gaps.flags(id).set(self.gaps.flags(id).get() & !IS_LIVE);
-        self.live_bytes -= self.gaps.length(id);
-        let most = self.most_cached(thresholds);
-        let is_cached = self.may_cache(id, most) && self.cache_if_room(id, most);
-        Ok((!is_cached).then_some(Freed(id)))
-    }
-
-    /// glibc leaves `trim` bytes untrimmed, so they are no surplus. But nothing hurries to return
-    /// cached blocks, so only barely used ones may have it all.
-    #[inline(always)]
-    fn most_cached(&self, thresholds: Thresholds) -> usize {
-        let is_bare = self.ledger.long_density.is_bare();
-        let most = if is_bare { MOST_UNTRIMMED } else { MOST_CACHED_BYTES };
-        thresholds.trim.max(thresholds.leeway).min(most)
-    }
-
-    /// No block may pin a longer gap.
-    #[inline(always)]
-    fn may_cache(&self, id: Id, most: usize) -> bool {
-        self.gaps.flags(id).get() & IS_MAPPED == 0
-            && self.gaps.length(id).max(self.gaps.length_before(id)) <= most
-    }
-
-    #[inline(always)]
-    fn cache_if_room(&mut self, id: Id, most: usize) -> bool {
-        let has_room =
-            self.cache.count < MOST_CACHED && self.cache.bytes + self.gaps.length(id) <= most;
-        if has_room {
-            self.cache.push(id, 0, &self.gaps);
-        }
-        has_room
-    }
-
-    /// Returns the block's length if glibc would have unmapped it, and otherwise zero. `most_surplus`
-    /// limits [`Self::cached_surplus`].
-    #[inline(always)]
-    pub fn release(
-        &mut self,
-        Freed(id): Freed,
-        most_surplus: impl FnOnce() -> usize,
-        thresholds: Thresholds,
-        kernel: &mut impl Kernel,
-    ) -> usize {
-        let (is_mapped, block) = (self.gaps.flags(id).get() & IS_MAPPED != 0, self.gaps.block(id));
-        if !is_mapped && block.len() > MOST_CACHED_BYTES / 2 {
-            self.ledger.audit_first_freed(&block, kernel);
-        }
-        self.ledger.spot_check(&block, kernel);
-        let room = if self.ledger.knows_what_is_resident() { most_surplus() } else { 0 };
-        if self.cache.surplus > room {
-            self.flush(thresholds, kernel);
-        }
-        let most = self.most_cached(thresholds);
-        while self.may_cache(id, most) {
-            if self.cache_if_room(id, most) {
-                return 0;
-            }
-            let start =
-                touched_pages(&(block.start..block.start + CELL_BYTES), kernel.page_bytes());
-            if self.cache.surplus + start.len() <= room
-                && block.len() <= SHORT_BYTES
-                && self.cache.count < MOST_CACHED_SPARSE
-            {
-                self.ledger.doubt(&whole_pages(&(start.end..block.end), kernel.page_bytes()));
-                self.cache.push(id, start.len(), &self.gaps);
-                return 0;
-            }
-            // No one block is worth a place that a barely used one has.
-            if self.cache.surplus > 0 || !self.evict(0, thresholds, kernel) {
-                break;
-            }
-        }
-        if self.merge(id, thresholds, kernel) {
-            self.flush(thresholds, kernel);
-        }
-        if is_mapped { block.len() } else { 0 }
-    }
-
-    /// Merges a cached block of about this length or more, and returns whether there was one.
-    #[inline(never)]
-    fn evict(&mut self, least: usize, thresholds: Thresholds, kernel: &mut impl Kernel) -> bool {
-        let Some(id) = self.cache.evict(least, &self.gaps) else { return false };
-        if self.merge_cached(id, thresholds, kernel) {
-            self.flush(thresholds, kernel);
-        }
-        true
-    }
-
-    /// Call this once in a period. Barely used blocks stay cached while most of them are reused.
-    pub fn age_cache(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
-        if self.cache.surplus == 0 || 2 * self.cache.least_count > self.cache.count {
-            self.flush(thresholds, kernel);
-        }
-        self.cache.least_count = self.cache.count;
-    }
-
-    /// Call this when the heap grows elsewhere. Long blocks that were barely used may have been filled since.
-    pub fn shrink_cache(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
-        if self.cache.bytes > MOST_CACHED_BYTES {
-            while self.evict(ARRAY_BYTES, thresholds, kernel) {}
-        }
-    }
-
-    /// Merges the cached blocks with their neighbours.
-    pub fn flush(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
-        while let Some(id) = self.cache.evict(0, &self.gaps) {
-            self.merge_cached(id, thresholds, kernel);
-        }
-    }
-
-    #[inline(always)]
-    fn merge_cached(&mut self, id: Id, thresholds: Thresholds, kernel: &mut impl Kernel) -> bool {
-        // Those that count as surplus have had their check.
-        if self.gaps.cached(id).surplus.get() == 0 {
-            self.ledger.spot_check(&self.gaps.block(id), kernel);
-        }
-        self.merge(id, thresholds, kernel)
-    }
-
-    /// Returns whether that has made a gap that glibc might trim.
+    /// Returns whether that has made a gap which cached blocks must not pin.
     #[inline(never)]
     fn merge(&mut self, id: Id, thresholds: Thresholds, kernel: &mut impl Kernel) -> bool {
         let (before, block) = (self.gaps.before(id), self.gaps.block(id));
@@ -384,7 +238,7 @@ impl Spans {
             let end = if gap.end - bytes.end > thresholds.trim { bytes.end } else { gap.end };
             self.ledger.call_empty_ranges_surplus(&(start..end));
         }
-        is_long
+        gap.len() > self.most_cached(thresholds)
     }
 
     /// Changes a block's length without moving it, if there is room. A longer one needs the
