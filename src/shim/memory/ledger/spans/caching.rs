@@ -1,5 +1,6 @@
 //! Which freed spans wait in the cache, and when they merge.
 
+use super::super::budget::MOST_UNTRIMMED;
 use super::super::gaps::{CELL_BYTES, Id};
 use super::super::handout::Handout;
 use super::super::kernel::Kernel;
@@ -49,16 +50,23 @@ impl Spans {
 
     /// glibc leaves this much untrimmed, so it is no surplus.
     #[inline(always)]
-    pub(super) fn most_cached(&self, thresholds: Thresholds) -> usize {
+    fn most_cached(&self, thresholds: Thresholds) -> usize {
         thresholds.trim.max(thresholds.leeway).min(MOST_CACHED_BYTES + self.credit)
     }
 
-    /// No block may pin a longer gap.
+    /// Together, such gaps are no more than the untrimmed top that the budget allows for.
+    #[inline(always)]
+    pub(super) fn longest_pinned_gap(&self, thresholds: Thresholds) -> usize {
+        let usual = self.most_cached(thresholds).min(MOST_UNTRIMMED / MOST_CACHED);
+        // With credit the arena is sparse, and its gaps hold little.
+        if self.credit > 0 { thresholds.trim } else { usual }
+    }
+
     #[inline(always)]
     fn may_cache(&self, id: Id, thresholds: Thresholds) -> bool {
-        let most = self.most_cached(thresholds);
         self.gaps.flags(id).get() & IS_MAPPED == 0
-            && self.gaps.length(id).max(self.gaps.length_before(id)) <= most
+            && self.gaps.length(id) <= self.most_cached(thresholds)
+            && self.gaps.length_before(id) <= self.longest_pinned_gap(thresholds)
     }
 
     #[inline(always)]
@@ -139,7 +147,8 @@ impl Spans {
 
     /// Call this once in a period. Barely used blocks stay cached while most of them are reused.
     pub fn age_cache(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
-        if self.cache.surplus == 0 || 2 * self.cache.least_count > self.cache.count {
+        let is_reused = self.cache.surplus > 0 && 2 * self.cache.least_count <= self.cache.count;
+        if !is_reused || self.credit > 0 {
             self.flush(thresholds, kernel);
         }
         self.cache.least_count = self.cache.count;

@@ -238,7 +238,7 @@ impl Spans {
             let end = if gap.end - bytes.end > thresholds.trim { bytes.end } else { gap.end };
             self.ledger.call_empty_ranges_surplus(&(start..end));
         }
-        gap.len() > self.most_cached(thresholds)
+        gap.len() > self.longest_pinned_gap(thresholds)
     }
 
     /// Changes a block's length without moving it, if there is room. A longer one needs the
@@ -257,7 +257,9 @@ impl Spans {
             self.gaps.resize(id, length);
             self.live_bytes -= old_end - end;
             let is_mapped = self.gaps.flags(id).get() & IS_MAPPED != 0;
-            self.give(end..old_end, id, is_mapped, thresholds, kernel);
+            if self.give(end..old_end, id, is_mapped, thresholds, kernel) {
+                self.flush(thresholds, kernel);
+            }
             return Some(Handout::again(end..end, false));
         }
         // The block that it was copied from, or a neighbour's, may be in the way.

@@ -77,6 +77,31 @@ fn a_long_cached_block_counts_as_surplus_and_is_checked_as_it_merges() {
 }
 
 #[test]
+fn cached_blocks_pin_no_long_gaps() {
+    for is_shrunk in [false, true] {
+        let mut program = after_loop(USUAL, &[&[16 * MIB]], Habit::Fills);
+        for _ in 0..15 {
+            program.allocate(3 * MIB, 16, Habit::Fills);
+            program.allocate(8000, 16, Habit::Fills);
+        }
+        let free = |program: &mut Program, is_chosen: fn(usize) -> bool| {
+            while let Some(index) = program.blocks.iter().position(|it| is_chosen(it.len())) {
+                program.free(index);
+            }
+        };
+        if is_shrunk {
+            free(&mut program, |length| length < MIB);
+            (0..15).for_each(|index| program.resize(index, 8000));
+        } else {
+            free(&mut program, |length| length > MIB);
+            free(&mut program, |_| true);
+        }
+        let used = program.spans.ledger.totals().used;
+        assert!(used <= if is_shrunk { 15 * 12_288 } else { 0 }, "{used}");
+    }
+}
+
+#[test]
 fn cached_arrays_do_not_hide_the_gap_that_fits_best() {
     let mut program = Program::new(USUAL);
     // After this, glibc would not map them apart.
