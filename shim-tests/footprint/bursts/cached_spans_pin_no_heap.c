@@ -3,17 +3,11 @@
 #include "footprint.h"
 
 enum { HEAP = 120 * MIB, BLOCK = 20 * KIB };
-static void *blocks[HEAP / BLOCK];
 
 int main(void) {
     free(filled(31 * MIB));
     for (int turn = 0; turn < 4; turn++) {
-        for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = filled(BLOCK);
-        for (size_t left = COUNT(blocks); left > 0; left--) {
-            void **chosen = &blocks[next_random() % left];
-            free(*chosen);
-            *chosen = blocks[left - 1];
-        }
+        release(shuffled(fill(HEAP, BLOCK)), 0);
         char label[16];
         snprintf(label, sizeof label, "turn %d", turn);
         expect_promise(label);

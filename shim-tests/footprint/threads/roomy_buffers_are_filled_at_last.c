@@ -20,9 +20,7 @@ static void *work(void *unused) {
 }
 
 int main(void) {
-    pthread_t threads[THREADS];
     pthread_barrier_init(&step, NULL, THREADS);
-    for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, work, NULL);
-    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    run_threads(THREADS, work);
     return peak_at_most(314);
 }

@@ -94,8 +94,8 @@ static void *take_long_blocks(void *result) {
 static void long_blocks_in_threads(void) {
     first_arena = (uintptr_t)malloc(MIB) >> ARENA_SHIFT;
     pthread_t threads[THREADS];
-    for (int i = 0; i < THREADS; i++) MUST(!pthread_create(&threads[i], NULL, take_long_blocks, NULL));
-    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < THREADS; i++) threads[i] = start_thread(take_long_blocks, NULL);
+    for (int i = 0; i < THREADS; i++) join(threads[i]);
     CHECK(has_parted, "all long blocks came from one arena");
 }
 
