@@ -109,6 +109,7 @@ pub unsafe extern "C" fn free(block: *mut u8) {
 pub unsafe fn usable_size(block: *mut u8) -> usize {
     // SAFETY: as for `free`.
     unsafe {
+        // SQLite and Redis ask about every block.
         if gate::admits_block(FastPath::Plain, block) {
             return Page::of(block).block_size();
         }

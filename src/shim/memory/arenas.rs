@@ -152,7 +152,8 @@ pub unsafe fn free(arena: usize, block: *mut u8, has_moved: bool) -> Result<(), 
 
 /// Whether glibc would have given the block a mapping of its own, or that cannot be found out.
 pub fn is_mapped(arena: usize, block: *mut u8) -> bool {
-    pools::with(arena, Wait::Briefly, |pool, _| pool.spans.is_mapped(block.addr())).unwrap_or(true)
+    pools::with(arena, Wait::Briefly, |pool, _| pool.spans.is_mapped_at(block.addr()))
+        .unwrap_or(true)
 }
 
 /// Call this before reading all of `source`, in a live block of the arena.

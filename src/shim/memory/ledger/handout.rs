@@ -111,23 +111,23 @@ impl Ledger {
             self.refilled = 0;
             self.audit_some(Set::Unaudited, 8, Some(order.thread), kernel);
         }
-        let (is_long, first_page) =
-            (pages.len() >= LONG_BYTES, touched_pages(&(block.start..block.start + 1), PAGE_BYTES));
-        if is_long {
+        let first_word = block.start..block.start + size_of::<u64>();
+        if pages.len() >= LONG_BYTES {
             let Range { start, end } =
                 if needed_care && !self.awaited.is_empty() { &self.awaited } else { &block };
             self.awaited = block.start.min(*start)..block.end.max(*end);
             self.latest_long = block.start;
             // Old contents would pass for a header.
+            let first_page = touched_pages(&first_word, PAGE_BYTES);
             if needed_care && self.count(&first_page, |word| word.dirty & word.resident) > 0 {
-                handout.stale[0] = block.start..block.start + size_of::<u64>();
+                handout.stale[0] = first_word.clone();
             }
         }
         if order.is_zeroed {
             handout.stale = self.find_stale(&block, order.room, kernel);
         }
         // glibc's header would make the first page resident.
-        self.note_written(&first_page, PAGE_BYTES);
+        self.note_written(&first_word, PAGE_BYTES);
         let can_see = self.can_see;
         let (is_dense, period, risk_before) =
             (self.density.is_dense(), self.period, self.totals.risk);
@@ -176,18 +176,18 @@ impl Ledger {
     fn prepare(&mut self, pages: &Range<usize>, order: Order, kernel: &mut impl Kernel) {
         let (is_long, indices) = (pages.len() >= LONG_BYTES, self.indices(pages));
         let vacant = indices.clone().filter(|&index| self.range(index).is_in(Set::Vacant)).count();
-        let is_sparse = self.density_for(pages.len()).is_sparse();
+        let density = self.density_for(pages.len());
         // The next block will start where a long one ends, so that takes more to spare.
         let stake = (vacant + if is_long { 2 } else { 0 }) * RANGE_BYTES;
         // An array that doubles is half empty at first.
         let deters = if is_long { Density::is_bare } else { Density::is_sparse };
-        let is_deterred = deters(self.density_for(pages.len())) || deters(self.density);
+        let is_deterred = deters(density) || deters(self.density);
         let is_staked = !is_deterred && vacant > 0 && order.room.stake >= stake;
         // Arrays are often allocated together and filled later. A barely used one has its start
         // written, but so has one with a header: while the stake lasts, neither counts as sparse.
         if is_long
             && (self.awaited.is_empty()
-                || is_sparse
+                || density.is_sparse()
                 || !is_staked && !kernel.is_blank(self.latest_long))
         {
             self.awaited = 0..0;

@@ -5,7 +5,7 @@ use super::super::gaps::{CELL_BYTES, Id};
 use super::super::handout::Handout;
 use super::super::kernel::Kernel;
 use super::super::{MIB, touched_pages, whole_pages};
-use super::{IS_LIVE, IS_MAPPED, NotLive, SHORT_BYTES, Shape, Spans, Thresholds};
+use super::{IS_LIVE, NotLive, SHORT_BYTES, Shape, Spans, Thresholds};
 
 const MOST_CACHED: usize = 16;
 const MOST_CACHED_BYTES: usize = 4 * MIB;
@@ -20,7 +20,7 @@ pub struct Freed(Id);
 impl Spans {
     /// The part of the ledger's used bytes that may really be free surplus.
     pub fn cached_surplus(&self) -> usize {
-        self.cache.surplus + self.credit
+        self.cache.surplus + self.extra_room
     }
 
     /// A block that was freed lately.
@@ -51,20 +51,20 @@ impl Spans {
     /// glibc leaves this much untrimmed, so it is no surplus.
     #[inline(always)]
     fn most_cached(&self, thresholds: Thresholds) -> usize {
-        thresholds.trim.max(thresholds.leeway).min(MOST_CACHED_BYTES + self.credit)
+        thresholds.trim.max(thresholds.leeway).min(MOST_CACHED_BYTES + self.extra_room)
     }
 
     /// Together, such gaps are no more than the untrimmed top that the budget allows for.
     #[inline(always)]
     pub(super) fn longest_pinned_gap(&self, thresholds: Thresholds) -> usize {
         let usual = self.most_cached(thresholds).min(MOST_UNTRIMMED / MOST_CACHED);
-        // With credit the arena is sparse, and its gaps hold little.
-        if self.credit > 0 { thresholds.trim } else { usual }
+        // With extra room the arena is sparse, and its gaps hold little.
+        if self.extra_room > 0 { thresholds.trim } else { usual }
     }
 
     #[inline(always)]
     fn may_cache(&self, id: Id, thresholds: Thresholds) -> bool {
-        self.gaps.flags(id).get() & IS_MAPPED == 0
+        !self.is_mapped(id)
             && self.gaps.length(id) <= self.most_cached(thresholds)
             && self.gaps.length_before(id) <= self.longest_pinned_gap(thresholds)
     }
@@ -90,7 +90,7 @@ impl Spans {
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
     ) -> usize {
-        let (is_mapped, block) = (self.gaps.flags(id).get() & IS_MAPPED != 0, self.gaps.block(id));
+        let (is_mapped, block) = (self.is_mapped(id), self.gaps.block(id));
         if !is_mapped && block.len() > MOST_CACHED_BYTES / 2 {
             self.ledger.audit_first_freed(&block, kernel);
         }
@@ -103,7 +103,7 @@ impl Spans {
         let wanted = self.cache.bytes + block.len();
         let is_affordable = self.cache.surplus == 0 && wanted <= thresholds.trim.min(room);
         if is_affordable && !is_mapped && self.cache.note_length(block.len()) {
-            self.credit = self.credit.max(wanted.saturating_sub(MOST_CACHED_BYTES));
+            self.extra_room = self.extra_room.max(wanted.saturating_sub(MOST_CACHED_BYTES));
         }
         while self.may_cache(id, thresholds) {
             if self.cache_if_room(id, thresholds) {
@@ -148,7 +148,7 @@ impl Spans {
     /// Call this once in a period. Barely used blocks stay cached while most of them are reused.
     pub fn age_cache(&mut self, thresholds: Thresholds, kernel: &mut impl Kernel) {
         let is_reused = self.cache.surplus > 0 && 2 * self.cache.least_count <= self.cache.count;
-        if !is_reused || self.credit > 0 {
+        if !is_reused || self.extra_room > 0 {
             self.flush(thresholds, kernel);
         }
         self.cache.least_count = self.cache.count;
@@ -159,7 +159,7 @@ impl Spans {
         while let Some(id) = self.cache.evict(0, &self.gaps) {
             self.merge_cached(id, thresholds, kernel);
         }
-        self.credit = 0;
+        self.extra_room = 0;
     }
 
     #[inline(always)]

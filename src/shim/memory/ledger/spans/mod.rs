@@ -80,7 +80,7 @@ pub struct Spans {
     cache: Cache,
     /// What the cache may hold beyond its usual limit, until it is flushed. Blocks come and go
     /// unchecked and may have been filled, so all of this counts as surplus.
-    credit: usize,
+    extra_room: usize,
 }
 
 impl Spans {
@@ -91,7 +91,7 @@ impl Spans {
         program_break: 0,
         live_bytes: 0,
         cache: Cache::EMPTY,
-        credit: 0,
+        extra_room: 0,
     };
 
     /// Call this once. See [`Ledger::new`].
@@ -142,7 +142,7 @@ impl Spans {
         let mut found = find(&self.gaps);
         let may_help = self.cache.bytes >= shape.bytes.max(thresholds.leeway) || shape.bytes >= MIB;
         // Growth costs little where blocks are barely used, and a loop then finds all its lengths cached.
-        let may_grow = keeps_cache && (shape.bytes <= SHORT_BYTES || self.credit > 0);
+        let may_grow = keeps_cache && (shape.bytes <= SHORT_BYTES || self.extra_room > 0);
         if found.is_none() && may_help && !may_grow {
             self.flush(thresholds, kernel);
             found = find(&self.gaps);
@@ -189,15 +189,20 @@ impl Spans {
         self.gaps.flags(id).get() & IS_LIVE != 0
     }
 
-    pub fn is_mapped(&self, address: usize) -> bool {
-        self.live_at(address).is_ok_and(|id| self.gaps.flags(id).get() & IS_MAPPED != 0)
+    #[inline(always)]
+    fn is_mapped(&self, id: Id) -> bool {
+        self.gaps.flags(id).get() & IS_MAPPED != 0
+    }
+
+    pub fn is_mapped_at(&self, address: usize) -> bool {
+        self.live_at(address).is_ok_and(|id| self.is_mapped(id))
     }
 
     /// Returns whether that has made a gap which cached blocks must not pin.
     #[inline(never)]
     fn merge(&mut self, id: Id, thresholds: Thresholds, kernel: &mut impl Kernel) -> bool {
         let (before, block) = (self.gaps.before(id), self.gaps.block(id));
-        let is_mapped = self.gaps.flags(id).get() & IS_MAPPED != 0;
+        let is_mapped = self.is_mapped(id);
         self.gaps.remove(id);
         self.give(block, before, is_mapped, thresholds, kernel)
     }
@@ -222,7 +227,7 @@ impl Spans {
             let is_aligned = (bytes.start | bytes.end).is_multiple_of(page);
             self.ledger.renew(&pages_of(bytes.clone()), is_aligned, kernel);
             self.ledger.call_surplus(&pages_of(bytes.clone()));
-        } else if self.gaps.flags(self.gaps.after(before)).get() & IS_MAPPED != 0 {
+        } else if self.is_mapped(self.gaps.after(before)) {
             // glibc's heap would not have the next block, and so may end here.
             self.ledger.call_surplus(&pages_of(gap.start..bytes.end));
         }
@@ -256,8 +261,7 @@ impl Spans {
         if end <= old_end {
             self.gaps.resize(id, length);
             self.live_bytes -= old_end - end;
-            let is_mapped = self.gaps.flags(id).get() & IS_MAPPED != 0;
-            if self.give(end..old_end, id, is_mapped, thresholds, kernel) {
+            if self.give(end..old_end, id, self.is_mapped(id), thresholds, kernel) {
                 self.flush(thresholds, kernel);
             }
             return Some(Handout::again(end..end, false));

@@ -40,7 +40,7 @@ fn a_loop_over_barely_used_blocks_of_any_length_leaves_the_pages_alone() {
 }
 
 #[test]
-fn lengths_that_never_repeat_get_no_credit() {
+fn lengths_that_never_repeat_get_no_extra_room() {
     let mut program = after_loop(USUAL, &[&[20 * MIB]], Habit::TouchesStart);
     program.trim();
     for turn in 0..50 {
