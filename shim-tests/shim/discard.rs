@@ -2,7 +2,9 @@
 //!
 //! support/programs/discard_stress.c explains the options, and fails unless pages were discarded.
 
-use crate::support::{RUNNER, Run, case_window, command, mishim, program};
+use std::process::Command;
+
+use crate::support::{RUNNER, Run, case_window, command, mishim, preloaded, program};
 
 fn survives(settings: &[&str], arguments: &str) {
     let mut runner = mishim(["run"]);
@@ -72,20 +74,29 @@ fn under_an_inherited_filter_that_kills_for_the_call_that_the_runner_does_not_tr
     filtered.envs([case_window()]).succeeds().prints("ok");
 }
 
+fn shares_system_calls(discard_calls: &mut Command) {
+    let outcome = discard_calls.envs([case_window()]).succeeds();
+    let figures = outcome.stdout.split_whitespace().map(|it| it.parse::<u32>().unwrap());
+    match Vec::from_iter(figures)[..] {
+        // There are some 2,000 runs.
+        [mib, calls] => assert!(mib >= 32 && (1..300).contains(&calls), "{outcome}"),
+        _ => println!("this kernel cannot"),
+    }
+}
+
 #[test]
 #[ignore = "needs ptrace, and no seccomp filter"]
 fn holes_and_gaps_share_system_calls_where_the_kernel_can() {
     for size in ["1000", "6000"] {
-        let mut runner = mishim(["run", "--"]);
-        let outcome =
-            runner.arg(program("discard_calls")).arg(size).envs([case_window()]).succeeds();
-        let figures = outcome.stdout.split_whitespace().map(|it| it.parse::<u32>().unwrap());
-        match Vec::from_iter(figures)[..] {
-            // There are some 2,000 runs.
-            [mib, calls] => assert!(mib >= 32 && (1..300).contains(&calls), "{size}: {outcome}"),
-            _ => println!("this kernel cannot"),
-        }
+        shares_system_calls(mishim(["run", "--"]).arg(program("discard_calls")).arg(size));
     }
+}
+
+#[test]
+#[ignore = "needs ptrace, and no seccomp filter"]
+fn the_helper_threads_own_filter_does_not_pass_for_the_programs() {
+    let mut bare = preloaded(program("discard_calls"));
+    shares_system_calls(bare.args(["6000", "after-thread"]).env("MISHIM_BACKGROUND_THREAD", "on"));
 }
 
 #[test]

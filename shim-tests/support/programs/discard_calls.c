@@ -1,5 +1,6 @@
 // Thins out a heap of blocks of the given size. Prints the MiB that malloc_trim then returns, and the
 // system calls in which it does so. Prints nothing if the kernel cannot discard several runs at once.
+// With a second argument, the background thread has thinned out a heap before.
 #include <signal.h>
 #include <sys/uio.h>
 
@@ -28,6 +29,11 @@ static int is_discard(struct call call) {
 int main(int argc, char **argv) {
     struct iovec page = {new_table(1), 1};
     if (syscall(PROCESS_MADVISE, (long)PIDFD_SELF, &page, 1L, (long)MADV_DONTNEED, 0L) < 0) return 0;
+    if (argc > 2) {
+        release(fill(64 * MIB, 1000), 32);
+        for (int left = 3000; resident_mib() > 48; usleep(10000))
+            if (!left--) abort();
+    }
     pid_t child = fork();
     if (child == 0) trim(atol(argv[1]));
     int status, discards = count_calls(child, is_discard, &status);

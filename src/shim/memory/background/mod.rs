@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
 use super::accounts::WISHES;
-use super::observer;
+use super::{observer, transparent};
 use crate::protocol::settings::BackgroundThread;
 use crate::shim::loader::{glibc, hooks};
 use crate::shim::os::{futex, sandbox, sys, vfork};
@@ -124,6 +124,9 @@ fn start(work: Work, now: usize) -> bool {
         // A filter of its own would keep the program from giving one to all its threads at once.
         let must_confine = is_alone || !sandbox::status_has(b"CapPrm:\t0000000000000000");
         STATE.must_confine.store(must_confine, Relaxed);
+        // Both answers are read from files and then kept, and a confined thread can open none.
+        sandbox::has_unknown_filter();
+        transparent::are_available();
         STATE.work.store(work as usize, Relaxed);
         STATE.is_ready.store(0, Relaxed);
         // glibc's manual allows it to call the process single-threaded again once its threads have ended.

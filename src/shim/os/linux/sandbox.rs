@@ -146,7 +146,7 @@ pub fn install(last_calls: impl FnOnce(), call: impl FnOnce() -> libc::c_long) -
 /// is taken to be a container's or a service's, which allows the usual calls. One that came after
 /// the runner's is the sandbox of some program in between, and may allow next to nothing.
 #[inline(never)]
-fn has_unknown_filter() -> bool {
+pub fn has_unknown_filter() -> bool {
     static ANSWER: OnceBool = OnceBool::new();
     ANSWER.get_or_init(|| {
         let count =
