@@ -3,7 +3,7 @@
 
 use super::accounts::{self, ACCOUNTS, WISHES};
 use super::ledger::holes::Patience;
-use super::ledger::{Effort, MIB};
+use super::ledger::{Effort, MIB, RANGE_BYTES};
 use super::lock::Wait;
 use super::notes::SliceRange;
 use super::sweep::{self, Search};
@@ -13,6 +13,9 @@ use crate::shim::os::membarrier;
 
 /// Less than this is not worth a thread, or any other trouble.
 pub const WORTHWHILE_BYTES: usize = 4 * MIB;
+/// Bytes searched for each byte of holes that is wanted. A search that comes round again too soon
+/// finds a few pages in each range, and interrupts every running thread for those.
+const SEARCHED_FOR_EACH: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -164,7 +167,7 @@ impl Round {
             return;
         }
         self.supervisor.shed_own(1, effort);
-        for _ in 0..256 {
+        for _ in 0..(SEARCHED_FOR_EACH * wanted).div_ceil(RANGE_BYTES) {
             self.cursor = SliceRange::numbered(self.cursor).map_or(0, |_| self.cursor);
             let range =
                 SliceRange::numbered(self.cursor).filter(|_| wanted > 0 && !effort.is_spent());
