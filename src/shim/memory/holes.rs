@@ -12,14 +12,7 @@ use super::{discard, notes, pools};
 use crate::shim::mimalloc::free_lists::{BlockSet, ExclusivePage};
 use crate::shim::mimalloc::page::Page;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
-use crate::shim::os::{sys, thread};
-
-pub fn of_page(page: Page) -> Holes {
-    Holes {
-        bits: notes::of_page(page).holes.load(Relaxed),
-        shift: sys::page_size().trailing_zeros(),
-    }
-}
+use crate::shim::os::thread;
 
 /// A page whose holes are off its lists, and have yet to be discarded.
 pub struct Unlisted {
@@ -51,9 +44,8 @@ pub fn discard<'a>(pages: impl Iterator<Item = &'a Unlisted> + Clone) -> usize {
 
 /// Makes all the holes that it can in a page, if they come to `least` bytes and some are new.
 pub fn unlist(mut page: ExclusivePage, least: usize, effort: &mut Effort) -> Option<Unlisted> {
-    let (geometry, note, earlier) =
-        (page.geometry()?, notes::of_page(page.page()), of_page(page.page()));
-    let (blocks, start) = (0..geometry.count, page.page().start());
+    let (geometry, note) = (page.geometry()?, notes::of_page(page.page()));
+    let (blocks, start, earlier) = (0..geometry.count, page.page().start(), note.holes());
     let mut free = BlockSet::EMPTY;
     if earlier.bits != 0 {
         blocks
@@ -90,11 +82,11 @@ pub fn unlist(mut page: ExclusivePage, least: usize, effort: &mut Effort) -> Opt
 pub unsafe fn relist(page: Page, heap: Option<ThreadHeap>) -> Option<()> {
     // SAFETY: passed on to the caller.
     let mut exclusive = unsafe { ExclusivePage::holding_block(page, heap) }?;
-    let (geometry, note, holes) = (exclusive.geometry()?, notes::of_page(page), of_page(page));
+    let geometry = exclusive.geometry()?;
+    let holes = notes::of_page(page).forget_holes(page.start());
     let unlisted = (0..geometry.count).filter(|&block| holes.hide(geometry, block));
     // SAFETY: a block whose link is in a hole is free and on no list.
     unsafe { exclusive.add_to_lists(geometry, unlisted) };
-    note.forget_holes(page.start());
     ACCOUNTS.refilled.add(holes.bytes());
     ACCOUNTS.fresh.add(holes.bytes());
     let local = &thread::state().memory;

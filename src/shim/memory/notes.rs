@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16};
 
 use super::accounts::ACCOUNTS;
+use super::ledger::holes::Holes;
 use super::ledger::{NOTES_OFFSET, RANGE_BYTES};
 use super::window::{self, SLICES};
 use crate::shim::mimalloc::layout::{AREA_BYTES, SLICE_BYTES};
@@ -38,19 +39,25 @@ pub unsafe fn note_taken(start: usize, is_absent: bool) {
 }
 
 impl SliceNote {
-    /// Call this when the holes of the slice at `start` are no longer such. Returns their length.
-    pub fn forget_holes(&self, start: usize) -> usize {
+    pub fn holes(&self) -> Holes {
+        Holes { bits: self.holes.load(Relaxed), shift: sys::page_size().trailing_zeros() }
+    }
+
+    /// Call this when the holes of the slice at `start` are no longer such. Returns them.
+    pub fn forget_holes(&self, start: usize) -> Holes {
+        let holes = self.holes();
         if self.live_when_searched.load(Relaxed) == 0 {
-            return 0;
+            return holes;
         }
         self.live_when_searched.store(0, Relaxed);
-        let bytes = self.holes.swap(0, Relaxed).count_ones() as usize * sys::page_size();
+        self.holes.store(0, Relaxed);
+        let bytes = holes.bytes();
         // The next sweep may be far off.
         let less = |kib: u16| Some(kib.saturating_sub((bytes >> 10) as u16));
         let before =
             SliceRange(start).note().in_holes.fetch_update(Relaxed, Relaxed, less).unwrap_or(0);
         ACCOUNTS.in_holes.subtract(bytes.min(usize::from(before) << 10));
-        bytes
+        holes
     }
 }
 

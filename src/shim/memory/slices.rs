@@ -9,7 +9,6 @@ use super::lock::Wait;
 use super::notes::{self, SliceRange};
 use super::window::{self, SLICES};
 use super::{observer, pools};
-use crate::shim::loader::hooks;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::mimalloc::{self};
@@ -61,7 +60,8 @@ pub unsafe fn take() -> Option<(usize, bool)> {
     }
     // A huge page would be resident too.
     let populate = || populate::for_writing(slice.start..slice.start + SLICE_BYTES);
-    let is_absent = slice.is_untouched && !(is_full && begun & class != 0 && populate());
+    let is_populated = slice.absent > 0 && is_full && begun & class != 0 && populate();
+    let is_absent = slice.absent == SLICE_BYTES && !is_populated;
     // SAFETY: it is a slice.
     unsafe { notes::note_taken(slice.start, is_absent) };
     Some((slice.start, slice.is_zero))
@@ -71,13 +71,10 @@ pub unsafe fn take() -> Option<(usize, bool)> {
 /// `start` came from [`take`], and mimalloc has finished with the slice.
 pub unsafe fn give(start: *mut u8) {
     // SAFETY: it is a slice.
-    let had_holes = unsafe { notes::of_slice(start.addr()) }.forget_holes(start.addr()) > 0;
-    let given = pools::with(SLICES, Wait::Briefly, |pool, kernel| {
+    let holes = unsafe { notes::of_slice(start.addr()) }.forget_holes(start.addr());
+    let given = pools::with(SLICES, Wait::Briefly, |pool, _| {
+        pool.spans.ledger.note_holes(start.addr(), holes);
         pool.spans.ledger.give_slice(start.addr());
-        // Filling the holes again would be growth that nothing saw. But a hook must not run inside mimalloc.
-        if had_holes && hooks::on_madvise().is_none() {
-            pool.spans.ledger.discard_slice(start.addr(), kernel);
-        }
         pool.report_if_moved(SLICES);
     });
     if given.is_none() {

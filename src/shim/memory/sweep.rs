@@ -70,7 +70,7 @@ pub fn measure(range: SliceRange, effort: &mut Effort) -> Occupancy {
         // Nobody knows how many other threads have freed, until the page leaves its owner.
         let blocks = if page.has_uncollected_frees() { 0 } else { page.blocks_in_use() };
         let live = blocks.saturating_mul(size).min(SLICE_BYTES);
-        let in_holes = holes::of_page(page).bytes().min(SLICE_BYTES - live);
+        let in_holes = notes::of_page(page).holes().bytes().min(SLICE_BYTES - live);
         found.live += live;
         found.in_holes += in_holes;
         found.between_blocks += SLICE_BYTES - live - in_holes;

@@ -43,7 +43,12 @@ impl Holes {
         (self.bits.count_ones() as usize) << self.shift
     }
 
-    /// Each run of holes that is not all among `earlier`, as offsets in the slice.
+    /// Each run of holes, as offsets in the slice.
+    pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        self.runs_beyond(Self { bits: 0, ..self })
+    }
+
+    /// Those that are not all among `earlier`.
     pub fn runs_beyond(self, earlier: Self) -> impl Iterator<Item = Range<usize>> {
         let mut left = self.bits;
         let runs = core::iter::from_fn(move || {
@@ -129,7 +134,7 @@ mod tests {
             let live: Vec<_> = live.iter().map(|index| index.index(geometry.count)).collect();
             let free = all_but(&live, geometry.count);
             let holes = Holes::between(&free, geometry, shift);
-            let runs: Vec<_> = holes.runs_beyond(Holes { bits: 0, shift }).collect();
+            let runs: Vec<_> = holes.runs().collect();
             for run in &runs {
                 prop_assert!(run.end <= SLICE_BYTES);
                 let is_clear = |&block: &usize| geometry.offset_of(block + 1) <= run.start || run.end <= geometry.offset_of(block);

@@ -5,6 +5,7 @@
 use core::ops::Range;
 
 use super::budget::Room;
+use super::holes::Holes;
 use super::kernel::Kernel;
 use super::range::{RANGE_BYTES, Set, Word};
 use super::{Ledger, word_number};
@@ -53,8 +54,8 @@ impl Share {
 pub struct Slice {
     pub start: usize,
     pub is_zero: bool,
-    /// Nothing of it is resident.
-    pub is_untouched: bool,
+    /// The bytes of it that are not resident.
+    pub absent: usize,
     /// It is the first in a range that had not been used before.
     pub enters_range: bool,
 }
@@ -88,7 +89,8 @@ impl Ledger {
         let start = self.first_page(bytes.clone(), Word::idle).or_else(free)?;
         let (pages, period) = (start..start + SLICE_BYTES, self.period);
         let is_zero = self.count(&pages, |word| word.dirty) == 0;
-        let is_untouched = self.count(&pages, Word::idle) == 0 && !self.range(index).is_huge;
+        let is_huge = self.range(index).is_huge;
+        let absent = if is_huge { 0 } else { self.count(&pages, |word| !word.resident) };
         self.change(&pages, |range, start, mask| {
             let word = &mut range.words[word_number(start)];
             word.used |= mask;
@@ -98,8 +100,8 @@ impl Ledger {
             range.taken_in = period;
         });
         self.fresh_slices = self.fresh_slices.wrapping_add(is_zero.into());
-        self.news.fresh += if is_zero { SLICE_BYTES } else { 0 };
-        Some(Slice { start, is_zero, is_untouched, enters_range: is_first && is_zero })
+        self.news.fresh += if is_zero { SLICE_BYTES } else { absent };
+        Some(Slice { start, is_zero, absent, enters_range: is_first && is_zero })
     }
 
     #[cold]
@@ -176,9 +178,12 @@ impl Ledger {
         self.call_empty_ranges_surplus(&(start..start + SLICE_BYTES));
     }
 
-    /// Call this for a slice that has just been given.
-    pub fn discard_slice(&mut self, start: usize, kernel: &mut impl Kernel) {
-        self.discard(&(start..start + SLICE_BYTES), kernel);
+    /// Call this before a slice with holes is given. They stay dirty, since a locked page keeps its contents.
+    pub fn note_holes(&mut self, start: usize, holes: Holes) {
+        for run in holes.runs() {
+            let pages = start + run.start..start + run.end;
+            self.change_words(&pages, |word, mask| word.resident &= !mask);
+        }
     }
 
     /// Advises a range that has filled up on small pages, so that khugepaged will join them.

@@ -304,6 +304,21 @@ fn minor_threads_reuse_what_lies_behind_a_new_huge_page() {
     assert!(kernel.resident_bytes <= 20 * MIB, "{} MiB", kernel.resident_bytes / MIB);
 }
 
+#[test]
+fn the_holes_of_a_freed_slice_count_as_growth_when_it_is_taken_again() {
+    let mut kernel = FakeKernel::new(USUAL);
+    let mut ledger = super::Ledger::new(kernel.addresses.clone());
+    let start = ledger.take_slice(Use::Light, &mut kernel, |_| Some(SLICE_BYTES)).unwrap().start;
+    let holes = super::holes::Holes { bits: 0b0111_1100_0000_1110, shift: 12 };
+    ledger.note_holes(start, holes);
+    ledger.give_slice(start);
+    ledger.take_news();
+    assert_eq!(ledger.totals().kept, SLICE_BYTES - holes.bytes());
+    let again = ledger.take_slice(Use::Full, &mut kernel, |_| None).unwrap();
+    assert_eq!((again.start, again.is_zero, again.absent), (start, false, holes.bytes()));
+    assert_eq!(ledger.news().fresh, holes.bytes());
+}
+
 proptest! {
     #![proptest_config(seeded(48))]
 
