@@ -100,6 +100,7 @@ test_each_case!("footprint", check, {
         many_threads_drop_their_caches,
         shifting_sizes_with_survivors,
         sizes_shift_beside_sparse_buffers,
+        survivors_are_freed_at_last,
         survivors_beside_a_thread,
         survivors_do_not_pin,
         trim_between_survivors,

@@ -175,7 +175,12 @@ impl Ledger {
 
     pub fn give_slice(&mut self, start: usize) {
         self.give(&(start..start + SLICE_BYTES));
-        self.call_empty_ranges_surplus(&(start..start + SLICE_BYTES));
+        let index = self.index_of(start);
+        // glibc may have trimmed an empty range, however little of it is still resident.
+        if self.range(index).totals.used == 0 && !self.range(index).is_pinned {
+            let bytes = self.bytes_of(index..index + 1);
+            self.change_words(&bytes, |word, _| word.surplus |= word.resident);
+        }
     }
 
     /// Call this before a slice with holes is given. They stay dirty, since a locked page keeps its contents.
