@@ -167,16 +167,16 @@ impl Round {
             return;
         }
         self.supervisor.shed_own(1, effort);
-        for _ in 0..(SEARCHED_FOR_EACH * wanted).div_ceil(RANGE_BYTES) {
+        let mut searches = (SEARCHED_FOR_EACH * wanted).div_ceil(RANGE_BYTES);
+        for _ in 0..256 {
             self.cursor = SliceRange::numbered(self.cursor).map_or(0, |_| self.cursor);
-            let range =
-                SliceRange::numbered(self.cursor).filter(|_| wanted > 0 && !effort.is_spent());
-            let Some(range) = range else { return };
+            let goes_on = wanted > 0 && searches > 0 && !effort.is_spent();
+            let Some(range) = SliceRange::numbered(self.cursor).filter(|_| goes_on) else { return };
             self.cursor += 1;
             let found = sweep::measure(range, effort);
             if 2 * found.free() >= found.live {
                 let (discarded, is_finished) = sweep::punch(range, Search::Likely, effort);
-                wanted = wanted.saturating_sub(discarded);
+                (wanted, searches) = (wanted.saturating_sub(discarded), searches - 1);
                 self.cursor -= usize::from(!is_finished);
             }
         }
