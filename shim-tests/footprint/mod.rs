@@ -130,6 +130,7 @@ test_each_case!("footprint", check, {
         sleepers_freed_one_size,
         sleepers_keep_one_block_of_each_size,
         sleeping_pool_keeps_nothing,
+        successors_fill_the_gaps_of_ended_threads,
         threads_free_and_exit,
         two_thousand_threads,
         workers_are_never_idle,

@@ -1,6 +1,7 @@
 //! What surrounds each call that misses the fast path.
 
 use super::{draining, start};
+use crate::shim::memory::arenas;
 use crate::shim::memory::deferred::Deferred;
 use crate::shim::memory::manager::{self, CallKind};
 use crate::shim::memory::threads::{self, Call};
@@ -52,6 +53,7 @@ pub fn trim() -> bool {
 }
 
 pub fn end_thread() {
+    arenas::vacate();
     if let Some(mimalloc) = mimalloc::started() {
         threads::end_thread(|| mimalloc.end_thread());
         manager::note_ended_thread();

@@ -1,12 +1,13 @@
 //! Which arena serves a span, and the calls on it.
 //!
-//! Threads are dealt arenas in turn, as on glibc. Long blocks share the first, where no other
-//! thread's gaps are out of their reach: filling one takes far longer than any wait for the lock.
-//! A thread that keeps waiting there does not fill them, and so turns to its own.
+//! As on glibc, a thread takes over an ended thread's arena with its gaps, or else is dealt the next
+//! in turn. Long blocks share the first, where no other thread's gaps are out of their reach: filling
+//! one takes far longer than any wait for the lock. A thread that keeps waiting there does not fill
+//! them, and so turns to its own.
 
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::accounts::{self, WISHES};
 use super::kernel::Linux;
@@ -23,11 +24,31 @@ const SHARED_FROM_BYTES: usize = 512 << 10;
 const CONTENTION_STEP: u8 = 16;
 const MOST_CONTENTION: u8 = 8 * CONTENTION_STEP;
 
-static THREADS: AtomicUsize = AtomicUsize::new(0);
+struct Dealer {
+    dealt: AtomicUsize,
+    /// A stack of the last eight that ended threads left. Each byte is one more than an arena's number.
+    vacated: AtomicU64,
+}
+
+static DEALER: Dealer = Dealer { dealt: AtomicUsize::new(0), vacated: AtomicU64::new(0) };
 
 #[cold]
+fn join_arena() {
+    let pop = |stack: u64| (stack != 0).then_some(stack >> 8);
+    let vacated = DEALER.vacated.fetch_update(Relaxed, Relaxed, pop);
+    thread::state().memory.arena.set(vacated.map_or_else(|_| deal() as u8 + 1, |it| it as u8));
+    thread::watch_exit();
+}
+
+/// Call this as a thread ends. Later destructors may still use its arena.
+pub fn vacate() {
+    let own = u64::from(thread::state().memory.arena.get());
+    let push = |stack: u64| (own != 0).then_some(stack << 8 | own);
+    let _ = DEALER.vacated.fetch_update(Relaxed, Relaxed, push);
+}
+
 fn deal() -> usize {
-    let number = THREADS.fetch_add(1, Relaxed);
+    let number = DEALER.dealt.fetch_add(1, Relaxed);
     let cpus = || sandbox::unless_filtered(sys::allowed_cpus).unwrap_or(2) as usize;
     // Each would claim pages of the pool for itself.
     if number == 0 || hugetlb::is_in_use() { 0 } else { number % (4 * cpus()).clamp(1, ARENAS) }
@@ -51,7 +72,7 @@ fn arena_for(bytes: usize) -> usize {
     if bytes >= SHARED_FROM_BYTES && shares_long_block() {
         return 0;
     } else if own.get() == 0 {
-        own.set(deal() as u8 + 1);
+        join_arena();
     }
     usize::from(own.get() - 1)
 }
