@@ -40,11 +40,13 @@ fn join_arena() {
     thread::watch_exit();
 }
 
-/// Call this as a thread ends. Later destructors may still use its arena.
+/// Call this as a thread ends. Later destructors may still use its arena, and so lead here again.
 pub fn vacate() {
-    let own = u64::from(thread::state().memory.arena.get());
-    let push = |stack: u64| (own != 0).then_some(stack << 8 | own);
-    let _ = DEALER.vacated.fetch_update(Relaxed, Relaxed, push);
+    let state = &thread::state().memory;
+    let own = u64::from(state.arena.get());
+    if own != 0 && !state.has_vacated.replace(true) {
+        let _ = DEALER.vacated.fetch_update(Relaxed, Relaxed, |stack| Some(stack << 8 | own));
+    }
 }
 
 fn deal() -> usize {

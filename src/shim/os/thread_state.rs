@@ -79,6 +79,7 @@ pub struct Memory {
     pub common: Cell<u8>,
     /// One more than the number of its arena, or zero.
     pub arena: Cell<u8>,
+    pub has_vacated: Cell<bool>,
     /// How often, lately, another thread had the arena that long blocks share.
     pub contention: Cell<u8>,
     /// The pool that `fresh` came from.
