@@ -168,7 +168,7 @@ impl Round {
         }
         self.supervisor.shed_own(1, effort);
         let mut searches = (SEARCHED_FOR_EACH * wanted).div_ceil(RANGE_BYTES);
-        for _ in 0..256 {
+        for _ in SliceRange::all().take(256) {
             self.cursor = SliceRange::numbered(self.cursor).map_or(0, |_| self.cursor);
             let goes_on = wanted > 0 && searches > 0 && !effort.is_spent();
             let Some(range) = SliceRange::numbered(self.cursor).filter(|_| goes_on) else { return };
