@@ -33,6 +33,7 @@ test_each_case!("footprint", check, {
         burst_freed_in_random_order,
         bursts_at_every_size,
         bursts_in_several_threads,
+        burst_then_heap_and_mapping_grow,
         burst_then_mapping_of_its_own,
         cached_spans_pin_no_heap,
         freed_blocks_stay_locked,
@@ -72,6 +73,7 @@ test_each_case!("footprint", check, {
     }
     sparse {
         buffers_after_scratch_stay_sparse,
+        burst_between_sparse_buffers,
         dense_and_sparse_take_turns,
         full_block_then_sparse_one,
         full_blocks_grow_sparse_tails,

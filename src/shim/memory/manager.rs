@@ -48,6 +48,7 @@ struct Schedule {
     /// The most that the process has been promised.
     likely_peak: Total,
     cautious_peak: Total,
+    peak_for_gaps: Total,
     /// At the thread's latest look: the process's peak, its faults, and our own growth.
     seen: [Total; 3],
     reserve: Lock<Reserve>,
@@ -202,9 +203,10 @@ fn period() -> usize {
 fn make_room(fresh: usize, growing: usize, now: usize) {
     SCHEDULE.reserve.with(Wait::Never, |reserve| reserve.note_fresh(fresh, now));
     sweep::measure_for_growth(fresh);
-    let Promise { likely, cautious } = accounts::budget().promised();
+    let Promise { likely, cautious, for_gaps } = accounts::budget().promised();
     SCHEDULE.likely_peak.raise_to(likely);
     SCHEDULE.cautious_peak.raise_to(cautious);
+    SCHEDULE.peak_for_gaps.raise_to(for_gaps);
     if kept_block::resident() > 0 && accounts::budget().exceeds_slack_in_loop() {
         kept_block::discard();
     }
@@ -241,6 +243,7 @@ fn excess() -> Excess {
     accounts::budget().excess(Promise {
         likely: SCHEDULE.likely_peak.get() + WISHES.least_kept.get(),
         cautious: SCHEDULE.cautious_peak.get() + WISHES.least_kept.get(),
+        for_gaps: SCHEDULE.peak_for_gaps.get() + WISHES.least_kept.get(),
     })
 }
 

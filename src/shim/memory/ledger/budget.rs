@@ -133,7 +133,8 @@ impl Budget {
         // between spans too, except where it had put small blocks in them.
         let gaps = self.totals.kept.saturating_sub(self.kept_in_slices);
         let likely = spans + spans / 4 + gaps.max(small + small / 8);
-        Promise { likely, cautious: likely - if self.threads > 1 { spans / 4 } else { 0 } }
+        let cautious = likely - spans / 4;
+        Promise { likely, cautious, for_gaps: if self.threads > 1 { cautious } else { likely } }
     }
 
     /// What must go so that growth cannot take the process past the promise. `peak` is the most
@@ -145,7 +146,7 @@ impl Budget {
             any: beyond(peak.cautious + SLACK / 2),
             in_threads: beyond(peak.likely + SLACK / 2),
             in_ranges: beyond(peak.cautious + slack(1)),
-            in_gaps: beyond(peak.cautious + slack(2)),
+            in_gaps: beyond(peak.for_gaps + slack(2)),
             in_holes: beyond(peak.likely + slack(2)),
         }
     }
@@ -154,9 +155,11 @@ impl Budget {
 #[derive(Clone, Copy, Debug)]
 pub struct Promise {
     pub likely: usize,
-    /// Threads whose peaks meet here may miss each other on glibc, so this leaves the quarter unspent.
-    /// Holes are too dear to make on that chance.
+    /// This leaves the quarter unspent, since the program's own mappings may grow too, and threads
+    /// whose peaks meet here may miss each other on glibc. Holes are too dear to make on that chance.
     pub cautious: usize,
+    /// Gaps are dear to fault in again, so a lone thread spends the quarter on them.
+    pub for_gaps: usize,
 }
 
 /// The remedies set in one after another, as their price rises.

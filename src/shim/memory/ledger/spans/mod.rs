@@ -21,6 +21,8 @@ pub use caching::Freed;
 const IS_LIVE: usize = 1;
 /// glibc would have given it a mapping of its own.
 const IS_MAPPED: usize = 2;
+/// It left a gap before itself, where glibc has none.
+const IS_SPACED: usize = 4;
 
 const SHORT_BYTES: usize = 128 << 10;
 const ARRAY_BYTES: usize = 2 * SHORT_BYTES;
@@ -155,8 +157,10 @@ impl Spans {
             }
         };
         self.ledger.reach(block.end, kernel)?;
+        let is_spaced =
+            block.start - self.gaps.gap(before).start >= shape.alignment.max(CELL_BYTES);
         let id = self.gaps.insert(before, &block, kernel)?;
-        self.gaps.flags(id).set(flags);
+        self.gaps.flags(id).set(flags | if is_spaced { IS_SPACED } else { 0 });
         Some(self.take(block, order, kernel))
     }
 
@@ -194,6 +198,20 @@ impl Spans {
         self.gaps.flags(id).get() & IS_MAPPED != 0
     }
 
+    /// How much of the gap before a block may be the top of glibc's heap: all if glibc would have mapped
+    /// the block apart, and else the space that it left. Barely used blocks leave too little there to matter.
+    #[inline(always)]
+    fn top_before(&self, id: Id) -> usize {
+        let flags = self.gaps.flags(id).get();
+        if flags & IS_MAPPED != 0 {
+            usize::MAX
+        } else if flags & IS_SPACED != 0 && !self.ledger.knows_what_is_resident() {
+            self.gaps.length(id)
+        } else {
+            0
+        }
+    }
+
     pub fn is_mapped_at(&self, address: usize) -> bool {
         self.live_at(address).is_ok_and(|id| self.is_mapped(id))
     }
@@ -223,13 +241,13 @@ impl Spans {
         let free_pages = whole_pages(&(gap.start..gap.end.min(self.ledger.end)), page);
         let pages_of = |bytes| overlap(&touched_pages(&bytes, page), &free_pages);
         self.ledger.give(&pages_of(bytes.clone()));
+        let top = gap.start.max(gap.end.saturating_sub(self.top_before(self.gaps.after(before))));
         if is_mapped {
             let is_aligned = (bytes.start | bytes.end).is_multiple_of(page);
             self.ledger.renew(&pages_of(bytes.clone()), is_aligned, kernel);
             self.ledger.call_surplus(&pages_of(bytes.clone()));
-        } else if self.is_mapped(self.gaps.after(before)) {
-            // glibc's heap would not have the next block, and so may end here.
-            self.ledger.call_surplus(&pages_of(gap.start..bytes.end));
+        } else if top < bytes.end {
+            self.ledger.call_surplus(&pages_of(top..bytes.end));
         }
         let gap = gap.start..gap.end.min(self.program_break);
         let is_long = gap.len() > thresholds.trim;
