@@ -52,6 +52,7 @@ test_each_case!("footprint", check, {
     }
     reuse {
         barely_used_blocks_are_reused,
+        blocks_of_another_thread_are_reused,
         calloc_table_in_loop,
         handed_over_blocks_are_reused,
         large_block_cache_is_reused,

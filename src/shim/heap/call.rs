@@ -20,7 +20,7 @@ pub fn with_thread_heap<T>(kind: CallKind, work: impl FnOnce() -> T) -> Option<T
     if !DEFERRED.is_empty() {
         free_deferred(&call);
     }
-    call.finish(manager::allows_caches());
+    call.finish(manager::allows_cache(), kind == CallKind::Allocation);
     catch_up_if_due(kind);
     Some(result)
 }

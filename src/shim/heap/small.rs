@@ -134,11 +134,12 @@ unsafe extern "C" fn free_last(block: *mut u8, page: Page, call: Call) {
 
 #[inline(never)]
 unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page, call: Call) {
-    let size = page.block_size();
+    let (size, unowned) = (page.block_size(), &thread::state().memory.freed_unowned);
+    unowned.set(unowned.get().wrapping_add(size));
     // SAFETY: as for `free`.
     unsafe {
         let cache = call.cache();
-        if cache.is_open() && double_free::unless_repeated(block, || cache.put(block, size)) {
+        if cache.admits(page) && double_free::unless_repeated(block, || cache.put(block, size)) {
             return;
         } else if commons::serves_from(page) {
             if !double_free::unless_repeated(block, || commons::free(block, page)) {

@@ -5,6 +5,7 @@
 //! with no thread, the program may never call again: so spare memory beyond a reserve goes at once,
 //! and later calls do the rest in small steps.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -29,6 +30,9 @@ const WATCHED_SPARE_BYTES: usize = 16 * MIB;
 const WATCH_MILLISECONDS: usize = 10;
 /// A busy thread catches up only once in this many calls.
 const MOST_CALLS_BETWEEN_POLLS: u8 = 32;
+/// Of all that a thread frees in pages that it does not own, this stretch is not cached. One that
+/// has inherited its blocks then adopts their pages, and a brief one never pays for that.
+const ADOPTING_BYTES: Range<usize> = MIB..2 * MIB;
 
 #[repr(C, align(64))]
 struct Schedule {
@@ -107,13 +111,14 @@ pub fn forbids_batches() -> bool {
     is_falling() && ACCOUNTS.kept_in_slices.get() > 4 * WORTHWHILE_BYTES
 }
 
-/// Whether threads may keep blocks that they free. Outside a crowd they do better to adopt the pages,
-/// and only the background thread empties a sleeper's cache.
+/// Whether the calling thread may keep blocks that it frees. Only the background thread empties a
+/// sleeper's cache.
 #[inline(always)]
-pub fn allows_caches() -> bool {
-    accounts::is_crowded()
+pub fn allows_cache() -> bool {
+    let is_adopting = || ADOPTING_BYTES.contains(&thread::state().memory.freed_unowned.get());
+    background::is_allowed()
+        && (accounts::is_crowded() || ACCOUNTS.threads.get() > 1 && !is_adopting())
         && !SCHEDULE.is_left_to_calls.load(Relaxed)
-        && background::is_allowed()
         && !sandbox::is_filtered()
         && hooks::on_madvise().is_none()
 }

@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicU16, AtomicUsize};
 
 use super::adapter;
 use super::layout::*;
+use super::thread_heap::ThreadHeap;
 use crate::shim::os::{prefetch, thread, unlikely};
 
 /// mimalloc's record of one run of equal blocks. Records are never unmapped.
@@ -207,6 +208,13 @@ impl Page {
         self.word(PAGE_OWNER) & !OWNER_FLAGS == thread::pointer()
     }
 
+    /// Whether no thread owns it, and the calling one did last.
+    #[inline(always)]
+    pub fn was_own(self) -> bool {
+        self.is_abandoned() && self.word(PAGE_THREAD_HEAP) == ThreadHeap::current_address()
+    }
+
+    #[inline(always)]
     pub(super) fn is_abandoned(self) -> bool {
         self.word(PAGE_OWNER) & !OWNER_FLAGS <= OWNER_ADOPTABLE
     }

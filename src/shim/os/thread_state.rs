@@ -55,6 +55,8 @@ pub struct StackBounds {
 pub struct Memory {
     /// Bytes of small blocks that it has freed past the fast path, since it last said so.
     pub freed: Cell<usize>,
+    /// Bytes of all the small blocks that it has freed in pages that it did not own.
+    pub freed_unowned: Cell<usize>,
     /// Memory that its calls have taken for the first time, since the page manager last made room.
     pub fresh: Cell<usize>,
     /// A bit for each size class of which it has had a page.

@@ -1,4 +1,4 @@
-//! A few freed blocks of each size, which a thread in a crowd keeps for its next requests.
+//! A few freed blocks of each size, which a thread keeps for its next requests.
 //!
 //! They come from pages that it does not own. Sending each home takes a lock or an atomic instruction,
 //! and its next user then finds it in another processor's cache.
@@ -50,6 +50,12 @@ impl BlockCache {
     #[inline(always)]
     pub fn is_open(&self) -> bool {
         self.is_open.load(Relaxed)
+    }
+
+    /// A page that this thread gave up when it was full is better taken back, as the free will do.
+    #[inline(always)]
+    pub fn admits(&self, page: Page) -> bool {
+        self.is_open() && !page.was_own()
     }
 
     #[inline(always)]

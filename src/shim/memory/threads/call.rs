@@ -74,12 +74,13 @@ impl Call {
         &self.0.cache
     }
 
-    /// Ends a call that may have changed which pages the thread owns.
+    /// Ends a call that may have changed which pages the thread owns. A thread that only frees has
+    /// no use for a cache.
     #[inline(always)]
-    pub fn finish(self, may_cache: bool) {
-        if may_cache && !self.0.is_nobodys() {
+    pub fn finish(self, may_cache: bool, has_allocated: bool) {
+        if may_cache && has_allocated && !self.0.is_nobodys() {
             self.0.cache.open();
-        } else if self.0.cache.is_open() {
+        } else if !may_cache && self.0.cache.is_open() {
             // SAFETY: this is inside a call.
             unsafe { self.0.cache.close() };
         }
