@@ -2,7 +2,7 @@
 //! without a lock, so each is an estimate.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::ledger::Totals;
 use super::ledger::budget::Budget;
@@ -68,6 +68,8 @@ pub struct Accounts {
     pub unswept: Total,
     pub in_slices: Total,
     pub kept_in_slices: Total,
+    /// A bit for each arena that has idle memory to lend.
+    pub lenders: AtomicU64,
 }
 
 // SAFETY: zeros are valid atomics.

@@ -4,14 +4,18 @@
 //! in turn. Long blocks share the first, where no other thread's gaps are out of their reach: filling
 //! one takes far longer than any wait for the lock. A thread that keeps waiting there does not fill
 //! them, and so turns to its own.
+//!
+//! Threads seldom peak together. So before its arena grows, a thread borrows what another has idle,
+//! and stays with that lender until it finds it busy or spent.
 
+use core::iter;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::accounts::{self, WISHES};
 use super::kernel::Linux;
-use super::ledger::spans::{self, NotLive, Shape};
+use super::ledger::spans::{self, NotLive, Shape, Source};
 use super::ledger::{Handout, Order, RANGE_BYTES};
 use super::lock::Wait;
 use super::pools::{self, Pool};
@@ -68,15 +72,22 @@ fn shares_long_block() -> bool {
     shares
 }
 
+/// The arena that would grow for a block, and the one to ask first.
 #[inline(always)]
-fn arena_for(bytes: usize) -> usize {
-    let own = &thread::state().memory.arena;
+fn arenas_for(bytes: usize) -> (usize, usize) {
+    let state = &thread::state().memory;
     if bytes >= SHARED_FROM_BYTES && shares_long_block() {
-        return 0;
-    } else if own.get() == 0 {
+        return (0, 0);
+    } else if state.arena.get() == 0 {
         join_arena();
     }
-    usize::from(own.get() - 1)
+    let home = usize::from(state.arena.get() - 1);
+    match usize::from(state.lender.get()).checked_sub(1) {
+        Some(lender) if !pools::is_busy(lender) => return (home, lender),
+        Some(_) => state.lender.set(0),
+        None => {}
+    }
+    (home, home)
 }
 
 #[inline(always)]
@@ -100,8 +111,8 @@ impl NewSpan {
 /// `alignment` is a power of two.
 #[inline(always)]
 pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> Option<NewSpan> {
-    let (shape, first) =
-        (Shape { bytes: spans::block_bytes(size, alignment), alignment, room }, arena_for(size));
+    let shape = Shape { bytes: spans::block_bytes(size, alignment), alignment, room };
+    let (home, first) = arenas_for(size);
     // Kept apart, so that a reused block stays in registers.
     let mut placed = None;
     let reused = pools::with(
@@ -111,14 +122,15 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
         |pool, kernel| {
             let reused = pool.spans.reuse(shape, is_zeroed);
             if reused.is_none() {
-                placed = place(pool, first, shape, is_zeroed, kernel);
+                let source = first_source(pool, home, first);
+                placed = place(pool, first, shape, source, is_zeroed, kernel);
             }
             reused
         },
     );
     match reused.flatten() {
         Some(handout) => Some(NewSpan(handout)),
-        None => placed.or_else(|| place_elsewhere(first, shape, is_zeroed)).map(NewSpan),
+        None => placed.or_else(|| place_elsewhere(home, first, shape, is_zeroed)).map(NewSpan),
     }
 }
 
@@ -127,6 +139,7 @@ fn place(
     pool: &mut Pool,
     arena: usize,
     shape: Shape,
+    source: Source,
     is_zeroed: bool,
     kernel: &mut Linux,
 ) -> Option<Handout> {
@@ -137,21 +150,42 @@ fn place(
         thread::state().memory.contention.set(0);
     }
     let order = order(pool, arena, is_zeroed);
-    let handout = pool.spans.allocate(shape, order, WISHES.thresholds(), kernel);
+    let handout = pool.spans.allocate(shape, source, order, WISHES.thresholds(), kernel);
     pool.report_if_moved(arena);
     handout
 }
 
-/// An arena may be full, or in the hands of a stopped thread.
+#[inline(always)]
+fn first_source(pool: &Pool, home: usize, first: usize) -> Source {
+    if first != home {
+        Source::Loan
+    } else if pools::lenders(home).next().is_none() || pool.spans.ledger.density().is_sparse() {
+        Source::Any
+    } else {
+        Source::Idle
+    }
+}
+
+/// Looks for idle memory at home and with lenders, and then grows the first arena that can. One may
+/// be full, or in the hands of a stopped thread.
 #[cold]
-fn place_elsewhere(first: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
-    let others = (first + 1..first + ARENAS).map(|arena| arena % ARENAS);
-    others.take_while(|_| window::refusal().is_none()).find_map(|arena| {
-        pools::with(arena, Wait::Briefly, |pool, kernel| {
+fn place_elsewhere(home: usize, first: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
+    let place_in = |arena: usize, source| {
+        let wait = if source == Source::Any { Wait::Briefly } else { Wait::Never };
+        let handout = pools::with(arena, wait, |pool, kernel| {
             let reused = pool.spans.reuse(shape, is_zeroed);
-            reused.or_else(|| place(pool, arena, shape, is_zeroed, kernel))
-        })?
-    })
+            reused.or_else(|| place(pool, arena, shape, source, is_zeroed, kernel))
+        })?;
+        let is_lent = handout.is_some() && source == Source::Loan;
+        thread::state().memory.lender.set(if is_lent { arena as u8 + 1 } else { 0 });
+        handout
+    };
+    let others = (home + 1..home + ARENAS).take_while(|_| window::refusal().is_none());
+    let places = (first != home).then_some((home, Source::Idle)).into_iter();
+    places
+        .chain(pools::lenders(home).filter(|&it| it != first).map(|it| (it, Source::Loan)))
+        .chain(iter::once(home).chain(others).map(|it| (it % ARENAS, Source::Any)))
+        .find_map(|(arena, source)| place_in(arena, source))
 }
 
 /// # Safety

@@ -9,7 +9,7 @@ use super::deferred::Deferred;
 use super::kernel::Linux;
 use super::ledger::budget::{Budget, Room};
 use super::ledger::spans::{Freed, NotLive, Spans};
-use super::ledger::{Effort, Ledger, Totals};
+use super::ledger::{Effort, Ledger, MIB, Totals};
 use super::lock::{Lock, Wait};
 use super::window::{self, SLICES};
 use crate::shim::os::thread;
@@ -47,6 +47,12 @@ static IN_USE: AtomicU64 = AtomicU64::new(0);
 
 pub fn in_use() -> impl Iterator<Item = usize> {
     regions(IN_USE.load(SeqCst))
+}
+
+/// The arenas, other than `borrower`, that have idle memory to lend.
+#[inline(always)]
+pub fn lenders(borrower: usize) -> impl Iterator<Item = usize> {
+    regions(ACCOUNTS.lenders.load(Relaxed) & !(1 << borrower))
 }
 
 fn regions(all: u64) -> impl Iterator<Item = usize> {
@@ -189,6 +195,11 @@ impl Pool {
         ACCOUNTS.returnable.add(
             returnable.wrapping_sub(core::mem::replace(&mut self.reported_returnable, returnable)),
         );
+        // A steady heap has fewer gaps than this, and needs them itself.
+        let lends = region != SLICES && is_dense && totals.idle > MIB + totals.used / 4;
+        if lends != (ACCOUNTS.lenders.load(Relaxed) >> region & 1 != 0) {
+            ACCOUNTS.lenders.fetch_xor(1 << region, Relaxed);
+        }
         if news.returned > 0 {
             record::returned(news.returned);
         }

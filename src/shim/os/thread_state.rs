@@ -81,6 +81,8 @@ pub struct Memory {
     pub common: Cell<u8>,
     /// One more than the number of its arena, or zero.
     pub arena: Cell<u8>,
+    /// The same for the arena that it is borrowing from.
+    pub lender: Cell<u8>,
     pub has_vacated: Cell<bool>,
     /// How often, lately, another thread had the arena that long blocks share.
     pub contention: Cell<u8>,

@@ -222,6 +222,12 @@ impl Ledger {
         word_starts(pages).map(count).sum()
     }
 
+    /// Whether a block there would be reusing memory, rather than adding to it.
+    fn holds_most_of(&self, block: &Range<usize>) -> bool {
+        let pages = touched_pages(block, PAGE_BYTES);
+        pages.end <= self.end && 2 * self.count(&pages, |it| it.dirty | it.surplus) > pages.len()
+    }
+
     fn first_page(&self, pages: Range<usize>, select: impl Fn(Word) -> u64) -> Option<usize> {
         word_starts(&pages).find_map(|start| {
             let bits = Pages::of(&pages, start).mask & select(self.word(start));

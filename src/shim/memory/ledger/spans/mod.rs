@@ -61,6 +61,17 @@ pub struct Shape {
     pub room: usize,
 }
 
+/// The memory that a new block may lie in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Any,
+    /// Only what the arena holds already.
+    Idle,
+    /// The same, for another arena's thread. glibc would have given that one fresh pages, so these
+    /// are surplus until they prove to be filled.
+    Loan,
+}
+
 /// The length of the block for a request.
 #[inline(always)]
 pub fn block_bytes(size: usize, alignment: usize) -> usize {
@@ -110,6 +121,7 @@ impl Spans {
     pub fn allocate(
         &mut self,
         mut shape: Shape,
+        source: Source,
         order: Order,
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
@@ -144,8 +156,8 @@ impl Spans {
         let mut found = find(&self.gaps);
         let may_help = self.cache.bytes >= shape.bytes.max(thresholds.leeway) || shape.bytes >= MIB;
         // Growth costs little where blocks are barely used, and a loop then finds all its lengths cached.
-        let may_grow = keeps_cache && (shape.bytes <= SHORT_BYTES || self.extra_room > 0);
-        if found.is_none() && may_help && !may_grow {
+        let is_growth_cheap = keeps_cache && (shape.bytes <= SHORT_BYTES || self.extra_room > 0);
+        if found.is_none() && may_help && !is_growth_cheap {
             self.flush(thresholds, kernel);
             found = find(&self.gaps);
         }
@@ -156,6 +168,10 @@ impl Spans {
                 (last, place(self.gaps.gap(last))?)
             }
         };
+        (source == Source::Any || self.ledger.holds_most_of(&block)).then_some(())?;
+        if source == Source::Loan {
+            self.ledger.call_surplus(&whole_pages(&block, kernel.page_bytes()));
+        }
         self.ledger.reach(block.end, kernel)?;
         let is_spaced =
             block.start - self.gaps.gap(before).start >= shape.alignment.max(CELL_BYTES);

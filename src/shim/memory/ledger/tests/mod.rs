@@ -3,6 +3,7 @@
 
 mod caching;
 mod fake_kernel;
+mod lending;
 mod program;
 
 use proptest::prelude::*;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::super::budget::{Budget, Room, SLACK};
 use super::super::range::{Pages, Totals, WORD_BYTES};
-use super::super::spans::{NotLive, Shape, Spans, Thresholds, block_bytes};
+use super::super::spans::{NotLive, Shape, Source, Spans, Thresholds, block_bytes};
 use super::super::{Effort, Kernel, Order};
 use super::fake_kernel::{FakeKernel, Machine};
 
@@ -60,12 +60,22 @@ impl Program {
     }
 
     pub fn allocate(&mut self, size: usize, alignment: usize, habit: Habit) {
+        self.allocate_from(Source::Any, size, alignment, habit).unwrap();
+    }
+
+    pub fn allocate_from(
+        &mut self,
+        source: Source,
+        size: usize,
+        alignment: usize,
+        habit: Habit,
+    ) -> Option<()> {
         let shape = Shape { bytes: block_bytes(size, alignment), alignment, room: 0 };
         let order = self.order(matches!(habit, Habit::FillsCalloc | Habit::TouchesCalloc));
         let handout = self.call(|spans, thresholds, kernel| {
             let reused = spans.reuse(shape, order.is_zeroed);
-            reused.or_else(|| spans.allocate(shape, order, thresholds, kernel)).unwrap()
-        });
+            reused.or_else(|| spans.allocate(shape, source, order, thresholds, kernel))
+        })?;
         let block = handout.block.clone();
         self.kernel.would_glibc_clear = size < self.thresholds().mapping;
         assert_eq!(handout.finish(&mut self.kernel), block.start);
@@ -80,6 +90,7 @@ impl Program {
         };
         self.kernel.write(block.start..block.start + touched);
         self.blocks.push(block);
+        Some(())
     }
 
     pub fn free(&mut self, index: usize) {
