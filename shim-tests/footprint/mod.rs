@@ -89,6 +89,7 @@ test_each_case!("footprint", check, {
         sparse_blocks_are_filled_later,
         sparse_blocks_are_moved,
         sparse_blocks_of_many_sizes_grow,
+        sparse_borrower_follows_its_lender,
         sparse_borrowers_pin_no_gaps,
         sparse_buffers_after_spike,
         sparse_buffers_among_small_blocks,

@@ -5,10 +5,9 @@
 //! one takes far longer than any wait for the lock. A thread that keeps waiting there does not fill
 //! them, and so turns to its own.
 //!
-//! Threads seldom peak together. So before its arena grows, a thread borrows what another has idle,
-//! and stays with that lender until it finds it busy or spent.
+//! Threads seldom peak together. So before its arena grows for a short block, a thread borrows what
+//! another has idle, and stays with that lender until it finds it busy or spent.
 
-use core::iter;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
@@ -27,6 +26,8 @@ const SHARED_FROM_BYTES: usize = 512 << 10;
 /// A thread's contention rises by this when it finds the first arena busy, and else falls by one.
 const CONTENTION_STEP: u8 = 16;
 const MOST_CONTENTION: u8 = 8 * CONTENTION_STEP;
+/// After asking every lender in vain, a thread places this much without asking.
+const BORROWING_PAUSE_BYTES: usize = 256 << 10;
 
 struct Dealer {
     dealt: AtomicUsize,
@@ -72,22 +73,15 @@ fn shares_long_block() -> bool {
     shares
 }
 
-/// The arena that would grow for a block, and the one to ask first.
 #[inline(always)]
-fn arenas_for(bytes: usize) -> (usize, usize) {
-    let state = &thread::state().memory;
+fn arena_for(bytes: usize) -> usize {
+    let own = &thread::state().memory.arena;
     if bytes >= SHARED_FROM_BYTES && shares_long_block() {
-        return (0, 0);
-    } else if state.arena.get() == 0 {
+        return 0;
+    } else if own.get() == 0 {
         join_arena();
     }
-    let home = usize::from(state.arena.get() - 1);
-    match usize::from(state.lender.get()).checked_sub(1) {
-        Some(lender) if !pools::is_busy(lender) => return (home, lender),
-        Some(_) => state.lender.set(0),
-        None => {}
-    }
-    (home, home)
+    usize::from(own.get() - 1)
 }
 
 #[inline(always)]
@@ -112,9 +106,14 @@ impl NewSpan {
 #[inline(always)]
 pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> Option<NewSpan> {
     let shape = Shape { bytes: spans::block_bytes(size, alignment), alignment, room };
-    let (home, first) = arenas_for(size);
+    if let Some(lender) = thread::state().memory.lender.get().checked_sub(1)
+        && let Some(handout) = borrow(lender.into(), shape, is_zeroed)
+    {
+        return Some(NewSpan(handout));
+    }
+    let first = arena_for(size);
     // Kept apart, so that a reused block stays in registers.
-    let mut placed = None;
+    let (mut placed, mut source) = (None, Source::Any);
     let reused = pools::with(
         first,
         Wait::Briefly,
@@ -122,7 +121,7 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
         |pool, kernel| {
             let reused = pool.spans.reuse(shape, is_zeroed);
             if reused.is_none() {
-                let source = first_source(pool, home, first);
+                source = source_at_home(pool, first, shape);
                 placed = place(pool, first, shape, source, is_zeroed, kernel);
             }
             reused
@@ -130,7 +129,7 @@ pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> 
     );
     match reused.flatten() {
         Some(handout) => Some(NewSpan(handout)),
-        None => placed.or_else(|| place_elsewhere(home, first, shape, is_zeroed)).map(NewSpan),
+        None => placed.or_else(|| place_elsewhere(first, shape, source, is_zeroed)).map(NewSpan),
     }
 }
 
@@ -155,37 +154,49 @@ fn place(
     handout
 }
 
+/// [`Source::Idle`] if the thread would rather borrow than have its arena grow.
 #[inline(always)]
-fn first_source(pool: &Pool, home: usize, first: usize) -> Source {
-    if first != home {
-        Source::Loan
-    } else if pools::lenders(home).next().is_none() || pool.spans.ledger.density().is_sparse() {
-        Source::Any
-    } else {
-        Source::Idle
-    }
+fn source_at_home(pool: &Pool, home: usize, shape: Shape) -> Source {
+    let pause = &thread::state().memory.borrowing_pause;
+    let would_borrow = pools::lenders(home).next().is_some()
+        && pause.replace(pause.get().saturating_sub(shape.bytes)) == 0
+        && shape.bytes < SHARED_FROM_BYTES
+        && !pool.spans.ledger.density().is_sparse();
+    if would_borrow { Source::Idle } else { Source::Any }
 }
 
-/// Looks for idle memory at home and with lenders, and then grows the first arena that can. One may
-/// be full, or in the hands of a stopped thread.
-#[cold]
-fn place_elsewhere(home: usize, first: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
-    let place_in = |arena: usize, source| {
-        let wait = if source == Source::Any { Wait::Briefly } else { Wait::Never };
-        let handout = pools::with(arena, wait, |pool, kernel| {
-            let reused = pool.spans.reuse(shape, is_zeroed);
-            reused.or_else(|| place(pool, arena, shape, source, is_zeroed, kernel))
-        })?;
-        let is_lent = handout.is_some() && source == Source::Loan;
-        thread::state().memory.lender.set(if is_lent { arena as u8 + 1 } else { 0 });
-        handout
+#[inline(never)]
+fn borrow(lender: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
+    (shape.bytes < SHARED_FROM_BYTES).then_some(())?;
+    let lend = |pool: &mut Pool, kernel: &mut Linux| {
+        place(pool, lender, shape, Source::Loan, is_zeroed, kernel)
     };
-    let others = (home + 1..home + ARENAS).take_while(|_| window::refusal().is_none());
-    let places = (first != home).then_some((home, Source::Idle)).into_iter();
-    places
-        .chain(pools::lenders(home).filter(|&it| it != first).map(|it| (it, Source::Loan)))
-        .chain(iter::once(home).chain(others).map(|it| (it % ARENAS, Source::Any)))
-        .find_map(|(arena, source)| place_in(arena, source))
+    let handout = pools::with(lender, Wait::Never, lend).flatten();
+    thread::state().memory.lender.set(if handout.is_some() { lender as u8 + 1 } else { 0 });
+    handout
+}
+
+/// `first` had nothing from that source. An arena may be full, or in the hands of a stopped thread.
+#[cold]
+fn place_elsewhere(first: usize, shape: Shape, tried: Source, is_zeroed: bool) -> Option<Handout> {
+    let place_in = |arena| {
+        pools::with(arena, Wait::Briefly, |pool, kernel| {
+            let reused = pool.spans.reuse(shape, is_zeroed);
+            reused.or_else(|| place(pool, arena, shape, Source::Any, is_zeroed, kernel))
+        })?
+    };
+    if tried == Source::Idle {
+        let grow = || {
+            thread::state().memory.borrowing_pause.set(BORROWING_PAUSE_BYTES);
+            place_in(first)
+        };
+        let lent = pools::lenders(first).find_map(|lender| borrow(lender, shape, is_zeroed));
+        if let Some(handout) = lent.or_else(grow) {
+            return Some(handout);
+        }
+    }
+    let others = (first + 1..first + ARENAS).map(|arena| arena % ARENAS);
+    others.take_while(|_| window::refusal().is_none()).find_map(place_in)
 }
 
 /// # Safety

@@ -12,7 +12,6 @@ use core::sync::atomic::{AtomicU16, AtomicUsize};
 
 use super::adapter;
 use super::layout::*;
-use super::thread_heap::ThreadHeap;
 use crate::shim::os::{prefetch, thread, unlikely};
 
 /// mimalloc's record of one run of equal blocks. Records are never unmapped.
@@ -208,10 +207,10 @@ impl Page {
         self.word(PAGE_OWNER) & !OWNER_FLAGS == thread::pointer()
     }
 
-    /// Whether no thread owns it, and the calling one did last.
+    /// Whether no thread owns it, and the one with this heap did last.
     #[inline(always)]
-    pub fn was_own(self) -> bool {
-        self.is_abandoned() && self.word(PAGE_THREAD_HEAP) == ThreadHeap::current_address()
+    pub fn was_abandoned_by(self, heap: usize) -> bool {
+        self.is_abandoned() && self.word(PAGE_THREAD_HEAP) == heap
     }
 
     #[inline(always)]

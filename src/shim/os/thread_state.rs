@@ -57,6 +57,8 @@ pub struct Memory {
     pub freed: Cell<usize>,
     /// Bytes of all the small blocks that it has freed in pages that it did not own.
     pub freed_unowned: Cell<usize>,
+    /// Bytes of spans that it places before it looks for a lender again.
+    pub borrowing_pause: Cell<usize>,
     /// Memory that its calls have taken for the first time, since the page manager last made room.
     pub fresh: Cell<usize>,
     /// A bit for each size class of which it has had a page.

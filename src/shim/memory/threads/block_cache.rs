@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16};
 
 use crate::shim::mimalloc::page::Page;
 use crate::shim::mimalloc::size_class;
+use crate::shim::mimalloc::thread_heap::ThreadHeap;
 
 /// That of 1 KiB.
 const LAST_CLASS: usize = 24;
@@ -55,7 +56,7 @@ impl BlockCache {
     /// A page that this thread gave up when it was full is better taken back, as the free will do.
     #[inline(always)]
     pub fn admits(&self, page: Page) -> bool {
-        self.is_open() && !page.was_own()
+        self.is_open() && !page.was_abandoned_by(ThreadHeap::current_address())
     }
 
     #[inline(always)]

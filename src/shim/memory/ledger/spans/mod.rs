@@ -23,6 +23,8 @@ const IS_LIVE: usize = 1;
 const IS_MAPPED: usize = 2;
 /// It left a gap before itself, where glibc has none.
 const IS_SPACED: usize = 4;
+/// It came from [`Source::Loan`].
+const IS_LENT: usize = 8;
 
 const SHORT_BYTES: usize = 128 << 10;
 const ARRAY_BYTES: usize = 2 * SHORT_BYTES;
@@ -126,7 +128,11 @@ impl Spans {
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
     ) -> Option<Handout> {
-        let flags = IS_LIVE | if shape.bytes >= thresholds.mapping { IS_MAPPED } else { 0 };
+        let is_loan = source == Source::Loan;
+        if is_loan && let Some(lent) = self.reuse_lent(shape, order.is_zeroed, thresholds, kernel) {
+            return Some(lent);
+        }
+        let mut flags = IS_LIVE | if shape.bytes >= thresholds.mapping { IS_MAPPED } else { 0 };
         let keeps_cache = self.ledger.knows_what_is_resident() && !order.is_zeroed;
         if keeps_cache && shape.bytes < SHORT_BYTES {
             // It will then suit any request of its bin.
@@ -150,14 +156,14 @@ impl Spans {
         };
         self.gaps.reserve(kernel)?;
         // Cached arrays would cut up the gaps, and send a loop through more memory than the processor's cache holds.
-        if shape.bytes >= ARRAY_BYTES && !is_sparse {
+        if shape.bytes >= ARRAY_BYTES && !is_sparse && !is_loan {
             while self.evict(ARRAY_BYTES, thresholds, kernel) {}
         }
         let mut found = find(&self.gaps);
         let may_help = self.cache.bytes >= shape.bytes.max(thresholds.leeway) || shape.bytes >= MIB;
         // Growth costs little where blocks are barely used, and a loop then finds all its lengths cached.
         let is_growth_cheap = keeps_cache && (shape.bytes <= SHORT_BYTES || self.extra_room > 0);
-        if found.is_none() && may_help && !is_growth_cheap {
+        if found.is_none() && may_help && !is_growth_cheap && !is_loan {
             self.flush(thresholds, kernel);
             found = find(&self.gaps);
         }
@@ -169,7 +175,8 @@ impl Spans {
             }
         };
         (source == Source::Any || self.ledger.holds_most_of(&block)).then_some(())?;
-        if source == Source::Loan {
+        if is_loan {
+            flags |= IS_LENT;
             self.ledger.call_surplus(&whole_pages(&block, kernel.page_bytes()));
         }
         self.ledger.reach(block.end, kernel)?;
@@ -309,6 +316,9 @@ impl Spans {
         self.gaps.resize(id, length);
         let flags = self.gaps.flags(id);
         flags.set(flags.get() | if length >= thresholds.mapping { IS_MAPPED } else { 0 });
+        if flags.get() & IS_LENT != 0 {
+            self.ledger.call_surplus(&whole_pages(&(old_end..end), kernel.page_bytes()));
+        }
         let mut handout = self.take(old_end..end, order, kernel);
         // The new part begins in a page that the program may have protected.
         handout.stale[0] = 0..0;

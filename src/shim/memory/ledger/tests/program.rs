@@ -73,7 +73,8 @@ impl Program {
         let shape = Shape { bytes: block_bytes(size, alignment), alignment, room: 0 };
         let order = self.order(matches!(habit, Habit::FillsCalloc | Habit::TouchesCalloc));
         let handout = self.call(|spans, thresholds, kernel| {
-            let reused = spans.reuse(shape, order.is_zeroed);
+            let reused =
+                (source != Source::Loan).then(|| spans.reuse(shape, order.is_zeroed)).flatten();
             reused.or_else(|| spans.allocate(shape, source, order, thresholds, kernel))
         })?;
         let block = handout.block.clone();
