@@ -89,7 +89,6 @@ test_each_case!("footprint", check, {
         sparse_blocks_are_filled_later,
         sparse_blocks_are_moved,
         sparse_blocks_of_many_sizes_grow,
-        sparse_borrower_follows_its_lender,
         sparse_borrowers_pin_no_gaps,
         sparse_buffers_after_spike,
         sparse_buffers_among_small_blocks,
@@ -97,6 +96,7 @@ test_each_case!("footprint", check, {
         sparse_large_blocks_are_resized,
         sparse_owners_follow_full_ones,
         sparse_short_blocks_pin_no_gaps,
+        sparse_thread_follows_a_full_one,
         sparse_where_dense_blocks_were,
     }
     survivors {

@@ -22,6 +22,7 @@ use super::window::{self, ARENAS};
 use super::{hugetlb, mapped_blocks};
 use crate::shim::os::{sandbox, sys, thread};
 
+const MOST_SEATS: usize = 7 * ARENAS;
 const SHARED_FROM_BYTES: usize = 512 << 10;
 /// A thread's contention rises by this when it finds the first arena busy, and else falls by one.
 const CONTENTION_STEP: u8 = 16;
@@ -31,34 +32,37 @@ const BORROWING_PAUSE_BYTES: usize = 256 << 10;
 
 struct Dealer {
     dealt: AtomicUsize,
-    /// A stack of the last eight that ended threads left. Each byte is one more than an arena's number.
+    /// A stack of the last eight seats that ended threads left, a byte each.
     vacated: AtomicU64,
 }
 
 static DEALER: Dealer = Dealer { dealt: AtomicUsize::new(0), vacated: AtomicU64::new(0) };
 
+/// glibc has eight arenas for each processor, and half as many serve here.
 #[cold]
-fn join_arena() {
+fn take_seat() {
+    let cpus = || sandbox::unless_filtered(sys::allowed_cpus).unwrap_or(2).max(1) as usize;
+    let deal = |_| match DEALER.dealt.fetch_add(1, Relaxed) {
+        0 => 1,
+        number => (number % (8 * cpus()).min(MOST_SEATS)) as u8 + 1,
+    };
     let pop = |stack: u64| (stack != 0).then_some(stack >> 8);
-    let vacated = DEALER.vacated.fetch_update(Relaxed, Relaxed, pop);
-    thread::state().memory.arena.set(vacated.map_or_else(|_| deal() as u8 + 1, |it| it as u8));
+    let seat = DEALER.vacated.fetch_update(Relaxed, Relaxed, pop).map_or_else(deal, |it| it as u8);
+    // Each would claim pages of the pool for itself.
+    let arenas = if seat == 1 || hugetlb::is_in_use() { 1 } else { (4 * cpus()).min(ARENAS) };
+    let state = &thread::state().memory;
+    state.arena.set((usize::from(seat - 1) % arenas) as u8);
+    state.seat.set(seat);
     thread::watch_exit();
 }
 
 /// Call this as a thread ends. Later destructors may still use its arena, and so lead here again.
 pub fn vacate() {
     let state = &thread::state().memory;
-    let own = u64::from(state.arena.get());
+    let own = u64::from(state.seat.get());
     if own != 0 && !state.has_vacated.replace(true) {
         let _ = DEALER.vacated.fetch_update(Relaxed, Relaxed, |stack| Some(stack << 8 | own));
     }
-}
-
-fn deal() -> usize {
-    let number = DEALER.dealt.fetch_add(1, Relaxed);
-    let cpus = || sandbox::unless_filtered(sys::allowed_cpus).unwrap_or(2) as usize;
-    // Each would claim pages of the pool for itself.
-    if number == 0 || hugetlb::is_in_use() { 0 } else { number % (4 * cpus()).clamp(1, ARENAS) }
 }
 
 #[inline(always)]
@@ -71,17 +75,6 @@ fn shares_long_block() -> bool {
         contention.set(contention.get().saturating_sub(1));
     }
     shares
-}
-
-#[inline(always)]
-fn arena_for(bytes: usize) -> usize {
-    let own = &thread::state().memory.arena;
-    if bytes >= SHARED_FROM_BYTES && shares_long_block() {
-        return 0;
-    } else if own.get() == 0 {
-        join_arena();
-    }
-    usize::from(own.get() - 1)
 }
 
 #[inline(always)]
@@ -105,13 +98,19 @@ impl NewSpan {
 /// `alignment` is a power of two.
 #[inline(always)]
 pub fn allocate(size: usize, alignment: usize, room: usize, is_zeroed: bool) -> Option<NewSpan> {
-    let shape = Shape { bytes: spans::block_bytes(size, alignment), alignment, room };
-    if let Some(lender) = thread::state().memory.lender.get().checked_sub(1)
+    let state = &thread::state().memory;
+    if state.seat.get() == 0 {
+        take_seat();
+    }
+    let (bytes, seat) = (spans::block_bytes(size, alignment), state.seat.get());
+    let shape = Shape { bytes, alignment, room, seat };
+    if let Some(lender) = state.lender.get().checked_sub(1)
         && let Some(handout) = borrow(lender.into(), shape, is_zeroed)
     {
         return Some(NewSpan(handout));
     }
-    let first = arena_for(size);
+    let is_shared = size >= SHARED_FROM_BYTES && shares_long_block();
+    let first = if is_shared { 0 } else { state.arena.get().into() };
     // Kept apart, so that a reused block stays in registers.
     let (mut placed, mut source) = (None, Source::Any);
     let reused = pools::with(
@@ -169,7 +168,8 @@ fn source_at_home(pool: &Pool, home: usize, shape: Shape) -> Source {
 fn borrow(lender: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
     (shape.bytes < SHARED_FROM_BYTES).then_some(())?;
     let lend = |pool: &mut Pool, kernel: &mut Linux| {
-        place(pool, lender, shape, Source::Loan, is_zeroed, kernel)
+        let reused = pool.spans.reuse(shape, is_zeroed);
+        reused.or_else(|| place(pool, lender, shape, Source::Loan, is_zeroed, kernel))
     };
     let handout = pools::with(lender, Wait::Never, lend).flatten();
     thread::state().memory.lender.set(if handout.is_some() { lender as u8 + 1 } else { 0 });

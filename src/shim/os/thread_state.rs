@@ -81,9 +81,10 @@ pub struct Memory {
     /// Made while it had no heap.
     pub first_frees: Cell<u8>,
     pub common: Cell<u8>,
-    /// One more than the number of its arena, or zero.
+    /// One more than the number of the arena that it would have on glibc, or zero.
+    pub seat: Cell<u8>,
     pub arena: Cell<u8>,
-    /// The same for the arena that it is borrowing from.
+    /// One more than the number of the arena that it is borrowing from, or zero.
     pub lender: Cell<u8>,
     pub has_vacated: Cell<bool>,
     /// How often, lately, another thread had the arena that long blocks share.

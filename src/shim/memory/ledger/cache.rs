@@ -2,7 +2,7 @@
 //! requests are for a length that has been freed before.
 
 use super::bins::{Bins, bin_of};
-use super::gaps::{Gaps, Id, UNIT};
+use super::gaps::{Gaps, Id};
 
 pub struct Cache {
     bins: Bins,
@@ -52,12 +52,10 @@ impl Cache {
 
     /// A block that is at most an eighth too long.
     #[inline(always)]
-    pub fn take(&mut self, bytes: usize, alignment: usize, gaps: &Gaps) -> Option<Id> {
+    pub fn take(&mut self, bytes: usize, suits: impl Fn(Id) -> bool, gaps: &Gaps) -> Option<Id> {
         let fits = |&bin: &usize| {
             let id = self.bins.head(bin);
-            id != 0
-                && gaps.length(id).wrapping_sub(bytes) <= bytes / 8
-                && (alignment <= UNIT || gaps.block(id).start & (alignment - 1) == 0)
+            id != 0 && gaps.length(id).wrapping_sub(bytes) <= bytes / 8 && suits(id)
         };
         let bin = (bin_of(bytes)..bin_of(bytes) + 3).find(fits)?;
         Some(self.pop(bin, gaps))

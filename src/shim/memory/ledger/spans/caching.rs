@@ -1,11 +1,11 @@
 //! Which freed spans wait in the cache, and when they merge.
 
 use super::super::budget::MOST_UNTRIMMED;
-use super::super::gaps::{CELL_BYTES, Id};
+use super::super::gaps::{CELL_BYTES, Id, UNIT};
 use super::super::handout::Handout;
 use super::super::kernel::Kernel;
 use super::super::{MIB, touched_pages, whole_pages};
-use super::{IS_LENT, IS_LIVE, NotLive, SHORT_BYTES, Shape, Spans, Thresholds};
+use super::{IS_LIVE, NotLive, SEAT_SHIFT, SHORT_BYTES, Shape, Spans, Thresholds};
 
 const MOST_CACHED: usize = 16;
 const MOST_CACHED_BYTES: usize = 4 * MIB;
@@ -23,42 +23,20 @@ impl Spans {
         self.cache.surplus + self.extra_room
     }
 
-    /// A block that was freed lately.
+    /// A block that was freed lately. Another seat's would bring that one's pages along.
     #[inline(always)]
     pub fn reuse(&mut self, shape: Shape, is_zeroed: bool) -> Option<Handout> {
-        let id = self.take_cached(shape, is_zeroed)?;
-        Some(self.revive(id, IS_LIVE, is_zeroed))
-    }
-
-    /// The same for a loan. One of the arena's own blocks merges instead, to be lent like any gap.
-    pub(super) fn reuse_lent(
-        &mut self,
-        shape: Shape,
-        is_zeroed: bool,
-        thresholds: Thresholds,
-        kernel: &mut impl Kernel,
-    ) -> Option<Handout> {
-        let id = self.take_cached(shape, is_zeroed)?;
-        if self.gaps.flags(id).get() & IS_LENT != 0 {
-            return Some(self.revive(id, IS_LIVE | IS_LENT, is_zeroed));
-        } else if self.merge_cached(id, thresholds, kernel) {
-            self.flush(thresholds, kernel);
-        }
-        None
-    }
-
-    #[inline(always)]
-    fn take_cached(&mut self, shape: Shape, is_zeroed: bool) -> Option<Id> {
         // Clearing many barely used blocks would make all of them resident.
         (shape.room == 0 && !(is_zeroed && self.cache.bytes > MOST_CACHED_BYTES)).then_some(())?;
-        self.cache.take(shape.bytes, shape.alignment, &self.gaps)
-    }
-
-    #[inline(always)]
-    fn revive(&mut self, id: Id, flags: usize, is_zeroed: bool) -> Handout {
+        let (gaps, seat) = (&self.gaps, usize::from(shape.seat));
+        let suits = |id| {
+            gaps.flags(id).get() >> SEAT_SHIFT == seat
+                && (shape.alignment <= UNIT || gaps.block(id).start & (shape.alignment - 1) == 0)
+        };
+        let id = self.cache.take(shape.bytes, suits, gaps)?;
         self.live_bytes += self.gaps.length(id);
-        self.gaps.flags(id).set(self.gaps.flags(id).get() & !IS_LENT | flags);
-        Handout::again(self.gaps.block(id), is_zeroed)
+        self.gaps.flags(id).set(self.gaps.flags(id).get() | IS_LIVE);
+        Some(Handout::again(self.gaps.block(id), is_zeroed))
     }
 
     /// Most blocks go straight to the cache. Any other is returned, and must be [released](Self::release).

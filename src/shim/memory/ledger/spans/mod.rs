@@ -23,8 +23,8 @@ const IS_LIVE: usize = 1;
 const IS_MAPPED: usize = 2;
 /// It left a gap before itself, where glibc has none.
 const IS_SPACED: usize = 4;
-/// It came from [`Source::Loan`].
-const IS_LENT: usize = 8;
+/// Above this is the seat that placed it.
+const SEAT_SHIFT: usize = 16;
 
 const SHORT_BYTES: usize = 128 << 10;
 const ARRAY_BYTES: usize = 2 * SHORT_BYTES;
@@ -61,6 +61,8 @@ pub struct Shape {
     pub alignment: usize,
     /// The gap that it should go in, if it is expected to grow.
     pub room: usize,
+    /// A number for the arena that the thread would have on glibc, from one.
+    pub seat: u8,
 }
 
 /// The memory that a new block may lie in.
@@ -69,8 +71,7 @@ pub enum Source {
     Any,
     /// Only what the arena holds already.
     Idle,
-    /// The same, for another arena's thread. glibc would have given that one fresh pages, so these
-    /// are surplus until they prove to be filled.
+    /// The same, for another arena's thread, which must leave the cache alone.
     Loan,
 }
 
@@ -96,6 +97,10 @@ pub struct Spans {
     /// What the cache may hold beyond its usual limit, until it is flushed. Blocks come and go
     /// unchecked and may have been filled, so all of this counts as surplus.
     extra_room: usize,
+    latest_seat: u8,
+    /// Several seats have had blocks here. glibc would not pass one's pages on to another, so what a
+    /// block inherits is surplus until it proves to be filled.
+    is_shared: bool,
 }
 
 impl Spans {
@@ -107,6 +112,8 @@ impl Spans {
         live_bytes: 0,
         cache: Cache::EMPTY,
         extra_room: 0,
+        latest_seat: 0,
+        is_shared: false,
     };
 
     /// Call this once. See [`Ledger::new`].
@@ -129,10 +136,9 @@ impl Spans {
         kernel: &mut impl Kernel,
     ) -> Option<Handout> {
         let is_loan = source == Source::Loan;
-        if is_loan && let Some(lent) = self.reuse_lent(shape, order.is_zeroed, thresholds, kernel) {
-            return Some(lent);
-        }
-        let mut flags = IS_LIVE | if shape.bytes >= thresholds.mapping { IS_MAPPED } else { 0 };
+        let flags = usize::from(shape.seat) << SEAT_SHIFT
+            | IS_LIVE
+            | if shape.bytes >= thresholds.mapping { IS_MAPPED } else { 0 };
         let keeps_cache = self.ledger.knows_what_is_resident() && !order.is_zeroed;
         if keeps_cache && shape.bytes < SHORT_BYTES {
             // It will then suit any request of its bin.
@@ -175,11 +181,9 @@ impl Spans {
             }
         };
         (source == Source::Any || self.ledger.holds_most_of(&block)).then_some(())?;
-        if is_loan {
-            flags |= IS_LENT;
-            self.ledger.call_surplus(&whole_pages(&block, kernel.page_bytes()));
-        }
         self.ledger.reach(block.end, kernel)?;
+        self.is_shared |= self.latest_seat != 0 && self.latest_seat != shape.seat;
+        self.latest_seat = shape.seat;
         let is_spaced =
             block.start - self.gaps.gap(before).start >= shape.alignment.max(CELL_BYTES);
         let id = self.gaps.insert(before, &block, kernel)?;
@@ -191,6 +195,9 @@ impl Spans {
     fn take(&mut self, bytes: Range<usize>, order: Order, kernel: &mut impl Kernel) -> Handout {
         self.live_bytes += bytes.len();
         self.program_break = self.program_break.max(bytes.end);
+        if self.is_shared {
+            self.ledger.call_surplus(&whole_pages(&bytes, kernel.page_bytes()));
+        }
         self.ledger.take(bytes, order, kernel)
     }
 
@@ -316,9 +323,6 @@ impl Spans {
         self.gaps.resize(id, length);
         let flags = self.gaps.flags(id);
         flags.set(flags.get() | if length >= thresholds.mapping { IS_MAPPED } else { 0 });
-        if flags.get() & IS_LENT != 0 {
-            self.ledger.call_surplus(&whole_pages(&(old_end..end), kernel.page_bytes()));
-        }
         let mut handout = self.take(old_end..end, order, kernel);
         // The new part begins in a page that the program may have protected.
         handout.stale[0] = 0..0;

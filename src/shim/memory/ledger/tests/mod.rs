@@ -3,8 +3,8 @@
 
 mod caching;
 mod fake_kernel;
-mod lending;
 mod program;
+mod sharing;
 
 use proptest::prelude::*;
 use proptest::sample::select;

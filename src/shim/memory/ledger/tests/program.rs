@@ -22,6 +22,7 @@ pub struct Program {
     pub spans: Box<Spans>,
     pub kernel: FakeKernel,
     pub blocks: Vec<Range<usize>>,
+    pub seat: u8,
     largest_mapped: usize,
     /// The most system calls that one call of the program, and one step of ageing, has made.
     pub most_calls: usize,
@@ -33,7 +34,15 @@ impl Program {
         let (mut spans, kernel) = (Box::new(Spans::NOWHERE), FakeKernel::new(machine));
         spans.place(kernel.addresses.clone());
         let blocks = Vec::new();
-        Self { spans, kernel, blocks, largest_mapped: 0, most_calls: 0, most_calls_in_step: 0 }
+        Self {
+            spans,
+            kernel,
+            blocks,
+            seat: 1,
+            largest_mapped: 0,
+            most_calls: 0,
+            most_calls_in_step: 0,
+        }
     }
 
     pub fn thresholds(&self) -> Thresholds {
@@ -70,11 +79,11 @@ impl Program {
         alignment: usize,
         habit: Habit,
     ) -> Option<()> {
-        let shape = Shape { bytes: block_bytes(size, alignment), alignment, room: 0 };
+        let shape =
+            Shape { bytes: block_bytes(size, alignment), alignment, room: 0, seat: self.seat };
         let order = self.order(matches!(habit, Habit::FillsCalloc | Habit::TouchesCalloc));
         let handout = self.call(|spans, thresholds, kernel| {
-            let reused =
-                (source != Source::Loan).then(|| spans.reuse(shape, order.is_zeroed)).flatten();
+            let reused = spans.reuse(shape, order.is_zeroed);
             reused.or_else(|| spans.allocate(shape, source, order, thresholds, kernel))
         })?;
         let block = handout.block.clone();

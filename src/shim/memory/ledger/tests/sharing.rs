@@ -1,6 +1,7 @@
-//! Blocks that may lie only in memory that the arena holds already.
+//! An arena that serves the threads of several seats.
 
 use super::super::MIB;
+use super::super::budget::SLACK;
 use super::super::spans::Source;
 use super::USUAL;
 use super::program::{Habit, Program};
@@ -40,13 +41,30 @@ fn gaps_that_have_gone_back_are_not_idle_memory() {
 }
 
 #[test]
-fn only_a_loan_counts_as_risk_while_it_is_barely_used() {
-    let risk_after = |source| {
+fn inherited_pages_count_as_risk_only_for_another_seat() {
+    let risk_for = |seat| {
         let mut program = with_gaps();
-        (0..100)
-            .for_each(|_| program.allocate_from(source, SIZE, 16, Habit::TouchesStart).unwrap());
+        program.seat = seat;
+        (0..100).for_each(|_| program.allocate(SIZE, 16, Habit::TouchesStart));
         program.spans.ledger.totals().risk
     };
-    let (own, lent) = (risk_after(Source::Idle), risk_after(Source::Loan));
-    assert!(lent > own + 4 * MIB, "{lent} and {own}");
+    let (own, other) = (risk_for(1), risk_for(2));
+    assert!(other > own + 4 * MIB, "{other} and {own}");
+}
+
+#[test]
+fn barely_used_blocks_do_not_collect_the_pages_that_another_seat_fills() {
+    for size in [20_000, SIZE, 600_000, 3 * MIB] {
+        let mut program = Program::new(USUAL);
+        let turns = 300 * MIB / size;
+        for _ in 0..turns {
+            program.seat = 1;
+            program.allocate(size, 16, Habit::Fills);
+            program.free(program.blocks.len() - 1);
+            program.seat = 2;
+            program.allocate(size, 16, Habit::TouchesStart);
+        }
+        let (resident, on_glibc) = (program.kernel.resident_bytes, turns * 4096 + size);
+        assert!(resident < on_glibc + SLACK + 16 * MIB, "{size}: {resident}");
+    }
 }
