@@ -10,7 +10,8 @@ fn a_pipeline_is_broken_down_by_program() {
         install(&program("busy"), fixture.0.path().join(name));
     }
     let pipeline = "./a_compiler_with_a_long_name 16 $FIRST | ./linker 4 $SECOND";
-    let options = "-r 6 -a system:FIRST=400,SECOND=150 -a mishim:FIRST=150,SECOND=400,label=shim";
+    // With fewer rounds, one stall of the machine would cost the verdict.
+    let options = "-r 12 -a system:FIRST=400,SECOND=150 -a mishim:FIRST=150,SECOND=400,label=shim";
     let outcome = fixture.compare(options, &[pipeline]);
     outcome.prints("Program linker:").prints("--only=a_compiler_with_a_long_name\n");
     let programs = fixture.column("programs");
