@@ -1,7 +1,9 @@
 //! Which arena serves a span, and the calls on it.
 //!
-//! As on glibc, a thread takes over an ended thread's arena with its gaps, or else is dealt the next
-//! in turn. Long blocks share the first, where no other thread's gaps are out of their reach: filling
+//! A thread's seat is the arena that it would have on glibc: an ended thread's, with its gaps, or else
+//! the next in turn. Seats share arenas, and the ledger counts what passes between them as surplus.
+//!
+//! Long blocks share the first arena, where no other thread's gaps are out of their reach: filling
 //! one takes far longer than any wait for the lock. A thread that keeps waiting there does not fill
 //! them, and so turns to its own.
 //!
