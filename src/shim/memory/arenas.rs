@@ -12,7 +12,7 @@
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::accounts::{self, WISHES};
 use super::kernel::Linux;
@@ -34,22 +34,23 @@ const BORROWING_PAUSE_BYTES: usize = 256 << 10;
 
 struct Dealer {
     dealt: AtomicUsize,
-    /// A stack of the last eight seats that ended threads left, a byte each.
-    vacated: AtomicU64,
+    /// The seats that ended threads left, the latest last, and then zeros.
+    vacated: [AtomicU8; MOST_SEATS],
 }
 
-static DEALER: Dealer = Dealer { dealt: AtomicUsize::new(0), vacated: AtomicU64::new(0) };
+static DEALER: Dealer =
+    Dealer { dealt: AtomicUsize::new(0), vacated: [const { AtomicU8::new(0) }; _] };
 
 /// glibc has eight arenas for each processor, and half as many serve here.
 #[cold]
 fn take_seat() {
     let cpus = || sandbox::unless_filtered(sys::allowed_cpus).unwrap_or(2).max(1) as usize;
-    let deal = |_| match DEALER.dealt.fetch_add(1, Relaxed) {
+    let deal = || match DEALER.dealt.fetch_add(1, Relaxed) {
         0 => 1,
         number => (number % (8 * cpus()).min(MOST_SEATS)) as u8 + 1,
     };
-    let pop = |stack: u64| (stack != 0).then_some(stack >> 8);
-    let seat = DEALER.vacated.fetch_update(Relaxed, Relaxed, pop).map_or_else(deal, |it| it as u8);
+    let claim = |it: &AtomicU8| it.fetch_update(Relaxed, Relaxed, |it| (it != 0).then_some(0)).ok();
+    let seat = DEALER.vacated.iter().rev().find_map(claim).unwrap_or_else(deal);
     // Each would claim pages of the pool for itself.
     let arenas = if seat == 1 || hugetlb::is_in_use() { 1 } else { (4 * cpus()).min(ARENAS) };
     let state = &thread::state().memory;
@@ -61,9 +62,10 @@ fn take_seat() {
 /// Call this as a thread ends. Later destructors may still use its arena, and so lead here again.
 pub fn vacate() {
     let state = &thread::state().memory;
-    let own = u64::from(state.seat.get());
+    let own = state.seat.get();
     if own != 0 && !state.has_vacated.replace(true) {
-        let _ = DEALER.vacated.fetch_update(Relaxed, Relaxed, |stack| Some(stack << 8 | own));
+        let fill = |it: &AtomicU8| it.fetch_update(Relaxed, Relaxed, |it| (it == 0).then_some(own));
+        DEALER.vacated.iter().any(|it| fill(it).is_ok());
     }
 }
 

@@ -1,8 +1,12 @@
 //! Freed blocks that have not merged with their neighbours yet, and still count as used. Most
 //! requests are for a length that has been freed before.
 
+use core::ops::Range;
+
 use super::bins::{Bins, bin_of};
 use super::gaps::{Gaps, Id};
+
+const MOST_DUG: usize = 8;
 
 pub struct Cache {
     bins: Bins,
@@ -57,8 +61,29 @@ impl Cache {
             let id = self.bins.head(bin);
             id != 0 && gaps.length(id).wrapping_sub(bytes) <= bytes / 8 && suits(id)
         };
-        let bin = (bin_of(bytes)..bin_of(bytes) + 3).find(fits)?;
+        let bin = bins_for(bytes).find(fits)?;
         Some(self.pop(bin, gaps))
+    }
+
+    /// Brings a wanted block that lies near the top of its bin to where [`Self::take`] looks. If it
+    /// may lie deeper, takes out one that is in the way.
+    pub fn dig(&mut self, bytes: usize, is_wanted: impl Fn(Id) -> bool, gaps: &Gaps) -> Option<Id> {
+        let next = |id| &gaps.cached(id).next;
+        for bin in bins_for(bytes) {
+            let (mut above, mut id, mut depth) = (0, self.bins.head(bin), 0);
+            while id != 0 && !is_wanted(id) {
+                if depth == MOST_DUG {
+                    return Some(self.pop(bin, gaps));
+                }
+                (above, id, depth) = (id, next(id).get(), depth + 1);
+            }
+            if id != 0 && above != 0 {
+                next(above).set(next(id).get());
+                next(id).set(self.bins.head(bin));
+                self.bins.set_head(bin, id);
+            }
+        }
+        None
     }
 
     /// Notes a length that found no room, and returns whether it is a repeat.
@@ -76,4 +101,9 @@ impl Cache {
         self.next_victim = bin + 1;
         Some(self.pop(bin, gaps))
     }
+}
+
+#[inline(always)]
+fn bins_for(bytes: usize) -> Range<usize> {
+    bin_of(bytes)..bin_of(bytes) + 3
 }

@@ -16,6 +16,7 @@ pub mod holes;
 mod kernel;
 mod range;
 mod release;
+mod seats;
 mod slices;
 pub mod spans;
 mod table;
@@ -89,6 +90,8 @@ pub struct Ledger {
     period: u32,
     /// How many slices have been taken from untouched memory.
     fresh_slices: u32,
+    first_seat: u8,
+    is_shared: bool,
     news: News,
 }
 
@@ -129,6 +132,8 @@ impl Ledger {
             has_aged_empty: false,
             period: 0,
             fresh_slices: 0,
+            first_seat: 0,
+            is_shared: false,
             news: News { fresh: 0, returned: 0 },
         }
     }

@@ -216,6 +216,10 @@ pub struct RangeState {
     /// For each word, one more than the number of the page that stands for it, or zero.
     pub probes: [u8; RANGE_WORDS],
     pub words: [Word; RANGE_WORDS],
+    /// For each word, the latest seat to take pages there, XORed with the ledger's first.
+    pub takers: [u8; RANGE_WORDS],
+    /// The pages that it has not taken since another seat was there.
+    pub foreign: [u64; RANGE_WORDS],
 }
 
 impl RangeState {

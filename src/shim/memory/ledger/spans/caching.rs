@@ -5,7 +5,7 @@ use super::super::gaps::{CELL_BYTES, Id, UNIT};
 use super::super::handout::Handout;
 use super::super::kernel::Kernel;
 use super::super::{MIB, touched_pages, whole_pages};
-use super::{IS_LIVE, NotLive, SEAT_SHIFT, SHORT_BYTES, Shape, Spans, Thresholds};
+use super::{IS_LIVE, NotLive, SHORT_BYTES, Shape, Spans, Thresholds, seat_of};
 
 const MOST_CACHED: usize = 16;
 const MOST_CACHED_BYTES: usize = 4 * MIB;
@@ -28,15 +28,32 @@ impl Spans {
     pub fn reuse(&mut self, shape: Shape, is_zeroed: bool) -> Option<Handout> {
         // Clearing many barely used blocks would make all of them resident.
         (shape.room == 0 && !(is_zeroed && self.cache.bytes > MOST_CACHED_BYTES)).then_some(())?;
-        let (gaps, seat) = (&self.gaps, usize::from(shape.seat));
+        let gaps = &self.gaps;
         let suits = |id| {
-            gaps.flags(id).get() >> SEAT_SHIFT == seat
+            seat_of(gaps, id) == shape.seat
                 && (shape.alignment <= UNIT || gaps.block(id).start & (shape.alignment - 1) == 0)
         };
         let id = self.cache.take(shape.bytes, suits, gaps)?;
         self.live_bytes += self.gaps.length(id);
         self.gaps.flags(id).set(self.gaps.flags(id).get() | IS_LIVE);
         Some(Handout::again(self.gaps.block(id), is_zeroed))
+    }
+
+    /// The same, from under other seats' blocks. Seats that take turns would otherwise strand one each time.
+    #[inline(never)]
+    pub(super) fn reuse_buried(
+        &mut self,
+        shape: Shape,
+        is_zeroed: bool,
+        thresholds: Thresholds,
+        kernel: &mut impl Kernel,
+    ) -> Option<Handout> {
+        let gaps = &self.gaps;
+        let in_the_way = self.cache.dig(shape.bytes, |id| seat_of(gaps, id) == shape.seat, gaps);
+        if in_the_way.is_some_and(|id| self.merge_cached(id, thresholds, kernel)) {
+            self.flush(thresholds, kernel);
+        }
+        self.reuse(shape, is_zeroed)
     }
 
     /// Most blocks go straight to the cache. Any other is returned, and must be [released](Self::release).

@@ -83,6 +83,11 @@ pub fn block_bytes(size: usize, alignment: usize) -> usize {
     if bytes.is_multiple_of(1024) && alignment <= UNIT { bytes + UNIT } else { bytes }
 }
 
+#[inline(always)]
+fn seat_of(gaps: &Gaps, id: Id) -> u8 {
+    (gaps.flags(id).get() >> SEAT_SHIFT) as u8
+}
+
 /// The block was not live.
 #[derive(Debug, PartialEq, Eq)]
 pub struct NotLive;
@@ -97,10 +102,6 @@ pub struct Spans {
     /// What the cache may hold beyond its usual limit, until it is flushed. Blocks come and go
     /// unchecked and may have been filled, so all of this counts as surplus.
     extra_room: usize,
-    latest_seat: u8,
-    /// Several seats have had blocks here. glibc would not pass one's pages on to another, so what a
-    /// block inherits is surplus until it proves to be filled.
-    is_shared: bool,
 }
 
 impl Spans {
@@ -112,8 +113,6 @@ impl Spans {
         live_bytes: 0,
         cache: Cache::EMPTY,
         extra_room: 0,
-        latest_seat: 0,
-        is_shared: false,
     };
 
     /// Call this once. See [`Ledger::new`].
@@ -136,6 +135,11 @@ impl Spans {
         kernel: &mut impl Kernel,
     ) -> Option<Handout> {
         let is_loan = source == Source::Loan;
+        if self.ledger.is_shared()
+            && let Some(handout) = self.reuse_buried(shape, order.is_zeroed, thresholds, kernel)
+        {
+            return Some(handout);
+        }
         let flags = usize::from(shape.seat) << SEAT_SHIFT
             | IS_LIVE
             | if shape.bytes >= thresholds.mapping { IS_MAPPED } else { 0 };
@@ -182,22 +186,24 @@ impl Spans {
         };
         (source == Source::Any || self.ledger.holds_most_of(&block)).then_some(())?;
         self.ledger.reach(block.end, kernel)?;
-        self.is_shared |= self.latest_seat != 0 && self.latest_seat != shape.seat;
-        self.latest_seat = shape.seat;
         let is_spaced =
             block.start - self.gaps.gap(before).start >= shape.alignment.max(CELL_BYTES);
         let id = self.gaps.insert(before, &block, kernel)?;
         self.gaps.flags(id).set(flags | if is_spaced { IS_SPACED } else { 0 });
-        Some(self.take(block, order, kernel))
+        Some(self.take(block, shape.seat, order, kernel))
     }
 
     #[inline(always)]
-    fn take(&mut self, bytes: Range<usize>, order: Order, kernel: &mut impl Kernel) -> Handout {
+    fn take(
+        &mut self,
+        bytes: Range<usize>,
+        seat: u8,
+        order: Order,
+        kernel: &mut impl Kernel,
+    ) -> Handout {
         self.live_bytes += bytes.len();
         self.program_break = self.program_break.max(bytes.end);
-        if self.is_shared {
-            self.ledger.call_surplus(&whole_pages(&bytes, kernel.page_bytes()));
-        }
+        self.ledger.pass_to(seat, &touched_pages(&bytes, kernel.page_bytes()));
         self.ledger.take(bytes, order, kernel)
     }
 
@@ -323,7 +329,7 @@ impl Spans {
         self.gaps.resize(id, length);
         let flags = self.gaps.flags(id);
         flags.set(flags.get() | if length >= thresholds.mapping { IS_MAPPED } else { 0 });
-        let mut handout = self.take(old_end..end, order, kernel);
+        let mut handout = self.take(old_end..end, seat_of(&self.gaps, id), order, kernel);
         // The new part begins in a page that the program may have protected.
         handout.stale[0] = 0..0;
         Some(handout)

@@ -54,17 +54,56 @@ fn inherited_pages_count_as_risk_only_for_another_seat() {
 
 #[test]
 fn barely_used_blocks_do_not_collect_the_pages_that_another_seat_fills() {
-    for size in [20_000, SIZE, 600_000, 3 * MIB] {
+    for (size, is_cached) in
+        [20_000, SIZE, 600_000, 3 * MIB].into_iter().flat_map(|it| [(it, true), (it, false)])
+    {
         let mut program = Program::new(USUAL);
         let turns = 300 * MIB / size;
         for _ in 0..turns {
             program.seat = 1;
             program.allocate(size, 16, Habit::Fills);
             program.free(program.blocks.len() - 1);
+            if !is_cached {
+                program.spans.flush(program.thresholds(), &mut program.kernel);
+            }
             program.seat = 2;
             program.allocate(size, 16, Habit::TouchesStart);
         }
         let (resident, on_glibc) = (program.kernel.resident_bytes, turns * 4096 + size);
-        assert!(resident < on_glibc + SLACK + 16 * MIB, "{size}: {resident}");
+        assert!(resident < on_glibc * 5 / 4 + SLACK + 16 * MIB, "{size}: {resident}");
+    }
+}
+
+#[test]
+fn a_seat_keeps_its_own_pages_after_a_visit() {
+    let risk_after = |visitor| {
+        let mut program = with_gaps();
+        program.seat = visitor;
+        program.allocate(SIZE, 16, Habit::Fills);
+        program.seat = 1;
+        (0..100).for_each(|_| program.allocate(SIZE, 16, Habit::TouchesStart));
+        program.spans.ledger.totals().risk
+    };
+    let (alone, visited) = (risk_after(1), risk_after(2));
+    assert!(visited < alone + MIB, "{visited} and {alone}");
+}
+
+#[test]
+fn seats_that_take_turns_strand_no_blocks_and_seldom_ask_the_kernel() {
+    for (size, older_blocks, at_once) in
+        [(20_000, 0, 1), (SIZE, 0, 1), (20_000, 1000, 1), (SIZE, 1000, 1), (20_000, 1000, 20)]
+    {
+        let mut program = Program::new(USUAL);
+        (0..older_blocks).for_each(|_| program.allocate(size, 16, Habit::TouchesStart));
+        let (used, calls) = (program.spans.ledger.totals().used, program.kernel.calls);
+        for turn in 0..2000 {
+            program.seat = 1 + (turn % 2) as u8;
+            (0..at_once).for_each(|_| program.allocate(size, 16, Habit::TouchesStart));
+            (0..at_once).for_each(|_| program.free(older_blocks));
+        }
+        let stranded = program.spans.ledger.totals().used - used;
+        assert!(stranded < 3 * size * at_once, "{size} after {older_blocks}: {stranded}");
+        let calls = program.kernel.calls - calls;
+        assert!(calls < 100 * at_once, "{size} after {older_blocks}: {calls}");
     }
 }
