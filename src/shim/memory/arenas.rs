@@ -1,7 +1,8 @@
 //! Which arena serves a span, and the calls on it.
 //!
-//! A thread's seat is the arena that it would have on glibc: an ended thread's, with its gaps, or else
-//! the next in turn. Seats share arenas, and the ledger counts what passes between them as surplus.
+//! A thread's seat stands for the arena that it would have on glibc. It takes the first that has the
+//! fewest threads, and so an ended thread's, with its gaps. Seats share arenas, and the ledger counts
+//! what passes between them as surplus.
 //!
 //! Long blocks share the first arena, where no other thread's gaps are out of their reach: filling
 //! one takes far longer than any wait for the lock. A thread that keeps waiting there does not fill
@@ -11,8 +12,8 @@
 //! another has idle, and stays with that lender until it finds it busy or spent.
 
 use core::ops::Range;
+use core::sync::atomic::AtomicU16;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::accounts::{self, WISHES};
 use super::kernel::Linux;
@@ -32,40 +33,42 @@ const MOST_CONTENTION: u8 = 8 * CONTENTION_STEP;
 /// After asking every lender in vain, a thread places this much without asking.
 const BORROWING_PAUSE_BYTES: usize = 256 << 10;
 
-struct Dealer {
-    dealt: AtomicUsize,
-    /// The seats that ended threads left, the latest last, and then zeros.
-    vacated: [AtomicU8; MOST_SEATS],
-}
-
-static DEALER: Dealer =
-    Dealer { dealt: AtomicUsize::new(0), vacated: [const { AtomicU8::new(0) }; _] };
+/// How many threads have each seat.
+static HOLDERS: [AtomicU16; MOST_SEATS] = [const { AtomicU16::new(0) }; _];
 
 /// glibc has eight arenas for each processor, and half as many serve here.
 #[cold]
 fn take_seat() {
-    let cpus = || sandbox::unless_filtered(sys::allowed_cpus).unwrap_or(2).max(1) as usize;
-    let deal = || match DEALER.dealt.fetch_add(1, Relaxed) {
-        0 => 1,
-        number => (number % (8 * cpus()).min(MOST_SEATS)) as u8 + 1,
-    };
-    let claim = |it: &AtomicU8| it.fetch_update(Relaxed, Relaxed, |it| (it != 0).then_some(0)).ok();
-    let seat = DEALER.vacated.iter().rev().find_map(claim).unwrap_or_else(deal);
+    let is_first = HOLDERS[0].load(Relaxed) == 0;
+    let cpus = if is_first { None } else { sandbox::unless_filtered(sys::allowed_cpus) };
+    let cpus = cpus.unwrap_or(2).max(1) as usize;
+    let index = join_least_held(&HOLDERS[..(8 * cpus).min(MOST_SEATS)]);
     // Each would claim pages of the pool for itself.
-    let arenas = if seat == 1 || hugetlb::is_in_use() { 1 } else { (4 * cpus()).min(ARENAS) };
+    let arenas = if hugetlb::is_in_use() { 1 } else { (4 * cpus).min(ARENAS) };
     let state = &thread::state().memory;
-    state.arena.set((usize::from(seat - 1) % arenas) as u8);
-    state.seat.set(seat);
+    state.arena.set((index % arenas) as u8);
+    state.seat.set(index as u8 + 1);
     thread::watch_exit();
+}
+
+/// Adds one to the first of the least counts, and returns its index.
+fn join_least_held(holders: &[AtomicU16]) -> usize {
+    let counts = || holders.iter().enumerate().map(|(index, it)| (it.load(Relaxed), index, it));
+    while let Some((count, index, least)) = counts().min_by_key(|it| it.0) {
+        if least.compare_exchange(count, count.wrapping_add(1), Relaxed, Relaxed).is_ok() {
+            return index;
+        }
+    }
+    0
 }
 
 /// Call this as a thread ends. Later destructors may still use its arena, and so lead here again.
 pub fn vacate() {
     let state = &thread::state().memory;
-    let own = state.seat.get();
-    if own != 0 && !state.has_vacated.replace(true) {
-        let fill = |it: &AtomicU8| it.fetch_update(Relaxed, Relaxed, |it| (it == 0).then_some(own));
-        DEALER.vacated.iter().any(|it| fill(it).is_ok());
+    if let Some(holders) = HOLDERS.get(usize::from(state.seat.get()).wrapping_sub(1))
+        && !state.has_vacated.replace(true)
+    {
+        holders.fetch_sub(1, Relaxed);
     }
 }
 
@@ -265,4 +268,18 @@ pub unsafe fn resize(arena: usize, block: *mut u8, size: usize) -> Option<NewSpa
 pub unsafe fn usable_size(arena: usize, block: *mut u8) -> usize {
     // SAFETY: passed on to the caller.
     unsafe { spans::size_of_block(&window::addresses(arena), block.addr()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seat_is_shared_only_while_all_are_taken() {
+        let holders = [const { AtomicU16::new(0) }; 16];
+        let join = |count| (0..count).map(|_| join_least_held(&holders)).collect::<Vec<_>>();
+        assert_eq!(join(1), [0]);
+        join(100).into_iter().for_each(|index| _ = holders[index].fetch_sub(1, Relaxed));
+        assert_eq!(join(15), (1..16).collect::<Vec<_>>());
+    }
 }

@@ -65,25 +65,25 @@ impl Cache {
         Some(self.pop(bin, gaps))
     }
 
-    /// Brings a wanted block that lies near the top of its bin to where [`Self::take`] looks. If it
-    /// may lie deeper, takes out one that is in the way.
-    pub fn dig(&mut self, bytes: usize, is_wanted: impl Fn(Id) -> bool, gaps: &Gaps) -> Option<Id> {
+    /// Brings wanted blocks that lie near the top of their bins to where [`Self::take`] looks.
+    /// Returns whether one may lie deeper.
+    pub fn dig(&mut self, bytes: usize, is_wanted: impl Fn(Id) -> bool, gaps: &Gaps) -> bool {
         let next = |id| &gaps.cached(id).next;
+        let mut is_deep = false;
         for bin in bins_for(bytes) {
             let (mut above, mut id, mut depth) = (0, self.bins.head(bin), 0);
-            while id != 0 && !is_wanted(id) {
-                if depth == MOST_DUG {
-                    return Some(self.pop(bin, gaps));
-                }
+            while id != 0 && !is_wanted(id) && depth < MOST_DUG {
                 (above, id, depth) = (id, next(id).get(), depth + 1);
             }
-            if id != 0 && above != 0 {
+            if depth == MOST_DUG {
+                is_deep = true;
+            } else if id != 0 && above != 0 {
                 next(above).set(next(id).get());
                 next(id).set(self.bins.head(bin));
                 self.bins.set_head(bin, id);
             }
         }
-        None
+        is_deep
     }
 
     /// Notes a length that found no room, and returns whether it is a repeat.

@@ -5,7 +5,7 @@ use super::super::gaps::{CELL_BYTES, Id, UNIT};
 use super::super::handout::Handout;
 use super::super::kernel::Kernel;
 use super::super::{MIB, touched_pages, whole_pages};
-use super::{IS_LIVE, NotLive, SHORT_BYTES, Shape, Spans, Thresholds, seat_of};
+use super::{IS_LIVE, NotLive, SHORT_BYTES, Shape, Source, Spans, Thresholds, seat_of};
 
 const MOST_CACHED: usize = 16;
 const MOST_CACHED_BYTES: usize = 4 * MIB;
@@ -23,11 +23,16 @@ impl Spans {
         self.cache.surplus + self.extra_room
     }
 
+    #[inline(always)]
+    fn may_reuse(&self, shape: Shape, is_zeroed: bool) -> bool {
+        // Clearing many barely used blocks would make all of them resident.
+        shape.room == 0 && !(is_zeroed && self.cache.bytes > MOST_CACHED_BYTES)
+    }
+
     /// A block that was freed lately. Another seat's would bring that one's pages along.
     #[inline(always)]
     pub fn reuse(&mut self, shape: Shape, is_zeroed: bool) -> Option<Handout> {
-        // Clearing many barely used blocks would make all of them resident.
-        (shape.room == 0 && !(is_zeroed && self.cache.bytes > MOST_CACHED_BYTES)).then_some(())?;
+        self.may_reuse(shape, is_zeroed).then_some(())?;
         let gaps = &self.gaps;
         let suits = |id| {
             seat_of(gaps, id) == shape.seat
@@ -39,21 +44,28 @@ impl Spans {
         Some(Handout::again(self.gaps.block(id), is_zeroed))
     }
 
-    /// The same, from under other seats' blocks. Seats that take turns would otherwise strand one each time.
+    /// The same, from under other seats' blocks. If it lies too deep, one of those merges instead, or
+    /// seats that take turns would strand a block each time.
     #[inline(never)]
     pub(super) fn reuse_buried(
         &mut self,
         shape: Shape,
+        source: Source,
         is_zeroed: bool,
         thresholds: Thresholds,
         kernel: &mut impl Kernel,
     ) -> Option<Handout> {
-        let gaps = &self.gaps;
-        let in_the_way = self.cache.dig(shape.bytes, |id| seat_of(gaps, id) == shape.seat, gaps);
-        if in_the_way.is_some_and(|id| self.merge_cached(id, thresholds, kernel)) {
-            self.flush(thresholds, kernel);
+        self.may_reuse(shape, is_zeroed).then_some(())?;
+        let is_own = |id| seat_of(&self.gaps, id) == shape.seat;
+        let is_deep = self.cache.dig(shape.bytes, is_own, &self.gaps);
+        let reused = self.reuse(shape, is_zeroed);
+        if reused.is_none() && is_deep && source != Source::Loan {
+            let in_the_way = self.cache.take(shape.bytes, |_| true, &self.gaps)?;
+            if self.merge_cached(in_the_way, thresholds, kernel) {
+                self.flush(thresholds, kernel);
+            }
         }
-        self.reuse(shape, is_zeroed)
+        reused
     }
 
     /// Most blocks go straight to the cache. Any other is returned, and must be [released](Self::release).

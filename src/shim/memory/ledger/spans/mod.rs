@@ -136,7 +136,8 @@ impl Spans {
     ) -> Option<Handout> {
         let is_loan = source == Source::Loan;
         if self.ledger.is_shared()
-            && let Some(handout) = self.reuse_buried(shape, order.is_zeroed, thresholds, kernel)
+            && let Some(handout) =
+                self.reuse_buried(shape, source, order.is_zeroed, thresholds, kernel)
         {
             return Some(handout);
         }
