@@ -171,14 +171,24 @@ fn source_at_home(pool: &Pool, home: usize, shape: Shape) -> Source {
     if would_borrow { Source::Idle } else { Source::Any }
 }
 
+#[inline(always)]
+fn reuse_or_place(
+    arena: usize,
+    wait: Wait,
+    shape: Shape,
+    source: Source,
+    is_zeroed: bool,
+) -> Option<Handout> {
+    pools::with(arena, wait, |pool, kernel| {
+        let reused = pool.spans.reuse(shape, is_zeroed);
+        reused.or_else(|| place(pool, arena, shape, source, is_zeroed, kernel))
+    })?
+}
+
 #[inline(never)]
 fn borrow(lender: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
     (shape.bytes < SHARED_FROM_BYTES).then_some(())?;
-    let lend = |pool: &mut Pool, kernel: &mut Linux| {
-        let reused = pool.spans.reuse(shape, is_zeroed);
-        reused.or_else(|| place(pool, lender, shape, Source::Loan, is_zeroed, kernel))
-    };
-    let handout = pools::with(lender, Wait::Never, lend).flatten();
+    let handout = reuse_or_place(lender, Wait::Never, shape, Source::Loan, is_zeroed);
     thread::state().memory.lender.set(if handout.is_some() { lender as u8 + 1 } else { 0 });
     handout
 }
@@ -186,12 +196,7 @@ fn borrow(lender: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
 /// `first` had nothing from that source. An arena may be full, or in the hands of a stopped thread.
 #[cold]
 fn place_elsewhere(first: usize, shape: Shape, tried: Source, is_zeroed: bool) -> Option<Handout> {
-    let place_in = |arena| {
-        pools::with(arena, Wait::Briefly, |pool, kernel| {
-            let reused = pool.spans.reuse(shape, is_zeroed);
-            reused.or_else(|| place(pool, arena, shape, Source::Any, is_zeroed, kernel))
-        })?
-    };
+    let place_in = |arena| reuse_or_place(arena, Wait::Briefly, shape, Source::Any, is_zeroed);
     if tried == Source::Idle {
         let grow = || {
             thread::state().memory.borrowing_pause.set(BORROWING_PAUSE_BYTES);

@@ -61,9 +61,7 @@ impl Spans {
         let reused = self.reuse(shape, is_zeroed);
         if reused.is_none() && is_deep && source != Source::Loan {
             let in_the_way = self.cache.take(shape.bytes, |_| true, &self.gaps)?;
-            if self.merge_cached(in_the_way, thresholds, kernel) {
-                self.flush(thresholds, kernel);
-            }
+            self.merge_evicted(in_the_way, thresholds, kernel);
         }
         reused
     }
@@ -173,10 +171,16 @@ impl Spans {
         kernel: &mut impl Kernel,
     ) -> bool {
         let Some(id) = self.cache.evict(least, &self.gaps) else { return false };
+        self.merge_evicted(id, thresholds, kernel);
+        true
+    }
+
+    /// The other cached blocks follow if they would pin the gap that it leaves.
+    #[inline(always)]
+    fn merge_evicted(&mut self, id: Id, thresholds: Thresholds, kernel: &mut impl Kernel) {
         if self.merge_cached(id, thresholds, kernel) {
             self.flush(thresholds, kernel);
         }
-        true
     }
 
     /// Call this once in a period. Barely used blocks stay cached while most of them are reused.
