@@ -188,7 +188,9 @@ fn reuse_or_place(
 #[inline(never)]
 fn borrow(lender: usize, shape: Shape, is_zeroed: bool) -> Option<Handout> {
     (shape.bytes < SHARED_FROM_BYTES).then_some(())?;
-    let handout = reuse_or_place(lender, Wait::Never, shape, Source::Loan, is_zeroed);
+    // The background thread may lose its processor there, for long enough to grow a whole heap.
+    let wait = if pools::is_tended(lender) { Wait::Briefly } else { Wait::Never };
+    let handout = reuse_or_place(lender, wait, shape, Source::Loan, is_zeroed);
     thread::state().memory.lender.set(if handout.is_some() { lender as u8 + 1 } else { 0 });
     handout
 }

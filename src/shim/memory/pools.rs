@@ -1,8 +1,8 @@
 //! The process's ledgers: one for each region of the window, behind a lock of its own, so that
 //! threads do not queue for one. Each reports to the accounts when it has moved far enough.
 
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::accounts::{self, ACCOUNTS, WISHES};
 use super::deferred::Deferred;
@@ -30,6 +30,8 @@ pub struct Pool {
 struct Slot {
     pool: Lock<Pool>,
     deferred: Deferred,
+    /// How many threads are in [`tend`].
+    tenders: AtomicU32,
 }
 
 #[unsafe(link_section = ".bss.tables")]
@@ -40,7 +42,7 @@ static SLOTS: [Slot; SLICES + 1] = [const {
         reported_returnable: 0,
         reported_cached: 0,
     };
-    Slot { pool: Lock::new(pool), deferred: Deferred::new() }
+    Slot { pool: Lock::new(pool), deferred: Deferred::new(), tenders: AtomicU32::new(0) }
 }; _];
 /// A bit for each pool that has been used.
 static IN_USE: AtomicU64 = AtomicU64::new(0);
@@ -86,17 +88,26 @@ pub fn is_busy(region: usize) -> bool {
     SLOTS.get(region).is_some_and(|slot| slot.pool.is_held())
 }
 
+/// Whether it may be held only for upkeep, which says nothing of the demand for it.
+pub fn is_tended(region: usize) -> bool {
+    SLOTS.get(region).is_some_and(|slot| slot.tenders.load(Relaxed) > 0)
+}
+
 /// Like [`with`], for work that nobody waits for. The accounts are exact afterwards.
 pub fn tend<T>(
     region: usize,
     wait: Wait,
     work: impl FnOnce(&mut Spans, &mut Linux) -> T,
 ) -> Option<T> {
-    with(region, wait, |pool, kernel| {
+    let tenders = &SLOTS.get(region)?.tenders;
+    tenders.fetch_add(1, SeqCst);
+    let result = with(region, wait, |pool, kernel| {
         let result = work(&mut pool.spans, kernel);
         pool.report(region);
         result
-    })
+    });
+    tenders.fetch_sub(1, SeqCst);
+    result
 }
 
 /// Has a block or slice freed by the next thread that gets its pool.
