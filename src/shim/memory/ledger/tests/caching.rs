@@ -50,6 +50,26 @@ fn lengths_that_never_repeat_get_no_extra_room() {
 }
 
 #[test]
+fn extra_room_lasts_for_one_period() {
+    let mut program = after_loop(USUAL, &[&[12 * MIB]], Habit::TouchesStart);
+    assert!(program.spans.cached_surplus() >= 8 * MIB);
+    program.end_period();
+    assert_eq!(program.spans.cached_surplus(), 0);
+}
+
+#[test]
+fn barely_used_blocks_stay_cached_only_while_they_are_reused() {
+    let groups: &[&[usize]] = &[&[50_000; 200]];
+    let mut program = after_loop(USUAL, groups, Habit::TouchesStart);
+    for _ in 0..3 {
+        program.end_period();
+        assert!(is_cached_throughout(&mut program, groups, Habit::TouchesStart));
+    }
+    (0..2).for_each(|_| program.end_period());
+    assert_eq!(program.spans.ledger.totals().used, 0);
+}
+
+#[test]
 fn a_long_block_that_is_filled_is_not_cached() {
     assert_eq!(after_loop(USUAL, &[&[12 * MIB]], Habit::Fills).spans.ledger.totals().used, 0);
 }

@@ -34,6 +34,24 @@ fn idle_memory_is_given_out_until_the_arena_would_grow() {
 }
 
 #[test]
+fn only_the_arenas_own_threads_merge_its_cache() {
+    let is_served = |source| {
+        let mut program = Program::new(USUAL);
+        // After this, glibc would leave all of these blocks untrimmed.
+        program.allocate(4 * MIB, 16, Habit::Fills);
+        program.free(0);
+        program.trim();
+        (0..8).for_each(|_| program.allocate(SIZE, 16, Habit::Fills));
+        program.allocate(4 * MIB - 10 * SIZE, 16, Habit::Fills);
+        let first = program.blocks[0].start;
+        (0..8).rev().for_each(|index| program.free(index));
+        program.allocate_from(source, 5 * SIZE, 16, Habit::Fills);
+        program.blocks.iter().any(|block| block.start == first)
+    };
+    assert!(is_served(Source::Idle) && !is_served(Source::Loan));
+}
+
+#[test]
 fn gaps_that_have_gone_back_are_not_idle_memory() {
     let mut program = with_gaps();
     program.trim();
