@@ -62,13 +62,23 @@ fn join_least_held(holders: &[AtomicU16]) -> usize {
     0
 }
 
+fn held_seat() -> Option<usize> {
+    let state = &thread::state().memory;
+    usize::from(state.seat.get()).checked_sub(1).filter(|_| !state.has_vacated.get())
+}
+
 /// Call this as a thread ends. Later destructors may still use its arena, and so lead here again.
 pub fn vacate() {
-    let state = &thread::state().memory;
-    if let Some(holders) = HOLDERS.get(usize::from(state.seat.get()).wrapping_sub(1))
-        && !state.has_vacated.replace(true)
-    {
+    if let Some(holders) = held_seat().and_then(|index| HOLDERS.get(index)) {
+        thread::state().memory.has_vacated.set(true);
         holders.fetch_sub(1, Relaxed);
+    }
+}
+
+/// The parent's other threads are gone.
+pub fn after_fork_in_child() {
+    for (index, holders) in HOLDERS.iter().enumerate() {
+        holders.store((held_seat() == Some(index)).into(), Relaxed);
     }
 }
 
@@ -288,5 +298,20 @@ mod tests {
         assert_eq!(join(1), [0]);
         join(100).into_iter().for_each(|index| _ = holders[index].fetch_sub(1, Relaxed));
         assert_eq!(join(15), (1..16).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn only_threads_that_are_still_there_hold_seats() {
+        let counts = || [0, 1, 2].map(|index| HOLDERS[index].load(Relaxed));
+        (0..9).for_each(|_| _ = join_least_held(&HOLDERS[..3]));
+        thread::state().memory.seat.set(2);
+        after_fork_in_child();
+        assert_eq!(counts(), [0, 1, 0]);
+        (0..5).for_each(|_| _ = join_least_held(&HOLDERS[..3]));
+        vacate();
+        vacate();
+        assert_eq!(counts(), [2, 1, 2]);
+        after_fork_in_child();
+        assert_eq!(counts(), [0, 0, 0]);
     }
 }

@@ -314,8 +314,10 @@ pub unsafe fn unlock_after_fork() {
     locked.filter_map(|it| SLOTS.get(it)).for_each(|slot| unsafe { slot.pool.unlock() });
 }
 
-/// The child's own forks must not wait for a pool that a lost thread holds.
+/// The child must not wait for a pool that a lost thread holds or tends.
 pub fn after_fork_in_child() {
+    let tended = in_use().filter(|&it| is_tended(it)).filter_map(|it| SLOTS.get(it));
+    tended.for_each(|slot| slot.tenders.store(0, Relaxed));
     let is_held =
         |&it: &usize| SLOTS.get(it).is_some_and(|it| it.pool.with(Wait::Never, |_| ()).is_none());
     in_use().filter(is_held).for_each(|region| _ = IN_USE.fetch_and(!(1 << region), SeqCst));

@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::AcqRel;
 use crate::shim::boost::runtime_heaps;
 use crate::shim::heap::start;
 use crate::shim::loader::glibc;
-use crate::shim::memory::{background, manager, pools, slices};
+use crate::shim::memory::{arenas, background, manager, pools, slices};
 use crate::shim::mimalloc::fork::ForkHandler;
 use crate::shim::os::{sandbox, thread};
 use crate::shim::profiler::{attach, counters, sampler};
@@ -72,6 +72,7 @@ unsafe extern "C" fn in_parent() {
 unsafe extern "C" fn in_child() {
     if thread::state().locked_for_fork.get() {
         sandbox::after_fork_in_child();
+        arenas::after_fork_in_child();
         // SAFETY: this undoes `prepare`. glibc may have reset the lock, so it cannot be unlocked.
         unsafe {
             pools::unlock_after_fork();
