@@ -75,6 +75,7 @@ test_each_case!("footprint", check, {
     sparse {
         buffers_after_scratch_stay_sparse,
         burst_between_sparse_buffers,
+        burst_between_sparse_buffers_ends_slowly,
         dense_and_sparse_take_turns,
         full_block_then_sparse_one,
         full_blocks_grow_sparse_tails,

@@ -236,13 +236,13 @@ impl Spans {
     }
 
     /// How much of the gap before a block may be the top of glibc's heap: all if glibc would have mapped
-    /// the block apart, and else the space that it left. Barely used blocks leave too little there to matter.
+    /// the block apart, and else the space that it left. A barely used block adds too little there to matter.
     #[inline(always)]
-    fn top_before(&self, id: Id) -> usize {
+    fn top_before(&self, id: Id, is_freed_barely_used: bool) -> usize {
         let flags = self.gaps.flags(id).get();
         if flags & IS_MAPPED != 0 {
             usize::MAX
-        } else if flags & IS_SPACED != 0 && !self.ledger.knows_what_is_resident() {
+        } else if flags & IS_SPACED != 0 && !is_freed_barely_used {
             self.gaps.length(id)
         } else {
             0
@@ -277,8 +277,13 @@ impl Spans {
         let page = kernel.page_bytes();
         let free_pages = whole_pages(&(gap.start..gap.end.min(self.ledger.end)), page);
         let pages_of = |bytes| overlap(&touched_pages(&bytes, page), &free_pages);
+        let kept = self.ledger.totals.kept;
         self.ledger.give(&pages_of(bytes.clone()));
-        let top = gap.start.max(gap.end.saturating_sub(self.top_before(self.gaps.after(before))));
+        // A sparse arena has filled blocks too.
+        let is_barely_used = self.ledger.knows_what_is_resident()
+            && self.ledger.totals.kept - kept <= page + bytes.len() / 16;
+        let top = self.top_before(self.gaps.after(before), is_barely_used);
+        let top = gap.start.max(gap.end.saturating_sub(top));
         if is_mapped {
             let is_aligned = (bytes.start | bytes.end).is_multiple_of(page);
             self.ledger.renew(&pages_of(bytes.clone()), is_aligned, kernel);
