@@ -74,6 +74,7 @@ test_each_case!("footprint", check, {
     }
     sparse {
         buffers_after_scratch_stay_sparse,
+        burst_among_displaced_buffers,
         burst_between_sparse_buffers,
         burst_between_sparse_buffers_ends_slowly,
         dense_and_sparse_take_turns,
@@ -81,6 +82,7 @@ test_each_case!("footprint", check, {
         full_blocks_grow_sparse_tails,
         full_buffers_replaced_by_sparse,
         full_buffers_reserve_more,
+        many_barely_used_blocks_end,
         one_buffer_in_eight_is_full,
         one_byte_in_every_huge_page,
         read_blocks_grow_among_threads,
@@ -89,6 +91,7 @@ test_each_case!("footprint", check, {
         sparse_beside_dense_at_every_size,
         sparse_blocks_are_filled_later,
         sparse_blocks_are_moved,
+        sparse_heap_grows_beside_spare_memory,
         sparse_blocks_of_many_sizes_grow,
         sparse_borrowers_pin_no_gaps,
         sparse_buffers_after_spike,

@@ -215,7 +215,7 @@ impl Pool {
             record::returned(news.returned);
         }
         if news.fresh > 0 {
-            ACCOUNTS.fresh.add(news.fresh);
+            ACCOUNTS.fresh.add(if ledger.density().is_sparse() { 0 } else { news.fresh });
             let local = &thread::state().memory;
             local.fresh.set(local.fresh.get() + news.fresh);
             local.growing_pool.set(region as u8);

@@ -23,6 +23,8 @@ const IS_LIVE: usize = 1;
 const IS_MAPPED: usize = 2;
 /// It left a gap before itself, where glibc has none.
 const IS_SPACED: usize = 4;
+/// It lies in such a gap, and so elsewhere on glibc.
+const IS_DISPLACED: usize = 8;
 /// Above this is the seat that placed it.
 const SEAT_SHIFT: usize = 16;
 
@@ -141,7 +143,7 @@ impl Spans {
         {
             return Some(handout);
         }
-        let flags = usize::from(shape.seat) << SEAT_SHIFT
+        let mut flags = usize::from(shape.seat) << SEAT_SHIFT
             | IS_LIVE
             | if shape.bytes >= thresholds.mapping { IS_MAPPED } else { 0 };
         let keeps_cache = self.ledger.knows_what_is_resident() && !order.is_zeroed;
@@ -187,10 +189,15 @@ impl Spans {
         };
         (source == Source::Any || self.ledger.holds_most_of(&block)).then_some(())?;
         self.ledger.reach(block.end, kernel)?;
-        let is_spaced =
-            block.start - self.gaps.gap(before).start >= shape.alignment.max(CELL_BYTES);
+        let (gap, next) = (self.gaps.gap(before), self.gaps.after(before));
+        if block.start - gap.start >= shape.alignment.max(CELL_BYTES) {
+            flags |= IS_SPACED;
+        }
+        if self.gaps.flags(next).get() & IS_SPACED != 0 && gap.len() <= self.gaps.length(next) {
+            flags |= IS_DISPLACED;
+        }
         let id = self.gaps.insert(before, &block, kernel)?;
-        self.gaps.flags(id).set(flags | if is_spaced { IS_SPACED } else { 0 });
+        self.gaps.flags(id).set(flags);
         Some(self.take(block, shape.seat, order, kernel))
     }
 
@@ -235,17 +242,18 @@ impl Spans {
         self.gaps.flags(id).get() & IS_MAPPED != 0
     }
 
-    /// How much of the gap before a block may be the top of glibc's heap: all if glibc would have mapped
-    /// the block apart, and else the space that it left. A barely used block adds too little there to matter.
+    /// How much of the gap before a block may be the top of glibc's heap: all if the block would lie
+    /// elsewhere there, and else the space that it left. That is ignored while all gaps hold little.
     #[inline(always)]
-    fn top_before(&self, id: Id, is_freed_barely_used: bool) -> usize {
-        let flags = self.gaps.flags(id).get();
-        if flags & IS_MAPPED != 0 {
-            usize::MAX
-        } else if flags & IS_SPACED != 0 && !is_freed_barely_used {
-            self.gaps.length(id)
-        } else {
-            0
+    fn top_before(&self, id: Id) -> usize {
+        let hold_little =
+            self.ledger.knows_what_is_resident() && self.ledger.totals.kept < MOST_UNTRIMMED / 4;
+        match self.gaps.flags(id).get() {
+            flags if flags & IS_MAPPED != 0 => usize::MAX,
+            _ if hold_little => 0,
+            flags if flags & IS_DISPLACED != 0 => usize::MAX,
+            flags if flags & IS_SPACED != 0 => self.gaps.length(id),
+            _ => 0,
         }
     }
 
@@ -277,13 +285,8 @@ impl Spans {
         let page = kernel.page_bytes();
         let free_pages = whole_pages(&(gap.start..gap.end.min(self.ledger.end)), page);
         let pages_of = |bytes| overlap(&touched_pages(&bytes, page), &free_pages);
-        let kept = self.ledger.totals.kept;
         self.ledger.give(&pages_of(bytes.clone()));
-        // A sparse arena has filled blocks too.
-        let is_barely_used = self.ledger.knows_what_is_resident()
-            && self.ledger.totals.kept - kept <= page + bytes.len() / 16;
-        let top = self.top_before(self.gaps.after(before), is_barely_used);
-        let top = gap.start.max(gap.end.saturating_sub(top));
+        let top = gap.start.max(gap.end.saturating_sub(self.top_before(self.gaps.after(before))));
         if is_mapped {
             let is_aligned = (bytes.start | bytes.end).is_multiple_of(page);
             self.ledger.renew(&pages_of(bytes.clone()), is_aligned, kernel);
