@@ -11,8 +11,6 @@ int main(void) {
     park_threads(1, burst);
     for (int i = 0; i < 750; i++) {
         filled(276000);
-        // Such growth is noticed from the background thread, which needs a turn.
-        if (i % 50 == 0) usleep(20000);
     }
     return keeps_promise();
 }

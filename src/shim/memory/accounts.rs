@@ -52,8 +52,7 @@ pub struct Accounts {
     pub spare: Total,
     /// Will go back if it stays unused, and is known to be resident.
     pub returnable: Total,
-    /// All that has ever been taken from untouched memory, but for sparse arenas, whose growth the other
-    /// figures miss.
+    /// All that has ever been taken from untouched memory.
     pub fresh: Total,
     /// See `Budget`. The sweep measures both.
     pub between_blocks: Total,

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use super::accounts::{self, ACCOUNTS, WISHES};
 use super::deferred::Deferred;
 use super::kernel::Linux;
-use super::ledger::budget::{Budget, Room};
+use super::ledger::budget::{Budget, Room, SLACK};
 use super::ledger::spans::{Freed, NotLive, Spans};
 use super::ledger::{Effort, Ledger, MIB, Totals};
 use super::lock::{Lock, Wait};
@@ -170,6 +170,7 @@ impl Pool {
             credit: budget.credit(),
             stake,
             may_discard: WISHES.allow_haste(),
+            is_tight: ACCOUNTS.returnable.get() > self.reported_returnable + SLACK,
         }
     }
 
@@ -215,7 +216,7 @@ impl Pool {
             record::returned(news.returned);
         }
         if news.fresh > 0 {
-            ACCOUNTS.fresh.add(if ledger.density().is_sparse() { 0 } else { news.fresh });
+            ACCOUNTS.fresh.add(news.fresh);
             let local = &thread::state().memory;
             local.fresh.set(local.fresh.get() + news.fresh);
             local.growing_pool.set(region as u8);

@@ -6,7 +6,7 @@
 use super::MIB;
 use super::range::Totals;
 
-pub(super) const SLACK: usize = 44 * MIB;
+pub const SLACK: usize = 44 * MIB;
 /// What a loop over blocks of 32 MiB or more may have, since nothing else needs much then.
 const SLACK_IN_LOOP: usize = 60 * MIB;
 /// glibc may leave twice this at the top of its heap, but only just.
@@ -28,6 +28,8 @@ pub struct Room {
     /// What it may stake on huge pages before it knows that they will be filled.
     pub stake: usize,
     pub may_discard: bool,
+    /// So much is idle in other ledgers that this one must not grow unseen.
+    pub is_tight: bool,
 }
 
 impl Room {

@@ -11,7 +11,8 @@ use super::{Effort, Ledger, overlap, word_number};
 
 const SPOT_CHECK_BYTES: usize = 8 << 20;
 const DISTRUSTED_BYTES: usize = 64 << 20;
-/// This bounds the work of one call.
+/// These bound the work of one call.
+const MOST_AUDITED_RANGES: usize = 64;
 const MOST_PASSED_RANGES: usize = 4096;
 
 /// The share that was touched of the memory measured lately, in 256ths. The latest counts for half.
@@ -217,6 +218,23 @@ impl Ledger {
         }
     }
 
+    /// Audits all that has been handed out lately, however sparse it proves.
+    #[cold]
+    pub(super) fn audit_all(&mut self, thread: u32, kernel: &mut impl Kernel) {
+        let mut first = None;
+        for _ in 0..MOST_AUDITED_RANGES {
+            let Some(index) = self.advance_audit(Set::Unaudited, &mut first) else { break };
+            self.audit(index, Some(thread), kernel);
+        }
+    }
+
+    /// The next member of a set in turn, until that is the `first` again.
+    fn advance_audit(&mut self, set: Set, first: &mut Option<usize>) -> Option<usize> {
+        let index = self.next_to_audit(set).filter(|&index| *first != Some(index))?;
+        (*first, self.audit_cursor) = (first.or(Some(index)), index + 1);
+        Some(index)
+    }
+
     /// Audits up to `most` members of a set, in turn, while they prove dense.
     pub(super) fn audit_some(
         &mut self,
@@ -227,13 +245,12 @@ impl Ledger {
     ) {
         let (mut first, mut sparse) = (None, 0);
         for _ in 0..most {
-            let next = self.next_to_audit(set);
-            let Some(index) = next.filter(|&index| first != Some(index) && sparse < 2) else {
-                break;
-            };
-            (first, self.audit_cursor) = (first.or(next), index + 1);
+            let Some(index) = self.advance_audit(set, &mut first) else { break };
             let found = self.audit(index, thread, kernel);
             sparse += usize::from(found != Density::UNKNOWN && !found.is_dense());
+            if sparse == 2 {
+                break;
+            }
         }
     }
 

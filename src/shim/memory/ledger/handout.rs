@@ -102,12 +102,17 @@ impl Ledger {
     ) -> Handout {
         let pages = touched_pages(&block, kernel.page_bytes());
         let mut handout = Handout::again(block.clone(), false);
+        let is_sparse = self.density.is_sparse();
+        if is_sparse && order.room.is_tight && self.refilled >= RANGE_BYTES {
+            self.refilled = 0;
+            self.audit_all(order.thread, kernel);
+        }
         let needs_care =
             |index| self.range(index).is_in(Set::Vacant) || self.range(index).totals.spare > 0;
         let needed_care = self.indices(&pages).any(needs_care);
         if needed_care {
             self.prepare(&pages, order, kernel);
-        } else if self.refilled >= RANGE_BYTES && !self.density.is_sparse() {
+        } else if self.refilled >= RANGE_BYTES && !is_sparse {
             self.refilled = 0;
             self.audit_some(Set::Unaudited, 8, Some(order.thread), kernel);
         }
@@ -154,7 +159,7 @@ impl Ledger {
             })
         });
         self.news.fresh += fresh;
-        self.refilled += if needed_care { 0 } else { fresh };
+        self.refilled += if needed_care && !is_sparse { 0 } else { fresh };
         self.unaudited += self.totals.risk.saturating_sub(risk_before);
         handout
     }

@@ -77,7 +77,7 @@ pub struct Ledger {
     unaudited: usize,
     /// When growth last led to one.
     audited_at: usize,
-    /// Taken lately from discarded gaps. The totals miss that growth until an audit sees it.
+    /// Taken lately from discarded gaps, or while sparse. The totals miss that growth until an audit.
     refilled: usize,
     /// The start of the latest long block.
     latest_long: usize,

@@ -275,6 +275,23 @@ fn the_totals_follow_a_heap_that_refills_its_discarded_gaps() {
 }
 
 #[test]
+fn the_totals_follow_a_sparse_heap_while_much_is_idle_elsewhere() {
+    for (buffer, size) in [(1_150_000, 20_000), (1_770_000, 10_000), (300_000, 50_000)] {
+        let mut program = Program::new(USUAL);
+        program.allocate(20 * MIB, 16, Habit::TouchesStart);
+        program.free(0);
+        (0..300 * MIB / buffer).for_each(|_| program.allocate(buffer, 16, Habit::TouchesStart));
+        program.is_tight = true;
+        (0..100 * MIB / size).for_each(|_| program.allocate(size, 16, Habit::Fills));
+        let totals = program.spans.ledger.totals();
+        let known = totals.backed + totals.kept + totals.risk + totals.spare;
+        let unseen = program.kernel.resident_bytes.saturating_sub(known);
+        assert!(unseen <= 12 * MIB, "{} MiB among buffers of {buffer}", unseen / MIB);
+        assert!(program.most_calls <= 128, "{} system calls", program.most_calls);
+    }
+}
+
+#[test]
 fn growing_a_block_in_place_writes_nothing_at_its_old_end() {
     let mut program = Program::new(USUAL);
     program.allocate(4 * MIB, 16, Habit::Fills);

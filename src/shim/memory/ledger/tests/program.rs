@@ -23,6 +23,7 @@ pub struct Program {
     pub kernel: FakeKernel,
     pub blocks: Vec<Range<usize>>,
     pub seat: u8,
+    pub is_tight: bool,
     largest_mapped: usize,
     /// The most system calls that one call of the program, and one step of ageing, has made.
     pub most_calls: usize,
@@ -39,6 +40,7 @@ impl Program {
             kernel,
             blocks,
             seat: 1,
+            is_tight: false,
             largest_mapped: 0,
             most_calls: 0,
             most_calls_in_step: 0,
@@ -57,6 +59,7 @@ impl Program {
             credit: budget.credit(),
             stake: Budget { totals: self.spans.ledger.totals(), ..budget }.stake(),
             may_discard: true,
+            is_tight: self.is_tight,
         };
         Order { is_zeroed, thread: 1, room }
     }
