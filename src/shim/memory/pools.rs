@@ -165,12 +165,13 @@ impl Pool {
         let mut budget: Budget = accounts::budget();
         let stake = if may_stake && accounts::may_stake() { budget.stake() } else { 0 };
         budget.totals.risk = budget.totals.risk.saturating_sub(self.reported.risk);
+        let harmless = SLACK + budget.needed() / 8 + WISHES.least_kept.get();
         Room {
             most_risk: budget.allowance(),
             credit: budget.credit(),
             stake,
             may_discard: WISHES.allow_haste(),
-            is_tight: ACCOUNTS.returnable.get() > self.reported_returnable + SLACK,
+            is_tight: ACCOUNTS.returnable.get() > self.reported_returnable + harmless,
         }
     }
 

@@ -123,6 +123,8 @@ impl Ledger {
             let is_known = self.word(page).resident >> (page / PAGE_BYTES % 64) & 1 != 0;
             if !is_known && kernel.is_resident(page) != Some(false) {
                 self.until_trusted = DISTRUSTED_BYTES;
+                // Others may be filled too. One block is too little for a verdict on the arena.
+                self.visit_backlog(|ledger, index| ledger.measure(index, kernel));
             }
         }
     }
@@ -166,7 +168,12 @@ impl Ledger {
 
     /// Measures a range and learns from it. Another thread may still be filling its block, so
     /// only `thread`'s own ranges can count as sparse, or anyone's if there is none.
-    fn audit(&mut self, index: usize, thread: Option<u32>, kernel: &mut impl Kernel) -> Density {
+    pub(super) fn audit(
+        &mut self,
+        index: usize,
+        thread: Option<u32>,
+        kernel: &mut impl Kernel,
+    ) -> Density {
         self.measure(index, kernel);
         let is_awaited = !overlap(&self.awaited, &self.bytes_of(index..index + 1)).is_empty();
         let (period, range) = (self.period, self.range_mut(index));
@@ -218,21 +225,15 @@ impl Ledger {
         }
     }
 
-    /// Audits all that has been handed out lately, however sparse it proves.
+    /// Visits the next ranges whose audits a sparse arena has put off.
     #[cold]
-    pub(super) fn audit_all(&mut self, thread: u32, kernel: &mut impl Kernel) {
-        let mut first = None;
+    pub(super) fn visit_backlog(&mut self, mut visit: impl FnMut(&mut Self, usize)) {
         for _ in 0..MOST_AUDITED_RANGES {
-            let Some(index) = self.advance_audit(Set::Unaudited, &mut first) else { break };
-            self.audit(index, Some(thread), kernel);
+            let next = self.next_in(Set::Unaudited, self.audit_cursor);
+            self.audit_cursor = next.map_or(0, |index| index + 1);
+            let Some(index) = next else { break };
+            visit(self, index);
         }
-    }
-
-    /// The next member of a set in turn, until that is the `first` again.
-    fn advance_audit(&mut self, set: Set, first: &mut Option<usize>) -> Option<usize> {
-        let index = self.next_to_audit(set).filter(|&index| *first != Some(index))?;
-        (*first, self.audit_cursor) = (first.or(Some(index)), index + 1);
-        Some(index)
     }
 
     /// Audits up to `most` members of a set, in turn, while they prove dense.
@@ -245,12 +246,13 @@ impl Ledger {
     ) {
         let (mut first, mut sparse) = (None, 0);
         for _ in 0..most {
-            let Some(index) = self.advance_audit(set, &mut first) else { break };
+            let next = self.next_to_audit(set);
+            let Some(index) = next.filter(|&index| first != Some(index) && sparse < 2) else {
+                break;
+            };
+            (first, self.audit_cursor) = (first.or(next), index + 1);
             let found = self.audit(index, thread, kernel);
             sparse += usize::from(found != Density::UNKNOWN && !found.is_dense());
-            if sparse == 2 {
-                break;
-            }
         }
     }
 

@@ -105,7 +105,7 @@ impl Ledger {
         let is_sparse = self.density.is_sparse();
         if is_sparse && order.room.is_tight && self.refilled >= RANGE_BYTES {
             self.refilled = 0;
-            self.audit_all(order.thread, kernel);
+            self.visit_backlog(|ledger, index| _ = ledger.audit(index, Some(order.thread), kernel));
         }
         let needs_care =
             |index| self.range(index).is_in(Set::Vacant) || self.range(index).totals.spare > 0;

@@ -261,6 +261,13 @@ fn long_blocks_that_are_not_filled_get_no_credit() {
     }
 }
 
+/// Resident, although the totals do not say so.
+fn unseen_bytes(program: &Program) -> usize {
+    let totals = program.spans.ledger.totals();
+    let known = totals.backed + totals.kept + totals.risk + totals.spare;
+    program.kernel.resident_bytes.saturating_sub(known)
+}
+
 #[test]
 fn the_totals_follow_a_heap_that_refills_its_discarded_gaps() {
     let mut program = Program::new(USUAL);
@@ -268,9 +275,7 @@ fn the_totals_follow_a_heap_that_refills_its_discarded_gaps() {
     (0..10_000).rev().filter(|index| index % 50 != 0).for_each(|index| program.free(index));
     program.trim();
     (0..9000).for_each(|_| program.allocate(6000, 16, Habit::Fills));
-    let totals = program.spans.ledger.totals();
-    let known = totals.backed + totals.kept + totals.risk + totals.spare;
-    let unseen = program.kernel.resident_bytes.saturating_sub(known);
+    let unseen = unseen_bytes(&program);
     assert!(unseen <= 6 * MIB, "{} MiB", unseen / MIB);
 }
 
@@ -283,12 +288,25 @@ fn the_totals_follow_a_sparse_heap_while_much_is_idle_elsewhere() {
         (0..300 * MIB / buffer).for_each(|_| program.allocate(buffer, 16, Habit::TouchesStart));
         program.is_tight = true;
         (0..100 * MIB / size).for_each(|_| program.allocate(size, 16, Habit::Fills));
-        let totals = program.spans.ledger.totals();
-        let known = totals.backed + totals.kept + totals.risk + totals.spare;
-        let unseen = program.kernel.resident_bytes.saturating_sub(known);
+        let unseen = unseen_bytes(&program);
         assert!(unseen <= 12 * MIB, "{} MiB among buffers of {buffer}", unseen / MIB);
         assert!(program.most_calls <= 128, "{} system calls", program.most_calls);
     }
+}
+
+#[test]
+fn filled_blocks_in_the_gaps_of_barely_used_ones_are_seen_as_they_are_freed() {
+    let mut program = Program::new(USUAL);
+    program.allocate(20 * MIB, 16, Habit::TouchesStart);
+    program.free(0);
+    (0..300).for_each(|_| program.allocate(1_900_000, 16, Habit::TouchesStart));
+    // The last stays, and keeps the gap from being the top of the heap.
+    program.blocks.reverse();
+    (1..300).rev().for_each(|index| program.free(index));
+    (0..25).for_each(|_| program.allocate(8_000_000, 16, Habit::Fills));
+    (1..=25).rev().for_each(|index| program.free(index));
+    let unseen = unseen_bytes(&program);
+    assert!(unseen <= 12 * MIB, "{} MiB", unseen / MIB);
 }
 
 #[test]
