@@ -59,6 +59,7 @@ test_each_case!("footprint", check, {
         mixed_buffers_are_reused,
         request_heap_is_reused,
         scattered_rounds,
+        seldom_filled_buffers_are_reused,
         zero_filled_blocks_are_reused,
     }
     sizes {

@@ -125,6 +125,9 @@ impl Ledger {
                 self.until_trusted = DISTRUSTED_BYTES;
                 // Others may be filled too. One block is too little for a verdict on the arena.
                 self.visit_backlog(|ledger, index| ledger.measure(index, kernel));
+            } else if is_known && self.until_trusted > 0 {
+                // The measuring does not reach every range, so it must not end the distrust.
+                self.until_trusted = DISTRUSTED_BYTES;
             }
         }
     }

@@ -100,6 +100,8 @@ pub struct Spans {
     /// Where glibc's heap would end.
     program_break: usize,
     live_bytes: usize,
+    /// How far the heap has shrunk lately. Taking counts for more than giving, so churn wears this away.
+    fall: usize,
     cache: Cache,
     /// What the cache may hold beyond its usual limit, until it is flushed. Blocks come and go
     /// unchecked and may have been filled, so all of this counts as surplus.
@@ -113,6 +115,7 @@ impl Spans {
         gaps: Gaps::NOWHERE,
         program_break: 0,
         live_bytes: 0,
+        fall: 0,
         cache: Cache::EMPTY,
         extra_room: 0,
     };
@@ -152,8 +155,10 @@ impl Spans {
             shape.bytes = bins::round_up(shape.bytes);
         }
         // If barely used blocks keep starting at the same few places, so few pages are ever touched.
+        // Where enough are filled, the spaces become resident too.
         let is_sparse = self.ledger.density.is_sparse();
-        let lattice = if is_sparse { 1 << shape.bytes.max(1).ilog2() } else { 1 };
+        let spaces_pay = self.ledger.knows_what_is_resident() || self.ledger.density.is_bare();
+        let lattice = if spaces_pay { 1 << shape.bytes.max(1).ilog2() } else { 1 };
         let widest = shape.alignment.max(lattice);
         let place = |gap: Range<usize>| {
             // Blocks may be filled after all, and then the rest of a begun page is wasted.
@@ -210,6 +215,7 @@ impl Spans {
         kernel: &mut impl Kernel,
     ) -> Handout {
         self.live_bytes += bytes.len();
+        self.fall = self.fall.saturating_sub(bytes.len() + bytes.len() / 8);
         self.program_break = self.program_break.max(bytes.end);
         self.ledger.pass_to(seat, &touched_pages(&bytes, kernel.page_bytes()));
         self.ledger.take(bytes, order, kernel)
@@ -243,14 +249,15 @@ impl Spans {
     }
 
     /// How much of the gap before a block may be the top of glibc's heap: all if the block would lie
-    /// elsewhere there, and else the space that it left. That is ignored while all gaps hold little.
+    /// elsewhere there, and else the space that it left. Spacing matters only while a heap shrinks
+    /// whose gaps hold much.
     #[inline(always)]
     fn top_before(&self, id: Id) -> usize {
-        let hold_little =
-            self.ledger.knows_what_is_resident() && self.ledger.totals.kept < MOST_UNTRIMMED / 4;
+        const LITTLE: usize = MOST_UNTRIMMED / 4;
+        let hold_little = self.ledger.knows_what_is_resident() && self.ledger.totals.kept < LITTLE;
         match self.gaps.flags(id).get() {
             flags if flags & IS_MAPPED != 0 => usize::MAX,
-            _ if hold_little => 0,
+            _ if hold_little || self.fall < LITTLE => 0,
             flags if flags & IS_DISPLACED != 0 => usize::MAX,
             flags if flags & IS_SPACED != 0 => self.gaps.length(id),
             _ => 0,
@@ -287,6 +294,7 @@ impl Spans {
         let pages_of = |bytes| overlap(&touched_pages(&bytes, page), &free_pages);
         self.ledger.give(&pages_of(bytes.clone()));
         let top = gap.start.max(gap.end.saturating_sub(self.top_before(self.gaps.after(before))));
+        self.fall += bytes.len();
         if is_mapped {
             let is_aligned = (bytes.start | bytes.end).is_multiple_of(page);
             self.ledger.renew(&pages_of(bytes.clone()), is_aligned, kernel);
