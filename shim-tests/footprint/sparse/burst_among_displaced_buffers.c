@@ -2,18 +2,12 @@
 // a later burst lies at the top of its heap, and goes back when it is freed.
 #include "footprint.h"
 
-static struct blocks barely_used(size_t bytes, size_t size) {
-    struct blocks made = {new_table(bytes / size), bytes / size};
-    for (size_t i = 0; i < made.count; i++) made.at[i] = use(size, 1);
-    return made;
-}
-
 static void burst_after_buffers(size_t size) {
     // glibc then keeps the buffers in its heap.
     free(use(23 * MIB, 1));
-    struct blocks first = barely_used(250 * MIB, 14000000), second = barely_used(200 * MIB, 7500000);
+    struct blocks first = use_blocks(250 * MIB, 14000000, 1), second = use_blocks(200 * MIB, 7500000, 1);
     release(first, 0);
-    barely_used(150 * MIB, 250000);
+    use_blocks(150 * MIB, 250000, 1);
     release(second, 0);
     release(shuffled(fill(300 * MIB, size)), 0);
 }

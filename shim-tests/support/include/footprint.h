@@ -81,12 +81,14 @@ struct blocks {
     size_t count;
 };
 
-// Allocates `bytes` in all, in blocks of one size that are written in full.
-static inline struct blocks fill(size_t bytes, size_t size) {
+// Allocates `bytes` in all, in blocks of one size, and writes the start of each.
+static inline struct blocks use_blocks(size_t bytes, size_t size, size_t touched) {
     struct blocks made = {new_table(bytes / size), bytes / size};
-    for (size_t i = 0; i < made.count; i++) made.at[i] = use(size, size);
+    for (size_t i = 0; i < made.count; i++) made.at[i] = use(size, touched);
     return made;
 }
+
+static inline struct blocks fill(size_t bytes, size_t size) { return use_blocks(bytes, size, size); }
 
 static inline struct blocks shuffled(struct blocks blocks) {
     for (size_t i = blocks.count; i > 1; i--) {

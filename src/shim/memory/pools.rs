@@ -93,7 +93,7 @@ pub fn is_tended(region: usize) -> bool {
     SLOTS.get(region).is_some_and(|slot| slot.tenders.load(Relaxed) > 0)
 }
 
-/// Like [`with`], for work that nobody waits for. The accounts are exact afterwards.
+/// Like [`with`], for upkeep. The accounts are exact afterwards.
 pub fn tend<T>(
     region: usize,
     wait: Wait,
