@@ -50,6 +50,7 @@ fn loops(work: &WorkDir) -> Result<Measurements> {
         ("loop", 20, "./loops single 30"),
         ("cross-thread loop", 9, "./loops cross-thread 3"),
         ("inherited blocks", 9, "./loops inherited 8"),
+        ("cache of equal objects", 9, "./loops equal 3"),
         ("large-block loop", 9, "./loops large 1.5"),
         ("loop over barely used buffers", 9, "./loops roomy 1"),
     ];

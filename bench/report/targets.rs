@@ -130,6 +130,7 @@ fn shim(results: &Results) -> Vec<Target> {
         speed("temporaries: speed against mimalloc 3.7.3", 0.85, "temporaries", mishim, mimalloc),
         lead("cross-thread loop"),
         lead("inherited blocks"),
+        lead("cache of equal objects"),
         Target { unit: MILLISECONDS, ..times("mishim run: added time", AtMost(1.5), launch) },
         memory("jq"),
         memory("lua"),

@@ -35,12 +35,14 @@ test_each_case!("footprint", check, {
         bursts_in_several_threads,
         burst_then_heap_and_mapping_grow,
         burst_then_mapping_of_its_own,
+        cached_blocks_pin_no_heap,
         cached_spans_pin_no_heap,
         freed_blocks_stay_locked,
         gaps_between_mapped_blocks,
         idle_after_bursts,
         large_temporaries_then_other_work,
         many_quick_bursts,
+        orderly_frees_leave_no_page,
         reserve_goes_after_a_sleep,
     }
     fork {
@@ -58,6 +60,7 @@ test_each_case!("footprint", check, {
         large_block_cache_is_reused,
         mixed_buffers_are_reused,
         request_heap_is_reused,
+        scattered_frees_serve_the_next_requests,
         scattered_rounds,
         seldom_filled_buffers_are_reused,
         zero_filled_blocks_are_reused,

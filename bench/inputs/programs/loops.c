@@ -1,4 +1,4 @@
-// Loops that do little but allocate. Usage: loops single|threads|cross-thread|inherited|large|roomy [MILLIONS]
+// Loops that do little but allocate. Usage: loops single|threads|cross-thread|inherited|equal|large|roomy [MILLIONS]
 // Each prints a checksum of what it stored, so that a wrong allocator changes the output.
 // Build with: cc -O2 -fno-builtin -pthread
 #include <pthread.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum { SLOTS = 256, THREADS = 4, BATCH = 4096, QUEUED_BATCHES = 16, LARGE_SLOTS = 8 };
-enum { INHERITED_BLOCKS = 5000, STEPS_A_THREAD = 100000 };
+enum { INHERITED_BLOCKS = 5000, STEPS_A_THREAD = 100000, OBJECTS = 50000, OBJECT_BYTES = 240 };
 
 static long steps;
 
@@ -151,6 +151,21 @@ static uint64_t inherited(void) {
     return sum;
 }
 
+// Replaces random objects, all of one size, in a cache that is full.
+static uint64_t equal(void) {
+    static unsigned char *objects[OBJECTS];
+    uint64_t state = 1, sum = 0;
+    for (int i = 0; i < OBJECTS; i++) objects[i] = memset(malloc(OBJECT_BYTES), i, OBJECT_BYTES);
+    for (long step = 0; step < steps; step++) {
+        unsigned char **slot = &objects[next_random(&state) % OBJECTS];
+        sum += **slot;
+        free(*slot);
+        *slot = memset(malloc(OBJECT_BYTES), step, OBJECT_BYTES);
+    }
+    for (int i = 0; i < OBJECTS; i++) free(objects[i]);
+    return sum;
+}
+
 // Blocks of 256 KiB to 16 MiB, each written in full. Here a step is a kibibyte.
 static uint64_t large(void) {
     unsigned char *slots[LARGE_SLOTS] = {0};
@@ -189,6 +204,7 @@ static const struct {
     {"threads", threads, 60},
     {"cross-thread", cross_thread, 6},
     {"inherited", inherited, 20},
+    {"equal", equal, 10},
     {"large", large, 2},
     {"roomy", roomy, 1},
 };
@@ -200,6 +216,6 @@ int main(int count, char **arguments) {
         printf("%llu\n", (unsigned long long)LOOPS[i].run());
         return 0;
     }
-    fputs("usage: loops single|threads|cross-thread|inherited|large|roomy [MILLIONS]\n", stderr);
+    fputs("usage: loops single|threads|cross-thread|inherited|equal|large|roomy [MILLIONS]\n", stderr);
     return 2;
 }

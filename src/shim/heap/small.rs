@@ -138,8 +138,7 @@ unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page, call: Call) {
     unowned.set(unowned.get().wrapping_add(size));
     // SAFETY: as for `free`.
     unsafe {
-        let cache = call.cache();
-        if cache.admits(page) && double_free::unless_repeated(block, || cache.put(block, size)) {
+        if double_free::unless_repeated(block, || call.cache().put(block, page)) {
             return;
         } else if commons::serves_from(page) {
             if !double_free::unless_repeated(block, || commons::free(block, page)) {

@@ -111,16 +111,17 @@ pub fn forbids_batches() -> bool {
     is_falling() && ACCOUNTS.kept_in_slices.get() > 4 * WORTHWHILE_BYTES
 }
 
-/// Whether the calling thread may keep blocks that it frees. Only the background thread empties a
-/// sleeper's cache.
+/// Whether the calling thread may keep blocks that it frees. A lone thread sees its own heap fall, but
+/// among several the background thread must watch over sleepers' caches.
 #[inline(always)]
 pub fn allows_cache() -> bool {
     let is_adopting = || ADOPTING_BYTES.contains(&thread::state().memory.freed_unowned.get());
-    background::is_allowed()
-        && (accounts::is_crowded() || ACCOUNTS.threads.get() > 1 && !is_adopting())
-        && !SCHEDULE.is_left_to_calls.load(Relaxed)
-        && !sandbox::is_filtered()
-        && hooks::on_madvise().is_none()
+    let is_watched = || background::is_allowed() && !SCHEDULE.is_left_to_calls.load(Relaxed);
+    let is_allowed = match ACCOUNTS.threads.get() {
+        1 => !forbids_batches(),
+        _ => is_watched() && (accounts::is_crowded() || !is_adopting()),
+    };
+    is_allowed && !sandbox::is_filtered() && hooks::on_madvise().is_none()
 }
 
 /// Call this outside mimalloc.
@@ -274,8 +275,9 @@ fn release_at_once(growing: Option<usize>, now: usize) {
     if !WISHES.allow_haste() {
         return;
     }
-    // Blocks that were freed into a sleeping thread's pages.
-    if ACCOUNTS.freed_remotely.get() > 0 && ACCOUNTS.held.get() > 4 * WORTHWHILE_BYTES {
+    // Blocks that were freed into a sleeping thread's pages, or in ranges that those pin.
+    let at_stake = ACCOUNTS.held.get().max(ACCOUNTS.kept_in_slices.get());
+    if ACCOUNTS.freed_remotely.get() > 0 && at_stake > 4 * WORTHWHILE_BYTES {
         ROUND.with(Wait::Never, |round| round.reclaim(&mut Effort(STEP_MICROSECONDS)));
     }
     let budget = accounts::budget();

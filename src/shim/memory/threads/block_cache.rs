@@ -1,18 +1,20 @@
 //! A few freed blocks of each size, which a thread keeps for its next requests.
 //!
 //! They come from pages that it does not own. Sending each home takes a lock or an atomic instruction,
-//! and its next user then finds it in another processor's cache.
+//! and its next user then finds it in another processor's cache. That includes the pages which it gave
+//! up when they were full: a cache of equal objects would take one back, and give it up, for each block.
 
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16};
 
+use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::page::Page;
 use crate::shim::mimalloc::size_class;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 
-/// That of 1 KiB.
-const LAST_CLASS: usize = 24;
+/// That of 4 KiB.
+const LAST_CLASS: usize = 32;
 const MOST_LIST_BYTES: usize = 8 << 10;
 const PAUSED_REQUESTS: u8 = u8::MAX;
 
@@ -24,6 +26,8 @@ struct List {
     pause: AtomicU8,
     /// Whenever this wraps, a request goes the long way so that housekeeping gets a turn.
     hits: AtomicU16,
+    /// The low bits of the number of the page that the latest block came from.
+    latest_page: AtomicU16,
 }
 
 /// For its own thread inside a call, or for another that has paused it.
@@ -32,7 +36,7 @@ pub struct BlockCache {
     lists: [List; LAST_CLASS + 1],
 }
 
-/// From 32 blocks of 256 bytes or less, to 8 of 1 KiB.
+/// From 32 blocks of 256 bytes or less, to 2 of 4 KiB.
 #[inline(always)]
 fn capacity(size: usize) -> u8 {
     ((MOST_LIST_BYTES / 2) >> (size.saturating_sub(1) | 0xff).ilog2()) as u8
@@ -53,12 +57,6 @@ impl BlockCache {
         self.is_open.load(Relaxed)
     }
 
-    /// A page that this thread gave up when it was full is better taken back, as the free will do.
-    #[inline(always)]
-    pub fn admits(&self, page: Page) -> bool {
-        self.is_open() && !page.was_abandoned_by(ThreadHeap::current_address())
-    }
-
     #[inline(always)]
     fn list(&self, size: usize) -> Option<&List> {
         self.is_open().then(|| self.lists.get(size_class(size)))?
@@ -70,7 +68,7 @@ impl BlockCache {
     /// No other thread is using the cache.
     #[inline(always)]
     pub unsafe fn take(&self, size: usize, has_page: bool) -> Option<*mut u8> {
-        let List { first, room, refused, pause, hits } = self.list(size)?;
+        let List { first, room, refused, pause, hits, .. } = self.list(size)?;
         let block = first.load(Relaxed);
         if block.is_null() {
             // A page of its own serves most of a thread's requests, and so does the same as a pause.
@@ -92,12 +90,22 @@ impl BlockCache {
     /// Returns whether it has kept the block.
     ///
     /// # Safety
-    /// No other thread is using the cache or the caller's heap. `block` is live, of its page's `size`,
-    /// and not used again if this returns true.
+    /// No other thread is using the cache or the caller's heap. `block` is live, in `page`, and
+    /// not used again if this returns true.
     #[inline(always)]
-    pub unsafe fn put(&self, block: *mut u8, size: usize) -> bool {
-        // The lists of a closed cache have no room.
-        let Some(list) = self.lists.get(size_class(size)) else { return false };
+    pub unsafe fn put(&self, block: *mut u8, page: Page) -> bool {
+        let size = page.block_size();
+        let Some(list) = self.list(size) else { return false };
+        // Where frees come in order, a page that this thread gave up is better taken back.
+        let number = (block.addr() / SLICE_BYTES) as u16;
+        if list.latest_page.load(Relaxed) == number
+            && page.was_abandoned_by(ThreadHeap::current_address())
+        {
+            // SAFETY: passed on to the caller.
+            unsafe { list.send_first_to(page) };
+            return false;
+        }
+        list.latest_page.store(number, Relaxed);
         let (first, room) = (list.first.load(Relaxed), list.room.load(Relaxed));
         // SAFETY: passed on to the caller.
         unsafe {
@@ -160,6 +168,23 @@ impl List {
             self.pause.store(PAUSED_REQUESTS, Relaxed);
             // SAFETY: passed on to the caller.
             unsafe { self.send_home() };
+        }
+    }
+
+    /// If the page is about to empty, its first free must not pin it.
+    ///
+    /// # Safety
+    /// As for [`BlockCache::close`].
+    #[inline(never)]
+    unsafe fn send_first_to(&self, page: Page) {
+        let first = self.first.load(Relaxed);
+        // SAFETY: as for `send_home`.
+        unsafe {
+            if !first.is_null() && Page::of(first) == page {
+                self.first.store(first.cast::<*mut u8>().read(), Relaxed);
+                self.room.store(self.room.load(Relaxed) + 1, Relaxed);
+                page.free_unbatched(first);
+            }
         }
     }
 
