@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use super::accounts::{self, ACCOUNTS, WISHES};
 use super::deferred::Deferred;
 use super::kernel::Linux;
-use super::ledger::budget::{Budget, Room, SLACK};
+use super::ledger::budget::{Budget, Room};
 use super::ledger::spans::{Freed, NotLive, Spans};
 use super::ledger::{Effort, Ledger, MIB, Totals};
 use super::lock::{Lock, Wait};
@@ -165,7 +165,7 @@ impl Pool {
         let mut budget: Budget = accounts::budget();
         let stake = if may_stake && accounts::may_stake() { budget.stake() } else { 0 };
         budget.totals.risk = budget.totals.risk.saturating_sub(self.reported.risk);
-        let harmless = SLACK + budget.needed() / 8 + WISHES.least_kept.get();
+        let harmless = budget.most_surplus() + WISHES.least_kept.get();
         Room {
             most_risk: budget.allowance(),
             credit: budget.credit(),

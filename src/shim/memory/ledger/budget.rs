@@ -112,11 +112,15 @@ impl Budget {
         self.totals.risk + self.free_resident() > SLACK_IN_LOOP + LEAST_RESERVE / 2
     }
 
+    pub fn most_surplus(self) -> usize {
+        SLACK + self.needed() / 8
+    }
+
     /// The spare memory that could stay for good. Our gaps are not quite glibc's, so one untrimmed
     /// top is allowed for.
     pub fn most_spare(self) -> usize {
         let doubtful = self.totals.kept.saturating_sub(self.needed() / 4).min(MOST_UNTRIMMED);
-        (SLACK + self.needed() / 8).saturating_sub(self.totals.risk + doubtful)
+        self.most_surplus().saturating_sub(self.totals.risk + doubtful)
     }
 
     /// The kept memory that glibc would not have needed, since it would have used the space
