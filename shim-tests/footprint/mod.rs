@@ -59,6 +59,7 @@ test_each_case!("footprint", check, {
         handed_over_blocks_are_reused,
         large_block_cache_is_reused,
         mixed_buffers_are_reused,
+        passing_block_keeps_its_page,
         request_heap_is_reused,
         scattered_frees_serve_the_next_requests,
         scattered_rounds,

@@ -7,7 +7,7 @@ use crate::inner::MIMALLOC_OPTIONS;
 use crate::{out_dir, variable};
 
 /// A file of mimalloc's, a piece of its text that occurs once, and what takes its place around `$0`.
-const PATCHES: [(&str, &str, &str); 5] = [
+const PATCHES: [(&str, &str, &str); 6] = [
     (
         "static.c",
         "#include \"arena/arena-page-alloc.c\"\n",
@@ -25,6 +25,8 @@ const PATCHES: [(&str, &str, &str); 5] = [
         "    last = next;\n    next = mi_block_next(page, last);\n  } while",
         "    next = skip_run(page, next, &count);\n$0",
     ),
+    // Beside full pages, one block of 1 KiB or more would make and free a page each time it came and went.
+    ("alloc/page.c", "pq->count==1 || bsize", "pq->first==page || bsize"),
 ];
 
 /// Copies the files that are patched, with their neighbours, to where the compiler looks first.
