@@ -4,7 +4,7 @@
 
 enum { TURNS = 4000 };
 
-static void replace_objects(void) {
+static void *replace_objects(void *unused) {
     for (size_t size = 512; size <= 4096; size *= 2) {
         struct blocks objects = fill(16 * MIB, size);
         size_t half = objects.count / 2, reused = 0;
@@ -17,10 +17,11 @@ static void replace_objects(void) {
         dprintf(2, "%zu of %d requests for %zu bytes got the latest block\n", reused, TURNS, size);
         failures += reused < TURNS / 2;
     }
+    return unused;
 }
 
 int main(void) {
-    replace_objects();
-    park_threads(1, replace_objects);
+    run_threads(1, replace_objects);
+    replace_objects(NULL);
     return finish();
 }

@@ -15,7 +15,7 @@ use super::ledger::{Effort, MIB};
 use super::lock::{Lock, Wait};
 use super::notes::SliceRange;
 use super::round::{Round, WORTHWHILE_BYTES};
-use super::window::SLICES;
+use super::window::{self, SLICES};
 use super::{background, commons, kept_block, mapped_blocks, observer, pools, sweep, threads};
 use crate::shim::loader::{glibc, hooks};
 use crate::shim::os::{membarrier, sandbox, set_flag, sys, thread};
@@ -121,7 +121,10 @@ pub fn allows_cache() -> bool {
         1 => !forbids_batches(),
         _ => is_watched() && (accounts::is_crowded() || !is_adopting()),
     };
-    is_allowed && !sandbox::is_filtered() && hooks::on_madvise().is_none()
+    is_allowed
+        && window::refusal().is_none()
+        && !sandbox::is_filtered()
+        && hooks::on_madvise().is_none()
 }
 
 /// Call this outside mimalloc.
@@ -275,9 +278,10 @@ fn release_at_once(growing: Option<usize>, now: usize) {
     if !WISHES.allow_haste() {
         return;
     }
-    // Blocks that were freed into a sleeping thread's pages, or in ranges that those pin.
-    let at_stake = ACCOUNTS.held.get().max(ACCOUNTS.kept_in_slices.get());
-    if ACCOUNTS.freed_remotely.get() > 0 && at_stake > 4 * WORTHWHILE_BYTES {
+    // Blocks that were freed into a sleeping thread's pages, and those that it cached while alone.
+    if ACCOUNTS.freed_remotely.get() > 0 && ACCOUNTS.held.get() > 4 * WORTHWHILE_BYTES
+        || forbids_batches() && threads::others_have_caches()
+    {
         ROUND.with(Wait::Never, |round| round.reclaim(&mut Effort(STEP_MICROSECONDS)));
     }
     let budget = accounts::budget();

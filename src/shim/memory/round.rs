@@ -90,9 +90,9 @@ impl Round {
             Stage::Done => Stage::Done,
             Stage::OwnPages => {
                 self.supervisor.shed_commons();
-                if self.wants_spare_pages {
-                    self.supervisor.shed_own(1, effort);
-                }
+                // Its cache goes in either case.
+                let kept = if self.wants_spare_pages { 1 } else { usize::MAX };
+                self.supervisor.shed_own(kept, effort);
                 then(effort, Stage::Threads(0))
             }
             Stage::Threads(number) => {

@@ -17,6 +17,9 @@ use crate::shim::mimalloc::thread_heap::ThreadHeap;
 const LAST_CLASS: usize = 32;
 const MOST_LIST_BYTES: usize = 8 << 10;
 const PAUSED_REQUESTS: u8 = u8::MAX;
+/// Then a request goes the long way, so that housekeeping gets a turn. That also refills the thread's
+/// page, which keeps requests from the cache for a while.
+const HITS_BETWEEN_TURNS: u16 = 4096;
 
 struct List {
     /// Each block begins with the address of the next.
@@ -24,7 +27,6 @@ struct List {
     room: AtomicU8,
     refused: AtomicU8,
     pause: AtomicU8,
-    /// Whenever this wraps, a request goes the long way so that housekeeping gets a turn.
     hits: AtomicU16,
     /// The low bits of the number of the page that the latest block came from.
     latest_page: AtomicU16,
@@ -79,7 +81,7 @@ impl BlockCache {
             return None;
         }
         hits.store(hits.load(Relaxed).wrapping_add(1), Relaxed);
-        (hits.load(Relaxed) != 0).then_some(())?;
+        (!hits.load(Relaxed).is_multiple_of(HITS_BETWEEN_TURNS)).then_some(())?;
         // SAFETY: `put` wrote that word, and nobody else has the block.
         first.store(unsafe { block.cast::<*mut u8>().read() }, Relaxed);
         room.store(room.load(Relaxed) + 1, Relaxed);
@@ -96,6 +98,10 @@ impl BlockCache {
     pub unsafe fn put(&self, block: *mut u8, page: Page) -> bool {
         let size = page.block_size();
         let Some(list) = self.list(size) else { return false };
+        let (first, room) = (list.first.load(Relaxed), list.room.load(Relaxed));
+        if room == 0 && first.is_null() {
+            return false;
+        }
         // Where frees come in order, a page that this thread gave up is better taken back.
         let number = (block.addr() / SLICE_BYTES) as u16;
         if list.latest_page.load(Relaxed) == number
@@ -106,14 +112,13 @@ impl BlockCache {
             return false;
         }
         list.latest_page.store(number, Relaxed);
-        let (first, room) = (list.first.load(Relaxed), list.room.load(Relaxed));
         // SAFETY: passed on to the caller.
         unsafe {
             if room > 0 {
                 block.cast::<*mut u8>().write(first);
                 list.first.store(block, Relaxed);
                 list.room.store(room - 1, Relaxed);
-            } else if !first.is_null() {
+            } else {
                 list.refuse(size);
             }
         }

@@ -10,4 +10,4 @@ mod supervisor;
 mod table;
 
 pub use call::{Call, after_fork_in_child, begin_bare_thread, end_thread, has_cached, set_watched};
-pub use supervisor::Supervisor;
+pub use supervisor::{Supervisor, others_have_caches};

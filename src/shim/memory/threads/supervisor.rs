@@ -28,6 +28,10 @@ fn holds_pages(entry: &&Entry) -> bool {
     entry.held_pages.load(Relaxed) > 0 && !entry.is_own()
 }
 
+pub fn others_have_caches() -> bool {
+    table::entries().filter(holds_pages).any(|entry| entry.cache.is_open())
+}
+
 fn close(entry: &Entry, wants_spare_pages: bool) {
     if wants_spare_pages && entry.held_pages.load(Relaxed) > MANY_PAGES {
         entry.must_shed.store(true, Relaxed);
