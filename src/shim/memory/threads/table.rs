@@ -29,7 +29,8 @@ pub struct Entry {
     pub cache: BlockCache,
 }
 
-const BLOCK_ENTRIES: usize = 128;
+/// Few, since the first block counts against a limit on locked memory.
+const BLOCK_ENTRIES: usize = 64;
 type Block = [Entry; BLOCK_ENTRIES];
 
 struct Table {
