@@ -147,7 +147,7 @@ unsafe extern "C" fn free_in_batch(block: *mut u8, page: Page, call: Call) {
             return;
         }
         let batch = || ThreadHeap::current().is_some_and(|heap| heap.batch_free(block, page));
-        if manager::forbids_batches() || !double_free::unless_repeated(block, batch) {
+        if manager::forbids_delayed_frees() || !double_free::unless_repeated(block, batch) {
             return free_slowly_after(block, page, call);
         }
     }
@@ -185,7 +185,7 @@ unsafe extern "C" fn free_slowly(block: *mut u8, page: Page) {
         // SAFETY: as for `free`, and this is inside a call.
         unsafe {
             double_free::checked_free(block, page);
-            if manager::forbids_batches() {
+            if manager::forbids_delayed_frees() {
                 ThreadHeap::current().inspect(|heap| heap.complete_batches());
             }
             if empties_full_page && manager::is_falling() {

@@ -104,10 +104,10 @@ pub fn is_falling() -> bool {
     SCHEDULE.is_falling.load(Relaxed)
 }
 
-/// Whether a free that waited in a batch might pin a range. Busy threads that merely hold many
-/// pages must keep their speed.
+/// Whether a block that waited in a batch or a cache might pin a range. Busy threads that merely hold
+/// many pages must keep their speed.
 #[inline(always)]
-pub fn forbids_batches() -> bool {
+pub fn forbids_delayed_frees() -> bool {
     is_falling() && ACCOUNTS.kept_in_slices.get() > 4 * WORTHWHILE_BYTES
 }
 
@@ -118,7 +118,7 @@ pub fn allows_cache() -> bool {
     let is_adopting = || ADOPTING_BYTES.contains(&thread::state().memory.freed_unowned.get());
     let is_watched = || background::is_allowed() && !SCHEDULE.is_left_to_calls.load(Relaxed);
     let is_allowed = match ACCOUNTS.threads.get() {
-        1 => !forbids_batches(),
+        1 => !forbids_delayed_frees(),
         _ => is_watched() && (accounts::is_crowded() || !is_adopting()),
     };
     is_allowed
@@ -280,7 +280,7 @@ fn release_at_once(growing: Option<usize>, now: usize) {
     }
     // Blocks that were freed into a sleeping thread's pages, and those that it cached while alone.
     if ACCOUNTS.freed_remotely.get() > 0 && ACCOUNTS.held.get() > 4 * WORTHWHILE_BYTES
-        || forbids_batches() && threads::others_have_caches()
+        || forbids_delayed_frees() && threads::others_have_caches()
     {
         ROUND.with(Wait::Never, |round| round.reclaim(&mut Effort(STEP_MICROSECONDS)));
     }

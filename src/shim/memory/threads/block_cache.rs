@@ -70,9 +70,8 @@ impl BlockCache {
     /// No other thread is using the cache.
     #[inline(always)]
     pub unsafe fn take(&self, size: usize, has_page: bool) -> Option<*mut u8> {
-        let List { first, room, refused, pause, hits, .. } = self.list(size)?;
-        let block = first.load(Relaxed);
-        if block.is_null() {
+        let list @ List { first, room, refused, pause, hits, .. } = self.list(size)?;
+        if first.load(Relaxed).is_null() {
             // A page of its own serves most of a thread's requests, and so does the same as a pause.
             match pause.load(Relaxed).checked_sub(1).filter(|_| !has_page) {
                 Some(requests) => pause.store(requests, Relaxed),
@@ -82,11 +81,9 @@ impl BlockCache {
         }
         hits.store(hits.load(Relaxed).wrapping_add(1), Relaxed);
         (!hits.load(Relaxed).is_multiple_of(HITS_BETWEEN_TURNS)).then_some(())?;
-        // SAFETY: `put` wrote that word, and nobody else has the block.
-        first.store(unsafe { block.cast::<*mut u8>().read() }, Relaxed);
-        room.store(room.load(Relaxed) + 1, Relaxed);
         refused.store(refused.load(Relaxed).saturating_sub(1), Relaxed);
-        Some(block)
+        // SAFETY: it is not empty, and the rest is passed on to the caller.
+        Some(unsafe { list.pop() })
     }
 
     /// Returns whether it has kept the block.
@@ -151,6 +148,17 @@ impl BlockCache {
 }
 
 impl List {
+    /// # Safety
+    /// It is not empty, and no other thread is using it.
+    #[inline(always)]
+    unsafe fn pop(&self) -> *mut u8 {
+        let block = self.first.load(Relaxed);
+        // SAFETY: `put` wrote that word, and nobody else has the block.
+        self.first.store(unsafe { block.cast::<*mut u8>().read() }, Relaxed);
+        self.room.store(self.room.load(Relaxed) + 1, Relaxed);
+        block
+    }
+
     /// Leaves it empty and without room, and returns what was its first block.
     fn detach(&self) -> *mut u8 {
         let first = self.first.load(Relaxed);
@@ -186,9 +194,7 @@ impl List {
         // SAFETY: as for `send_home`.
         unsafe {
             if !first.is_null() && Page::of(first) == page {
-                self.first.store(first.cast::<*mut u8>().read(), Relaxed);
-                self.room.store(self.room.load(Relaxed) + 1, Relaxed);
-                page.free_unbatched(first);
+                page.free_unbatched(self.pop());
             }
         }
     }
