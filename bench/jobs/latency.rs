@@ -28,11 +28,12 @@ const fn case(program: &'static str, measure: &'static str, most: f64) -> Case {
     Case { program, measure, most }
 }
 
-pub const CASES: [Case; 4] = [
+pub const CASES: [Case; 5] = [
     case("bystander_is_not_stalled", "a bystander's calls over 2 ms", 2.0),
     case("roomy_buffers_are_cheap", "ns to replace a roomy buffer", 400.0),
     case("scattered_teardown_is_smooth", "stalls over 2 ms in a teardown", 5.0),
     case("sleepers_slow_nobody", "time beside sleeping threads, %", 120.0),
+    case("steady_cache_is_smooth", "stalls over 2 ms in a large cache", 5.0),
 ];
 
 fn measure(work: &WorkDir) -> Result<Measurements> {

@@ -56,6 +56,7 @@ test_each_case!("footprint", check, {
         barely_used_blocks_are_reused,
         blocks_of_another_thread_are_reused,
         calloc_table_in_loop,
+        full_cache_gets_slack,
         handed_over_blocks_are_reused,
         large_block_cache_is_reused,
         mixed_buffers_are_reused,
@@ -64,6 +65,7 @@ test_each_case!("footprint", check, {
         scattered_frees_serve_the_next_requests,
         scattered_rounds,
         seldom_filled_buffers_are_reused,
+        slack_does_not_creep,
         zero_filled_blocks_are_reused,
     }
     sizes {
@@ -73,6 +75,7 @@ test_each_case!("footprint", check, {
         mixed_phases,
         page_aligned_blocks,
         realloc_shrink_returns_tail,
+        rounding_keeps_the_quarter,
         shrunk_step_by_step,
         shrunk_to_just_over_half,
         small_blocks_widely_aligned,

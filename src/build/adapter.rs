@@ -7,7 +7,7 @@ use crate::inner::MIMALLOC_OPTIONS;
 use crate::{out_dir, variable};
 
 /// A file of mimalloc's, a piece of its text that occurs once, and what takes its place around `$0`.
-const PATCHES: [(&str, &str, &str); 6] = [
+const PATCHES: [(&str, &str, &str); 9] = [
     (
         "static.c",
         "#include \"arena/arena-page-alloc.c\"\n",
@@ -27,15 +27,21 @@ const PATCHES: [(&str, &str, &str); 6] = [
     ),
     // Beside full pages, one block of 1 KiB or more would make and free a page each time it came and went.
     ("alloc/page.c", "pq->count==1 || bsize", "pq->first==page || bsize"),
+    // This visits all of a thread's pages in one call, which takes milliseconds for each gibibyte.
+    // The page manager takes the spare pages of such a thread, a few at a time.
+    ("alloc/alloc-generic.c", "_count >= generic_collect", "$0 && theap->page_count <= 1024"),
+    // The unused first class takes 2 KiB with a header; see `size_class` in src/shim/mimalloc/page.rs.
+    ("heap/process.c", "{ QNULL(1), ", "{ QNULL(2176 / 8), "),
+    ("alloc/page-queue.c", "    wsize--;\n", "$0    if (wsize / 16 == 2048 / 8 / 16) return 0;\n"),
 ];
 
-/// Copies the files that are patched, with their neighbours, to where the compiler looks first.
+/// Copies the files that are patched, and those beside them that include them, to where the compiler looks first.
 fn patch(sources: &Path, copies: &Path) -> io::Result<()> {
     fs::create_dir_all(copies.join("alloc"))?;
+    fs::create_dir_all(copies.join("heap"))?;
     let neighbours = fs::read_dir(sources.join("alloc"))?.flatten();
-    for name in
-        neighbours.map(|it| Path::new("alloc").join(it.file_name())).chain(["static.c".into()])
-    {
+    let others = ["static.c", "heap/process.c"].map(PathBuf::from);
+    for name in neighbours.map(|it| Path::new("alloc").join(it.file_name())).chain(others) {
         let mut text = fs::read_to_string(sources.join(&name))?;
         for (file, old, new) in PATCHES.into_iter().filter(|patch| name == Path::new(patch.0)) {
             assert_eq!(text.matches(old).count(), 1, "mimalloc's {file} has changed near {old}");

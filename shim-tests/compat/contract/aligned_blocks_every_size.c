@@ -24,6 +24,7 @@ int main(void) {
     for (size_t alignment = 8; alignment <= 256 * KIB; alignment *= 2) {
         for (size_t size = 0; size < 600 * KIB; size += size / 2 + 1) hold_a_few(alignment, size);
         for (size_t size = alignment - 1; size <= alignment + 1; size++) hold_a_few(alignment, size);
+        for (size_t size = 16; size <= 4 * KIB && alignment <= 4 * KIB; size += 16) hold_a_few(alignment, size);
     }
     return ok();
 }

@@ -7,7 +7,7 @@ use super::double_free;
 use super::request::{MOST_SMALL_BYTES, Request};
 use crate::shim::memory::manager::{self, CallKind};
 use crate::shim::memory::threads::Call;
-use crate::shim::memory::{self, accounts, commons};
+use crate::shim::memory::{self, accounts, commons, slack};
 use crate::shim::mimalloc::Started;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::page::{Page, Put, take_block};
@@ -63,11 +63,13 @@ pub(super) fn allocate(mimalloc: Started, size: usize, request: Request) -> *mut
         }
         // SAFETY: this is inside a call, and the block is new.
         unsafe {
-            let block = mimalloc.allocate(size);
-            if !block.is_null() && Page::of(block).has_unlisted_blocks() {
-                memory::relist(Page::of(block), ThreadHeap::current());
-            }
-            block
+            slack::keep_for(size, || {
+                let block = mimalloc.allocate(size);
+                if !block.is_null() && Page::of(block).has_unlisted_blocks() {
+                    memory::relist(Page::of(block), ThreadHeap::current());
+                }
+                block
+            })
         }
     };
     let block = with_thread_heap(CallKind::Allocation, allocate).unwrap_or(null_mut());
@@ -95,7 +97,7 @@ unsafe fn must_share(size: usize) -> bool {
     let heap = ThreadHeap::current();
     // SAFETY: passed on to the caller.
     unsafe {
-        if heap.is_some_and(|heap| heap.has_page_for(size)) {
+        if heap.is_some_and(|heap| heap.pages_for(size) > 0) {
             return false;
         }
         let gets_page = commons::note_demand(size) && !manager::threads_hold_too_much();

@@ -24,6 +24,7 @@ pub mod mapped_blocks;
 mod notes;
 pub mod observer;
 pub mod pools;
+pub mod slack;
 pub mod slices;
 pub mod system_heap;
 

@@ -85,6 +85,9 @@ void *mishim_mi_allocate(mi_theap_t *heap, size_t size) {
     return _mi_malloc_generic(heap, size, mi_singleton_align_none(false, false), NULL);
 }
 
+// A new page goes first in its queue, and an adopted one last.
+void mishim_mi_add_page(mi_theap_t *heap, size_t class) { _mi_page_fresh(heap, &heap->pages[class]); }
+
 void mishim_mi_set_adoption(mi_theap_t *heap, bool adopts) { heap->allow_page_reclaim = adopts; }
 
 // A heap may have adopted a page since it began a batch for it. If the batch went on the list for

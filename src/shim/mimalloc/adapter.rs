@@ -6,6 +6,7 @@ unsafe extern "C" {
     pub fn mishim_mi_open_area(area: usize, length_before: usize) -> usize;
     pub fn mishim_mi_create_ownerless_heap() -> usize;
     pub fn mishim_mi_allocate(heap: usize, size: usize) -> *mut u8;
+    pub fn mishim_mi_add_page(heap: usize, class: usize);
     pub fn mishim_mi_set_adoption(heap: usize, adopts: bool);
     pub fn mishim_mi_complete_batches(heap: usize);
     pub fn mishim_mi_shed(heap: usize, kept_of_each_size: usize, most: usize) -> usize;

@@ -44,6 +44,8 @@ facts! {
     /// A queue of pages for each size class.
     THREAD_QUEUES = 1520, "offsetof(mi_theap_t, pages) + offsetof(mi_page_queue_t, first)";
     QUEUE_BYTES = 24, "sizeof(mi_page_queue_t)";
+    /// It has 32 bits.
+    QUEUE_LENGTH = 16, "offsetof(mi_page_queue_t, count)";
     THREAD_BATCHED_BYTES = 3496, "offsetof(mi_theap_t, free_batch.batched_total)";
     THREAD_BATCH_IS_ENABLED = 3504, "offsetof(mi_theap_t, free_batch.enabled)";
     THREAD_BATCHES = 3512, "offsetof(mi_theap_t, free_batch.entries)";

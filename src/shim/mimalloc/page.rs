@@ -78,6 +78,8 @@ pub fn size_class(size: usize) -> usize {
     let words = size.saturating_sub(1) / 8;
     let doubling = (words | 8).ilog2() as usize;
     let class = 4 * doubling + (words >> (doubling - 2)) % 4 - 3;
+    // 2,049 to 2,176 bytes have class zero, since a page of 2,560 holds too few for the memory promise.
+    let class = core::hint::select_unpredictable(words / 16 == 2048 / 8 / 16, 0, class);
     core::hint::select_unpredictable(words < 8, (words | 1) + 1, class)
 }
 
@@ -189,6 +191,11 @@ impl Page {
     #[inline(always)]
     pub fn blocks_touched(self) -> usize {
         self.half_word(PAGE_CAPACITY)
+    }
+
+    /// Those that it could hand out, with the untouched ones.
+    pub fn free_blocks(self) -> usize {
+        self.half_word(PAGE_RESERVED).saturating_sub(self.blocks_in_use())
     }
 
     /// Whether some free blocks are on no list; see [`super::free_lists`].

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
 use super::layout::*;
-use super::page::{Page, allocate_in};
+use super::page::{Page, allocate_in, size_class};
 use super::{Started, adapter};
 use crate::shim::os::thread::{self, offset_of_local};
 
@@ -80,9 +80,18 @@ impl ThreadHeap {
     /// # Safety
     /// No other thread is using the heap. `size` is at most 4 KiB.
     #[inline(always)]
-    pub unsafe fn has_page_for(self, size: usize) -> bool {
+    pub unsafe fn pages_for(self, size: usize) -> u32 {
+        // SAFETY: each class has a queue, and the rest is passed on to the caller.
+        unsafe { self.read(THREAD_QUEUES + size_class(size) * QUEUE_BYTES + QUEUE_LENGTH) }
+    }
+
+    /// Does nothing if there is no memory.
+    ///
+    /// # Safety
+    /// This is the calling thread's heap, and no other is using it. `size` is at most 4 KiB.
+    pub unsafe fn add_page_for(self, size: usize) {
         // SAFETY: passed on to the caller.
-        unsafe { Page::first_for(self.0.get(), size) }.is_some()
+        unsafe { adapter::mishim_mi_add_page(self.0.get(), size_class(size)) }
     }
 
     /// Whether freeing a block in a page that no thread owns may make that page this heap's.

@@ -71,6 +71,8 @@ pub struct Memory {
     pub share: Cell<u32>,
     /// The size that it is asking mimalloc for.
     pub wanted_size: Cell<u32>,
+    /// For each size class, the free bytes that its visits to pages have lacked; see `memory/slack.rs`.
+    pub shortfalls: [Cell<i32>; 33],
     /// When it last looked at the clock, and after how many more calls it will again.
     pub polled_at: Cell<u32>,
     pub calls_to_poll: Cell<u8>,
