@@ -127,6 +127,7 @@ test_each_case!("footprint", check, {
         trimmed_at_every_size,
     }
     threads {
+        busy_owner_reuses_emptied_pages,
         busy_threads_stay_small,
         cached_blocks_pin_nothing,
         crowd_leaves_nothing_in_commons,

@@ -7,7 +7,7 @@ use crate::inner::MIMALLOC_OPTIONS;
 use crate::{out_dir, variable};
 
 /// A file of mimalloc's, a piece of its text that occurs once, and what takes its place around `$0`.
-const PATCHES: [(&str, &str, &str); 9] = [
+const PATCHES: [(&str, &str, &str); 8] = [
     (
         "static.c",
         "#include \"arena/arena-page-alloc.c\"\n",
@@ -27,10 +27,7 @@ const PATCHES: [(&str, &str, &str); 9] = [
     ),
     // Beside full pages, one block of 1 KiB or more would make and free a page each time it came and went.
     ("alloc/page.c", "pq->count==1 || bsize", "pq->first==page || bsize"),
-    // This visits all of a thread's pages in one call, which takes milliseconds for each gibibyte.
-    // The page manager takes the spare pages of such a thread, a few at a time.
-    ("alloc/alloc-generic.c", "_count >= generic_collect", "$0 && theap->page_count <= 1024"),
-    // The unused first class takes 2 KiB with a header; see `size_class` in src/shim/mimalloc/page.rs.
+    // The unused first class takes 2 KiB with a header; see src/shim/mimalloc/size_classes.rs.
     ("heap/process.c", "{ QNULL(1), ", "{ QNULL(2176 / 8), "),
     ("alloc/page-queue.c", "    wsize--;\n", "$0    if (wsize / 16 == 2048 / 8 / 16) return 0;\n"),
 ];

@@ -8,7 +8,7 @@ use super::accounts::ACCOUNTS;
 use super::ledger::MIB;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::page::Page;
-use crate::shim::mimalloc::size_class;
+use crate::shim::mimalloc::size_classes::{block_size_below, size_class};
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::thread;
 
@@ -18,11 +18,12 @@ const MOST_WANTED_BYTES: usize = SLICE_BYTES / 8;
 const ALLOWANCE_BYTES: usize = 16 * MIB;
 
 /// What a visit should find. On average a page then has half as much free.
-fn wanted_bytes(size: usize, page: Page) -> usize {
-    let on_glibc = page.blocks_touched() * (size + size_of::<usize>());
+fn wanted_bytes(block_size: usize) -> usize {
+    // At worst every block only just missed the class below. glibc adds 16 bytes to that.
+    let on_glibc = SLICE_BYTES / block_size * (block_size_below(block_size) + 16);
     let allowance = ALLOWANCE_BYTES / (ACCOUNTS.in_slices.get() / SLICE_BYTES).max(1);
     let affordable = (on_glibc + on_glibc / 4 + allowance).saturating_sub(SLICE_BYTES);
-    (WANTED_BLOCKS * page.block_size()).min(MOST_WANTED_BYTES).min(affordable)
+    (WANTED_BLOCKS * block_size).min(MOST_WANTED_BYTES).min(affordable)
 }
 
 /// Has `allocate` take a block from the calling thread's heap, which first gets a page if one is due.
@@ -44,9 +45,10 @@ pub unsafe fn keep_for(size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut 
             heap.add_page_for(size);
         }
         let block = allocate();
-        if !block.is_null() && visited != Some(Page::of(block)) {
-            let page = Page::of(block);
-            let wanted = wanted_bytes(size, page) as i32;
+        let page = (!block.is_null()).then(|| Page::of(block));
+        // What other threads have freed is counted only once it is collected.
+        if let Some(page) = page.filter(|it| page != visited && !it.has_uncollected_frees()) {
+            let wanted = wanted_bytes(page.block_size()) as i32;
             let found = ((page.free_blocks() + 1) * page.block_size()) as i32;
             // Credit lasts one round of the pages, so a run of full ones among emptier ones adds nothing.
             let least = wanted.saturating_mul(-(heap.pages_for(size) as i32));

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use libmimalloc_sys as mi;
 
 use super::page::allocate_in;
-pub use super::page::size_class;
+pub use super::size_classes::size_class;
 use super::thread_heap::ThreadHeap;
 use super::{adapter, options, starting_memory};
 

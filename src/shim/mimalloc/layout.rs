@@ -41,6 +41,7 @@ facts! {
     /// Null in the static heaps of threads that have none of their own.
     THREAD_HEAP_PARENT = 1040, "offsetof(mi_theap_t, heap)";
     THREAD_PAGE_COUNT = 1424, "offsetof(mi_theap_t, page_count)";
+    THREAD_CALLS_UNCOLLECTED = 1480, "offsetof(mi_theap_t, generic_collect_count)";
     /// A queue of pages for each size class.
     THREAD_QUEUES = 1520, "offsetof(mi_theap_t, pages) + offsetof(mi_page_queue_t, first)";
     QUEUE_BYTES = 24, "sizeof(mi_page_queue_t)";

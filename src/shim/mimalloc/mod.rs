@@ -17,6 +17,8 @@ pub mod layout;
 #[cfg(target_os = "linux")]
 pub mod page;
 #[cfg(target_os = "linux")]
+pub mod size_classes;
+#[cfg(target_os = "linux")]
 pub mod starting_memory;
 #[cfg(target_os = "linux")]
 pub mod thread_heap;

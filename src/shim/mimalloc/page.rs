@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicU16, AtomicUsize};
 
 use super::adapter;
 use super::layout::*;
+use super::size_classes::size_class;
 use crate::shim::os::{prefetch, thread, unlikely};
 
 /// mimalloc's record of one run of equal blocks. Records are never unmapped.
@@ -69,18 +70,6 @@ pub(super) unsafe fn allocate_in(heap: usize, size: usize) -> *mut u8 {
             None => adapter::mishim_mi_allocate(heap, size.max(16)),
         }
     }
-}
-
-/// mimalloc's number for the class of a size that is rounded up to 16 bytes.
-#[inline(always)]
-pub fn size_class(size: usize) -> usize {
-    // There are four classes for each doubling.
-    let words = size.saturating_sub(1) / 8;
-    let doubling = (words | 8).ilog2() as usize;
-    let class = 4 * doubling + (words >> (doubling - 2)) % 4 - 3;
-    // 2,049 to 2,176 bytes have class zero, since a page of 2,560 holds too few for the memory promise.
-    let class = core::hint::select_unpredictable(words / 16 == 2048 / 8 / 16, 0, class);
-    core::hint::select_unpredictable(words < 8, (words | 1) + 1, class)
 }
 
 impl Page {

@@ -5,7 +5,8 @@ use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
 use super::layout::*;
-use super::page::{Page, allocate_in, size_class};
+use super::page::{Page, allocate_in};
+use super::size_classes::size_class;
 use super::{Started, adapter};
 use crate::shim::os::thread::{self, offset_of_local};
 
@@ -85,13 +86,21 @@ impl ThreadHeap {
         unsafe { self.read(THREAD_QUEUES + size_class(size) * QUEUE_BYTES + QUEUE_LENGTH) }
     }
 
-    /// Does nothing if there is no memory.
-    ///
     /// # Safety
     /// This is the calling thread's heap, and no other is using it. `size` is at most 4 KiB.
     pub unsafe fn add_page_for(self, size: usize) {
         // SAFETY: passed on to the caller.
         unsafe { adapter::mishim_mi_add_page(self.0.get(), size_class(size)) }
+    }
+
+    /// Restarts the count of slow calls after which mimalloc looks for empty pages among all of this heap's.
+    ///
+    /// # Safety
+    /// No other thread is using the heap.
+    #[inline(always)]
+    pub unsafe fn postpone_collection(self) {
+        // SAFETY: the field is a `long`, and the rest is passed on to the caller.
+        unsafe { ((self.0.get() + THREAD_CALLS_UNCOLLECTED) as *mut usize).write(0) }
     }
 
     /// Whether freeing a block in a page that no thread owns may make that page this heap's.

@@ -78,7 +78,7 @@ pub struct Memory {
     pub calls_to_poll: Cell<u8>,
     pub calls_between_polls: Cell<u8>,
     /// How often it has lacked a page of each size class, and the low bits of the clock when it began to count.
-    pub shared_blocks: [Cell<u16>; 32],
+    pub shared_blocks: [Cell<u16>; 33],
     pub shared_at: Cell<u16>,
     /// Made while it had no heap.
     pub first_frees: Cell<u8>,

@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::block_cache::BlockCache;
 use super::table::{self, Entry};
+use crate::shim::memory::accounts::WISHES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{futex, thread, unlikely};
 
@@ -11,6 +12,9 @@ use crate::shim::os::{futex, thread, unlikely};
 const MOST_PAUSES: usize = 400;
 /// This bounds one call's share of shedding. Each page's list of other threads' frees is walked.
 const MOST_SHED_PAGES: usize = 64;
+/// mimalloc visits all of a thread's pages in one call, at milliseconds for each gibibyte. Beyond this
+/// many, its empty ones are left to the page manager.
+const MOST_COLLECTED_PAGES: usize = 1024;
 /// A count of held pages may fall by this many unnoticed, since all threads share the total.
 const TOLERATED_PAGES: usize = 16;
 
@@ -87,6 +91,10 @@ impl Call {
         let heap = ThreadHeap::current();
         // SAFETY: this is inside a call.
         let now = unsafe { self.0.count_held_pages(heap) };
+        if now > MOST_COLLECTED_PAGES && WISHES.allow_haste() {
+            // SAFETY: as above.
+            heap.inspect(|heap| unsafe { heap.postpone_collection() });
+        }
         let before = self.0.held_pages.load(Relaxed);
         if now > before || now + TOLERATED_PAGES < before || self.0.must_shed.load(Relaxed) {
             self.note_change(heap, before, now);
