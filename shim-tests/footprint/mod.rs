@@ -151,6 +151,7 @@ test_each_case!("footprint", check, {
         sleeping_pool_keeps_nothing,
         successors_fill_the_gaps_of_ended_threads,
         threads_free_and_exit,
+        threads_shrink_roomy_buffers,
         two_thousand_threads,
         workers_are_never_idle,
         workers_wake_again_and_again,

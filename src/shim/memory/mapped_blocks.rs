@@ -48,7 +48,7 @@ impl Origin {
 struct Entry {
     /// Zero if the entry is vacant.
     block: AtomicUsize,
-    /// The end of what the program asked for, and of the mapping.
+    /// The end of what the program asked for, which is zero until the block is ready, and of the mapping.
     end: AtomicUsize,
     mapping_end: AtomicUsize,
     /// Its length when its advice was chosen, and how much was advised.
@@ -100,7 +100,7 @@ impl Entry {
     #[inline(never)]
     fn measure(&self) -> bool {
         let span = self.block.load(Relaxed)..self.end.load(Relaxed);
-        if span.start == 0 || !transparent::can_advise() {
+        if span.start == 0 || span.end == 0 || !transparent::can_advise() {
             return false;
         }
         self.is_measured.store(true, Relaxed);
@@ -282,6 +282,8 @@ unsafe fn advise_within_budget(
     } else {
         whole.start + allowed / RANGE_BYTES * RANGE_BYTES
     };
+    // Advising and marking take milliseconds, in which other threads would spend the same allowance.
+    entry.set_proof(found.touched, huge.len().saturating_sub(found.touched));
     let mut advised = if transparent::make_huge(huge.clone()) { huge.len() } else { 0 };
     let mut small = if advised == 0 { mapping.start } else { huge.end }..mapping.end;
     let is_resized = matches!(origin, Origin::Resized { .. });
@@ -298,7 +300,7 @@ unsafe fn advise_within_budget(
         && observer::tell(|it| (it.mapped_block)(small.clone(), block.start, is_staked))
             == Some(true);
     if is_staked && !is_watched {
-        advised = stake(&mut small);
+        advised = stake(entry, &mut small);
     }
     entry.fill(&block, mapping.end, advised.max(resident), found.touched);
     if !is_watched && !is_resized {
@@ -311,9 +313,10 @@ unsafe fn advise_within_budget(
 
 /// Advises the ends of `small`, where filling begins, and leaves it what lies between. The very first
 /// pages stay small, so a barely used buffer costs nothing. Returns the bytes advised.
-fn stake(small: &mut Range<usize>) -> usize {
+fn stake(entry: &Entry, small: &mut Range<usize>) -> usize {
     let whole = (small.start + 1).next_multiple_of(RANGE_BYTES)..small.end & !(RANGE_BYTES - 1);
     let ranges = whole.len().min(budget().allowance()) / RANGE_BYTES;
+    entry.set_proof(0, ranges * RANGE_BYTES);
     *small =
         whole.start + (ranges - ranges / 3) * RANGE_BYTES..whole.end - ranges / 3 * RANGE_BYTES;
     let ends = [whole.start..small.start, small.end..whole.end].into_iter();
@@ -331,6 +334,7 @@ pub fn reuse(
     BLOCKS.freed_in_a_row.store(0, Relaxed);
     if let Some(entry) = new_entry(block) {
         let mapping_end = (block + usable_size(block as _)).next_multiple_of(sys::page_size());
+        entry.set_proof(0, resident);
         // SAFETY: nobody has the block yet.
         unsafe { entry.mark(block..block + size, block + resident) };
         entry.fill(&(block..block + size), mapping_end, resident, 0);
@@ -358,6 +362,7 @@ fn new_entry(block: usize) -> Option<&'static Entry> {
             && entry.block.compare_exchange(earlier, block, Relaxed, Relaxed).is_ok()
     };
     let entry = BLOCKS.entries.iter().find(take).or_else(|| BLOCKS.entries.iter().find(evict))?;
+    entry.end.store(0, Relaxed);
     entry.stale.store(0, Relaxed);
     entry.forget_evidence();
     Some(entry)

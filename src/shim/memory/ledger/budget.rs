@@ -98,8 +98,10 @@ impl Budget {
         self.allowance().saturating_sub(self.totals.spare + SLACK / 4)
     }
 
+    /// What is left of a further allowance for dense blocks, which a large heap earns.
     pub fn credit(self) -> usize {
-        (self.needed() / 8).min(2 * SLACK)
+        let spent = self.totals.risk.saturating_sub(SLACK);
+        (self.needed() / 8).min(2 * SLACK).saturating_sub(spent)
     }
 
     /// The allowance for a block that follows a dense one that was freed. A loop over such blocks
