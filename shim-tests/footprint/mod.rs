@@ -134,6 +134,7 @@ test_each_case!("footprint", check, {
         crowd_swaps_blocks,
         detached_threads_leave_nothing,
         exited_threads_leave_results,
+        first_large_block_goes_back,
         freed_after_owners_exit,
         freed_while_many_owners_sleep,
         freed_while_owner_sleeps,

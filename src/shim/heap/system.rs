@@ -15,12 +15,17 @@ use crate::shim::os::sys;
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
 /// grows without copying, goes back at once, and is refused if the kernel could not honour it.
 pub const OWN_MAPPING_BYTES: usize = 32 << 20;
+/// It gives none to a block under this size.
+const LEAST_MAPPED_BYTES: usize = 128 << 10;
 /// glibc would start such a block 16 bytes into a page. On AMD's Zen 3, `read` then takes several
 /// times as long to fill it.
 const CACHE_LINE: usize = 64;
 
 #[inline(always)]
 pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
+    if size >= LEAST_MAPPED_BYTES && start::is_running() {
+        attach_arena();
+    }
     if size >= OWN_MAPPING_BYTES
         && !matches!(origin, Origin::Resized { .. })
         && let Some(block) = allocate_large(size, request)
@@ -45,6 +50,18 @@ pub fn allocate(size: usize, request: Request, origin: Origin) -> *mut u8 {
 #[inline(never)]
 pub extern "C" fn allocate_plain(size: usize) -> *mut u8 {
     allocate(size, Request::Plain, Origin::Uninitialised)
+}
+
+/// glibc makes a thread's arena as long as its first request. A block of up to 64 MiB would then lie
+/// there and not in a mapping, and stay resident once freed. Without the shim, a small one comes first.
+#[cold]
+fn attach_arena() {
+    if let Some(free) = next::FREE.next().filter(|_| !next::is_interposed()) {
+        let errno = sys::errno().get();
+        // SAFETY: the block is glibc's, or null.
+        unsafe { free(allocate_anywhere(1, Request::Plain).cast()) };
+        sys::errno().set(errno);
+    }
 }
 
 /// After a dense block, the next is the one that was kept, or is aligned to a huge page.
