@@ -15,7 +15,7 @@ use crate::shim::os::sys;
 /// From this size glibc always gives a block a mapping of its own, which cannot be bettered: it
 /// grows without copying, goes back at once, and is refused if the kernel could not honour it.
 pub const OWN_MAPPING_BYTES: usize = 32 << 20;
-/// It gives none to a block under this size.
+/// By default it gives none to a block under this size.
 const LEAST_MAPPED_BYTES: usize = 128 << 10;
 /// glibc would start such a block 16 bytes into a page. On AMD's Zen 3, `read` then takes several
 /// times as long to fill it.

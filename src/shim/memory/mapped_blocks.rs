@@ -91,6 +91,17 @@ impl Entry {
         ACCOUNTS.risk.add(unproven.wrapping_sub(self.unproven.swap(unproven, Relaxed)));
     }
 
+    /// Advising and marking take milliseconds, in which other threads would spend the same allowance.
+    /// Until [`Self::fill`], they neither measure nor evict it.
+    fn claim(&self, proven: usize, advised: usize) {
+        self.end.store(0, Relaxed);
+        self.set_proof(proven, advised.saturating_sub(proven));
+    }
+
+    fn is_ready(&self) -> bool {
+        self.end.load(Relaxed) != 0
+    }
+
     fn vacate(&self) {
         self.set_proof(0, 0);
         self.block.store(0, Relaxed);
@@ -181,7 +192,8 @@ pub fn settle_stakes() {
 
 /// Some blocks were measured before the program had filled them, or not at all.
 pub fn review() {
-    let most_unproven = BLOCKS.entries.iter().max_by_key(|entry| entry.unproven.load(Relaxed));
+    let ready = BLOCKS.entries.iter().filter(|entry| entry.is_ready());
+    let most_unproven = ready.max_by_key(|entry| entry.unproven.load(Relaxed));
     most_unproven.filter(|entry| entry.unproven.load(Relaxed) > RANGE_BYTES).map(Entry::measure);
 }
 
@@ -282,8 +294,7 @@ unsafe fn advise_within_budget(
     } else {
         whole.start + allowed / RANGE_BYTES * RANGE_BYTES
     };
-    // Advising and marking take milliseconds, in which other threads would spend the same allowance.
-    entry.set_proof(found.touched, huge.len().saturating_sub(found.touched));
+    entry.claim(found.touched, huge.len());
     let mut advised = if transparent::make_huge(huge.clone()) { huge.len() } else { 0 };
     let mut small = if advised == 0 { mapping.start } else { huge.end }..mapping.end;
     let is_resized = matches!(origin, Origin::Resized { .. });
@@ -316,7 +327,7 @@ unsafe fn advise_within_budget(
 fn stake(entry: &Entry, small: &mut Range<usize>) -> usize {
     let whole = (small.start + 1).next_multiple_of(RANGE_BYTES)..small.end & !(RANGE_BYTES - 1);
     let ranges = whole.len().min(budget().allowance()) / RANGE_BYTES;
-    entry.set_proof(0, ranges * RANGE_BYTES);
+    entry.claim(0, ranges * RANGE_BYTES);
     *small =
         whole.start + (ranges - ranges / 3) * RANGE_BYTES..whole.end - ranges / 3 * RANGE_BYTES;
     let ends = [whole.start..small.start, small.end..whole.end].into_iter();
@@ -334,7 +345,7 @@ pub fn reuse(
     BLOCKS.freed_in_a_row.store(0, Relaxed);
     if let Some(entry) = new_entry(block) {
         let mapping_end = (block + usable_size(block as _)).next_multiple_of(sys::page_size());
-        entry.set_proof(0, resident);
+        entry.claim(0, resident);
         // SAFETY: nobody has the block yet.
         unsafe { entry.mark(block..block + size, block + resident) };
         entry.fill(&(block..block + size), mapping_end, resident, 0);
@@ -357,12 +368,13 @@ fn new_entry(block: usize) -> Option<&'static Entry> {
     // A block that has proved dense needs its entry least.
     let evict = |entry: &&Entry| {
         let earlier = entry.block.load(Relaxed);
-        entry.is_measured.load(Relaxed)
+        entry.is_ready()
+            && entry.is_measured.load(Relaxed)
             && entry.unproven.load(Relaxed) <= entry.proven.load(Relaxed) / 8
             && entry.block.compare_exchange(earlier, block, Relaxed, Relaxed).is_ok()
     };
     let entry = BLOCKS.entries.iter().find(take).or_else(|| BLOCKS.entries.iter().find(evict))?;
-    entry.end.store(0, Relaxed);
+    entry.claim(0, 0);
     entry.stale.store(0, Relaxed);
     entry.forget_evidence();
     Some(entry)

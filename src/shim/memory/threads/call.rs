@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::block_cache::BlockCache;
 use super::table::{self, Entry};
 use crate::shim::memory::accounts::WISHES;
+use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::thread_heap::ThreadHeap;
 use crate::shim::os::{futex, thread, unlikely};
 
@@ -91,7 +92,10 @@ impl Call {
         let heap = ThreadHeap::current();
         // SAFETY: this is inside a call.
         let now = unsafe { self.0.count_held_pages(heap) };
-        if now > MOST_COLLECTED_PAGES && WISHES.allow_haste() {
+        // The page manager leaves alone as much as the program has asked to keep.
+        if now > MOST_COLLECTED_PAGES + WISHES.least_kept.get() / SLICE_BYTES
+            && WISHES.allow_haste()
+        {
             // SAFETY: as above.
             heap.inspect(|heap| unsafe { heap.postpone_collection() });
         }
