@@ -1,6 +1,7 @@
 //! Starting a thread behind glibc's back, with a stack and local storage of its own.
 
 use core::ffi::{c_int, c_void};
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -13,13 +14,17 @@ use crate::shim::os::{sys, thread};
 const STACK_BYTES: usize = 64 << 10;
 /// More than all of this library's thread-local variables, or what is read of a thread's header.
 const MARGIN: usize = 4096;
+/// The header's words that guard stacks and pointers. Before glibc 2.31, `clock_gettime` needs the
+/// second to find the vDSO.
+const GUARDS: Range<usize> = 5..7;
 
 /// The address of a mapping that holds the stack and then the storage, or zero.
 pub struct Stack(AtomicUsize);
 
 impl Stack {
     /// Returns the thread's ID, which the kernel also keeps in `id` for as long as the thread runs.
-    /// Only this library's thread-local variables exist in it, so it must not call into glibc.
+    /// Only this library's thread-local variables exist in it, so of glibc it may use only the clock
+    /// and the functions on bytes.
     ///
     /// # Safety
     /// No other thread is using the stack, or this function.
@@ -37,9 +42,14 @@ impl Stack {
         let errno = sys::errno().get();
         // The thread inherits this mask, and so never takes a signal.
         let mask = sys::change_signal_mask(libc::SIG_SETMASK, u64::MAX);
-        // SAFETY: the mapping is ours. On x86-64 a thread's header begins with its own address.
+        // SAFETY: the mapping is ours. On x86-64 a thread's header begins with its own address, and
+        // has the guards.
         let result = unsafe {
             pointer.write(pointer.addr());
+            if cfg!(target_arch = "x86_64") {
+                let guards = (thread::pointer() as *const usize).add(GUARDS.start);
+                pointer.add(GUARDS.start).copy_from_nonoverlapping(guards, GUARDS.len());
+            }
             libc::clone(
                 begin,
                 top as _,
