@@ -28,8 +28,9 @@ use crate::shim::os::{sandbox, sys, thread};
 const MOST_SEATS: usize = 7 * ARENAS;
 const SHARED_FROM_BYTES: usize = 512 << 10;
 /// A thread's contention rises by this when it finds the first arena busy, and else falls by one.
-const CONTENTION_STEP: u8 = 16;
-const MOST_CONTENTION: u8 = 8 * CONTENTION_STEP;
+const CONTENTION_STEP: u16 = 16;
+/// Opening another arena, and learning how dense it is, takes about as long as this many waits.
+const MOST_CONTENTION: u16 = 40 * CONTENTION_STEP;
 /// After asking every lender in vain, a thread places this much without asking.
 const BORROWING_PAUSE_BYTES: usize = 256 << 10;
 

@@ -90,7 +90,7 @@ pub struct Memory {
     pub lender: Cell<u8>,
     pub has_vacated: Cell<bool>,
     /// How often, lately, another thread had the arena that long blocks share.
-    pub contention: Cell<u8>,
+    pub contention: Cell<u16>,
     /// The pool that `fresh` came from.
     pub growing_pool: Cell<u8>,
     /// The page manager's totals have moved.

@@ -65,8 +65,11 @@ impl Ledger {
     ) {
         let is_pinned = || self.indices(pages).any(|index| self.range(index).is_pinned);
         // Keeping the pages takes six calls, which is worth it only if there are many.
-        let has_huge_page = || self.indices(pages).any(|index| self.range(index).is_huge);
-        let may_keep = !is_aligned && (!self.density.is_sparse() || has_huge_page());
+        let is_huge_page = |index| {
+            self.range(index).is_huge && kernel.is_resident(self.address_of(index)) != Some(false)
+        };
+        let may_keep =
+            !is_aligned && (!self.density.is_sparse() || self.indices(pages).any(is_huge_page));
         if !(pages.is_empty() || is_pinned() || may_keep && kernel.restore(pages.clone())) {
             self.advise(self.indices(pages), false, kernel);
             self.empty(pages, kernel, Kernel::replace);

@@ -138,3 +138,12 @@ fn cached_arrays_do_not_hide_the_gap_that_fits_best() {
     program.allocate(4 * MIB + MIB / 2, 16, Habit::Fills);
     assert_eq!(program.blocks.last().unwrap().start, lowest);
 }
+
+#[test]
+fn a_barely_used_block_leaves_no_advice_for_the_next_to_touch() {
+    let mut program = Program::new(USUAL);
+    [30, 20, 9].iter().for_each(|size| program.allocate(size * MIB, 16, Habit::TouchesStart));
+    program.free(0);
+    (0..20).for_each(|_| program.allocate(MIB + MIB / 4, 16, Habit::TouchesStart));
+    assert!(program.kernel.resident_bytes < MIB, "{}", program.kernel.resident_bytes);
+}
