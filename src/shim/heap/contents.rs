@@ -20,11 +20,13 @@ const MOST_COPIED_BYTES: usize = RANGE_BYTES / 2;
 static HAS_LONG_SPARSE_BLOCKS: AtomicBool = AtomicBool::new(false);
 
 /// # Safety
-/// The bytes are readable, and `start` is aligned to a word.
+/// [`PAGE_BYTES`] are readable at `start`, which is aligned to a word.
 #[inline(always)]
-unsafe fn is_zero(start: *const u8, length: usize) -> bool {
+unsafe fn is_zero(start: *const u8) -> bool {
     // SAFETY: passed on to the caller. The reads are volatile, as the bytes may be uninitialised.
-    (0..length / 8).all(|word| unsafe { start.cast::<u64>().add(word).read_volatile() } == 0)
+    let word = |index: usize| unsafe { start.cast::<u64>().add(index).read_volatile() };
+    // Branches cost more than reads.
+    (0..PAGE_BYTES / 128).all(|part| (0..16).fold(0, |bits, it| bits | word(16 * part + it)) == 0)
 }
 
 /// Whether a large block seems to have many pages that were never written, which glibc would leave so.
@@ -34,7 +36,7 @@ unsafe fn is_zero(start: *const u8, length: usize) -> bool {
 pub unsafe fn is_sparse(block: *const u8, length: usize, is_mapped: impl FnOnce() -> bool) -> bool {
     let sample = |eighth: usize| (length / 8 * eighth) & !(PAGE_BYTES - 1);
     // SAFETY: each sample lies in the block, which is aligned to 16 bytes.
-    let has_zeros = |&at: &usize| unsafe { is_zero(block.add(sample(at)), PAGE_BYTES) };
+    let has_zeros = |&at: &usize| unsafe { is_zero(block.add(sample(at))) };
     if length < LARGE_BYTES || ![1, 3, 5, 7].iter().any(has_zeros) {
         return false;
     } else if length >= MOST_COPIED_BYTES {
@@ -76,7 +78,7 @@ pub unsafe fn move_onto_zeros(from: *mut u8, to: *mut u8, length: usize) {
         let end = ((to.addr() + at + 1).next_multiple_of(PAGE_BYTES) - to.addr()).min(length);
         // SAFETY: every offset is within `length`, and blocks are aligned to 16 bytes.
         unsafe {
-            if end - at < PAGE_BYTES || !is_zero(from.add(at), PAGE_BYTES) {
+            if end - at < PAGE_BYTES || !is_zero(from.add(at)) {
                 to.add(at).copy_from_nonoverlapping(from.add(at), end - at);
             }
             let done = end.saturating_sub(discarded) & !(sys::page_size() - 1);
