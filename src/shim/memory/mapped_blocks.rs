@@ -4,7 +4,7 @@
 //! it has been measured. Races between threads can only spoil a guess.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use super::accounts::{self, ACCOUNTS, budget};
@@ -48,7 +48,8 @@ impl Origin {
 struct Entry {
     /// Zero if the entry is vacant.
     block: AtomicUsize,
-    /// The end of what the program asked for, which is zero until the block is ready, and of the mapping.
+    /// The end of what the program asked for. While this is zero the entry is vacant, or held by one
+    /// thread, and others neither measure nor evict it.
     end: AtomicUsize,
     mapping_end: AtomicUsize,
     /// Its length when its advice was chosen, and how much was advised.
@@ -92,9 +93,7 @@ impl Entry {
     }
 
     /// Advising and marking take milliseconds, in which other threads would spend the same allowance.
-    /// Until [`Self::fill`], they neither measure nor evict it.
     fn claim(&self, proven: usize, advised: usize) {
-        self.end.store(0, Relaxed);
         self.set_proof(proven, advised.saturating_sub(proven));
     }
 
@@ -102,16 +101,28 @@ impl Entry {
         self.end.load(Relaxed) != 0
     }
 
+    /// Holds the entry if it is ready and still that block's, and returns its end.
+    fn hold(&self, block: usize) -> Option<usize> {
+        let end = Some(self.end.swap(0, Acquire)).filter(|&end| end != 0)?;
+        let is_same = self.block.load(Relaxed) == block;
+        if !is_same {
+            self.end.store(end, Release);
+        }
+        is_same.then_some(end)
+    }
+
+    /// The caller holds it.
     fn vacate(&self) {
         self.set_proof(0, 0);
-        self.block.store(0, Relaxed);
+        self.block.store(0, Release);
     }
 
     /// Returns whether it is dense.
     #[inline(never)]
     fn measure(&self) -> bool {
-        let span = self.block.load(Relaxed)..self.end.load(Relaxed);
-        if span.start == 0 || span.end == 0 || !transparent::can_advise() {
+        let (end, start) = (self.end.load(Acquire), self.block.load(Relaxed));
+        let span = start..end;
+        if start == 0 || end == 0 || !transparent::can_advise() {
             return false;
         }
         self.is_measured.store(true, Relaxed);
@@ -144,21 +155,24 @@ impl Entry {
             let in_ends = untouched_in(span.start..small.start) + untouched_in(small.end..span.end);
             unproven = unproven.min(in_ends);
         }
-        self.set_proof(found.touched, unproven.min(advised));
+        // Another thread may have resized or freed it meanwhile.
+        if self.end.load(Relaxed) == end {
+            self.set_proof(found.touched, unproven.min(advised));
+        }
         if self.block.load(Relaxed) == 0 {
-            // Another thread has freed it meanwhile.
             self.set_proof(0, 0);
         }
         found.density().is_dense()
     }
 
+    /// This ends the caller's hold.
     fn fill(&self, block: &Range<usize>, mapping_end: usize, advised: usize, touched: usize) {
-        self.end.store(block.end, Relaxed);
         self.mapping_end.store(mapping_end, Relaxed);
         self.length.store(block.end.saturating_sub(block.start), Relaxed);
         self.advised.store(advised, Relaxed);
         self.set_proof(touched, advised.saturating_sub(touched));
         self.is_measured.store(false, Relaxed);
+        self.end.store(block.end, Release);
     }
 
     /// # Safety
@@ -246,7 +260,7 @@ pub unsafe fn advise(block: *mut u8, size: usize, usable: usize, origin: Origin)
     }
 }
 
-/// `earlier` is the entry of a block that has been resized.
+/// `earlier` is the entry of a block that has been resized, which the caller holds.
 ///
 /// # Safety
 /// `origin` is true.
@@ -313,13 +327,13 @@ unsafe fn advise_within_budget(
     if is_staked && !is_watched {
         advised = stake(entry, &mut small);
     }
-    entry.fill(&block, mapping.end, advised.max(resident), found.touched);
     if !is_watched && !is_resized {
         entry.small_start.store(small.start.max(block.start), Relaxed);
         entry.small_end.store(small.end.min(block.end), Relaxed);
     }
     entry.is_uniform.store(!is_watched && (advised == 0 || huge == mapping), Relaxed);
     entry.is_in_loop.store(is_in_loop, Relaxed);
+    entry.fill(&block, mapping.end, advised.max(resident), found.touched);
 }
 
 /// Advises the ends of `small`, where filling begins, and leaves it what lies between. The very first
@@ -348,11 +362,11 @@ pub fn reuse(
         entry.claim(0, resident);
         // SAFETY: nobody has the block yet.
         unsafe { entry.mark(block..block + size, block + resident) };
-        entry.fill(&(block..block + size), mapping_end, resident, 0);
         entry.small_start.store(block + resident, Relaxed);
         entry.small_end.store(block + size, Relaxed);
         entry.is_uniform.store(false, Relaxed);
         entry.is_in_loop.store(true, Relaxed);
+        entry.fill(&(block..block + size), mapping_end, resident, 0);
     } else {
         // SAFETY: as above. Nothing could account for what is resident.
         unsafe {
@@ -363,17 +377,18 @@ pub fn reuse(
     Some(block as _)
 }
 
+/// The caller holds the result.
 fn new_entry(block: usize) -> Option<&'static Entry> {
-    let take = |entry: &&Entry| entry.block.compare_exchange(0, block, Relaxed, Relaxed).is_ok();
+    let take = |entry: &&Entry| entry.block.compare_exchange(0, block, Acquire, Relaxed).is_ok();
     // A block that has proved dense needs its entry least.
     let evict = |entry: &&Entry| {
         let earlier = entry.block.load(Relaxed);
-        entry.is_ready()
-            && entry.is_measured.load(Relaxed)
+        entry.is_measured.load(Relaxed)
             && entry.unproven.load(Relaxed) <= entry.proven.load(Relaxed) / 8
-            && entry.block.compare_exchange(earlier, block, Relaxed, Relaxed).is_ok()
+            && entry.hold(earlier).is_some()
     };
     let entry = BLOCKS.entries.iter().find(take).or_else(|| BLOCKS.entries.iter().find(evict))?;
+    entry.block.store(block, Relaxed);
     entry.claim(0, 0);
     entry.stale.store(0, Relaxed);
     entry.forget_evidence();
@@ -382,8 +397,9 @@ fn new_entry(block: usize) -> Option<&'static Entry> {
 
 #[inline(always)]
 fn entry_of(block: usize) -> Option<&'static Entry> {
-    may_have_entry(block)
-        .then(|| BLOCKS.entries.iter().find(|entry| entry.block.load(Relaxed) == block))?
+    // While another thread moves its block, that one's entry still has the address which it left.
+    let is_its = |entry: &&Entry| entry.is_ready() && entry.block.load(Relaxed) == block;
+    may_have_entry(block).then(|| BLOCKS.entries.iter().find(is_its))?
 }
 
 /// Call this before any block of the system allocator's is freed. Returns whether it has been
@@ -407,7 +423,7 @@ unsafe fn retire(entry: &Entry, block: *mut u8, usable: usize) -> bool {
     review();
     let is_dense = entry.measure();
     let is_in_loop = entry.is_in_loop.load(Relaxed);
-    entry.vacate();
+    entry.hold(block.addr()).inspect(|_| entry.vacate());
     let freed =
         if is_dense { BLOCKS.freed_in_a_row.fetch_add(usable, Relaxed) + usable } else { 0 };
     if !is_dense || freed > 2 * kept_block::MOST_BYTES {
@@ -445,30 +461,29 @@ pub unsafe fn resize(
         entry.measure();
         entry.stale.store(entry.unproven.load(Relaxed), Relaxed);
     }
+    let Some(end) = entry.hold(block.addr()) else { return (realloc(true), false) };
     entry.forget_evidence();
     let is_uniform = entry.is_uniform.load(Relaxed);
     // SAFETY: passed on to the caller. Only glibc's blocks get entries.
     let resized = realloc(is_uniform || unsafe { join(block, entry.mapping_end.load(Relaxed)) });
     if resized.is_null() {
+        entry.end.store(end, Release);
         return (resized, true);
     }
     if !may_have_entry(resized.addr()) || size < RANGE_BYTES {
         entry.vacate();
         return (resized, false);
     }
-    let (span, length) = (
-        resized.addr()..resized.addr() + size,
-        entry.end.load(Relaxed).saturating_sub(block.addr()),
-    );
+    let (span, length) = (resized.addr()..resized.addr() + size, end.saturating_sub(block.addr()));
     // SAFETY: glibc has just returned it.
     let mapping = unsafe { mapping_of(resized, resized.addr() + usable_size(resized)) };
     entry.block.store(span.start, Relaxed);
-    entry.end.store(span.end, Relaxed);
     entry.mapping_end.store(mapping.end, Relaxed);
     let advice_holds =
         is_uniform && size.abs_diff(entry.length.load(Relaxed)) < GROWTH_BETWEEN_SAMPLES;
-    if !advice_holds {
-        entry.is_measured.store(true, Relaxed);
+    if advice_holds {
+        entry.end.store(span.end, Release);
+    } else {
         let origin = Origin::Resized { contents: resized, length };
         // SAFETY: it has been resized.
         unsafe { advise_within_budget(span, mapping, origin, Some(entry)) };
