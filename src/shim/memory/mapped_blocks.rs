@@ -103,12 +103,10 @@ impl Entry {
 
     /// Holds the entry if it is ready and still that block's, and returns its end.
     fn hold(&self, block: usize) -> Option<usize> {
-        let end = Some(self.end.swap(0, Acquire)).filter(|&end| end != 0)?;
-        let is_same = self.block.load(Relaxed) == block;
-        if !is_same {
-            self.end.store(end, Release);
-        }
-        is_same.then_some(end)
+        let end = self.end.load(Acquire);
+        (end != 0 && self.block.load(Relaxed) == block).then_some(())?;
+        // No other block can come to have the same end while that one is live.
+        self.end.compare_exchange(end, 0, Acquire, Relaxed).ok()
     }
 
     /// The caller holds it.
