@@ -128,6 +128,9 @@ impl Ledger {
             } else if is_known && self.until_trusted > 0 {
                 // The measuring does not reach every range, so it must not end the distrust.
                 self.until_trusted = DISTRUSTED_BYTES;
+            } else if is_known {
+                // That says nothing of the pages that count as absent, so the next block is checked too.
+                self.until_spot_check = 0;
             }
         }
     }

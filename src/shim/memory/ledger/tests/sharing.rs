@@ -88,7 +88,7 @@ fn barely_used_blocks_do_not_collect_the_pages_that_another_seat_fills() {
             program.allocate(size, 16, Habit::TouchesStart);
         }
         let (resident, on_glibc) = (program.kernel.resident_bytes, turns * 4096 + size);
-        assert!(resident < on_glibc * 5 / 4 + SLACK + 16 * MIB, "{size}: {resident}");
+        assert!(resident < on_glibc * 5 / 4 + SLACK + 4 * MIB, "{size}: {resident}");
     }
 }
 
