@@ -34,6 +34,7 @@ test_each_case!("footprint", check, {
         bursts_at_every_size,
         bursts_in_several_threads,
         burst_then_heap_and_mapping_grow,
+        burst_then_heap_grows_into_it,
         burst_then_mapping_of_its_own,
         cached_blocks_pin_no_heap,
         cached_spans_pin_no_heap,

@@ -249,11 +249,21 @@ pub fn threads_hold_too_much() -> bool {
 }
 
 fn excess() -> Excess {
-    accounts::budget().excess(Promise {
+    accounts::budget().excess(peak())
+}
+
+/// What may be taken ahead of need. Growth would spend its remedies on returning any more, and so
+/// leave the memory that really is idle.
+pub fn room_below_peak() -> usize {
+    accounts::budget().room_below_peak(peak())
+}
+
+fn peak() -> Promise {
+    Promise {
         likely: SCHEDULE.likely_peak.get() + WISHES.least_kept.get(),
         cautious: SCHEDULE.cautious_peak.get() + WISHES.least_kept.get(),
         for_gaps: SCHEDULE.peak_for_gaps.get() + WISHES.least_kept.get(),
-    })
+    }
 }
 
 /// The background thread has no need of this, since it can wait and then split pinned ranges.

@@ -84,11 +84,11 @@ pub unsafe fn give(start: *mut u8) {
 }
 
 /// Gives huge pages to as much as it can of the `bytes` that follow the range of `address`, which is
-/// a slice's, and returns that part.
-pub fn open_ahead(address: usize, bytes: usize) -> Range<usize> {
+/// a slice's, and returns that part. It adds no more than `most_added`.
+pub fn open_ahead(address: usize, bytes: usize, most_added: usize) -> Range<usize> {
     let open = |pool: &mut pools::Pool, kernel: &mut _| {
         let room = pool.room(false);
-        pool.spans.ledger.open_ahead(address, bytes, room, kernel)
+        pool.spans.ledger.open_ahead(address, bytes, room, most_added, kernel)
     };
     pools::with(SLICES, Wait::Never, open).unwrap_or_default()
 }

@@ -62,7 +62,7 @@ pub fn heap_grew(address: usize) {
         }
         let lead = if HAS_HEADROOM.load(Relaxed) { (heap / 20).min(MOST_LEAD_BYTES) } else { 0 };
         match transparent::are_available() && transparent::mode() != HugePages::Never {
-            true => request(slices::open_ahead(address, lead)),
+            true => request(slices::open_ahead(address, lead, manager::room_below_peak())),
             false => skip(Outcome::NoHugePages),
         }
     };

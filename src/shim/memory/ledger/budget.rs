@@ -149,14 +149,22 @@ impl Budget {
     /// that it has ever been [promised](Self::promised).
     pub fn excess(self, peak: Promise) -> Excess {
         let beyond = |limit| self.footprint().saturating_sub(limit);
-        let slack = |remedies| SLACK + remedies * SLACK_BETWEEN_REMEDIES + self.unbegun;
         Excess {
             any: beyond(peak.cautious + SLACK / 2),
             in_threads: beyond(peak.likely + SLACK / 2),
-            in_ranges: beyond(peak.cautious + slack(1)),
-            in_gaps: beyond(peak.for_gaps + slack(2)),
-            in_holes: beyond(peak.likely + slack(2)),
+            in_ranges: beyond(peak.cautious + self.slack(1)),
+            in_gaps: beyond(peak.for_gaps + self.slack(2)),
+            in_holes: beyond(peak.likely + self.slack(2)),
         }
+    }
+
+    /// What may be added before [empty ranges must go](Excess::in_ranges).
+    pub fn room_below_peak(self, peak: Promise) -> usize {
+        (peak.cautious + self.slack(1)).saturating_sub(self.footprint())
+    }
+
+    fn slack(self, remedies: usize) -> usize {
+        SLACK + remedies * SLACK_BETWEEN_REMEDIES + self.unbegun
     }
 }
 

@@ -128,18 +128,19 @@ impl Ledger {
     }
 
     /// Advises the vacant ranges among the `bytes` that follow the range of `address`, for a heap
-    /// that is about to fill them. Returns those that are advised.
+    /// that is about to fill them, until `most_added` is spent. Returns those that are advised.
     pub fn open_ahead(
         &mut self,
         address: usize,
         bytes: usize,
         room: Room,
+        most_added: usize,
         kernel: &mut impl Kernel,
     ) -> Range<usize> {
         let first = self.index_of(address) + 1;
         let indices = first..(first + bytes / RANGE_BYTES).min(self.index_of(self.end));
         let room = room.left(self.totals.risk, false).saturating_sub(self.totals.spare);
-        self.open(indices.clone(), indices.clone(), room, kernel);
+        self.open(indices.clone(), indices.clone(), room.min(most_added), kernel);
         let is_ready =
             |&index: &usize| self.range(index).is_huge && self.range(index).is_in(Set::Empty);
         self.bytes_of(first..first + indices.take_while(is_ready).count())
