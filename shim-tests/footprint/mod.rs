@@ -59,6 +59,7 @@ test_each_case!("footprint", check, {
         calloc_table_in_loop,
         full_cache_gets_slack,
         handed_over_blocks_are_reused,
+        handed_over_queues_stay_in_order,
         large_block_cache_is_reused,
         mixed_buffers_are_reused,
         passing_block_keeps_its_page,

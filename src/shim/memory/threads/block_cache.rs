@@ -6,8 +6,9 @@
 
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 
+use crate::shim::memory::accounts;
 use crate::shim::mimalloc::layout::SLICE_BYTES;
 use crate::shim::mimalloc::page::Page;
 use crate::shim::mimalloc::size_class;
@@ -28,8 +29,10 @@ struct List {
     refused: AtomicU8,
     pause: AtomicU8,
     hits: AtomicU16,
-    /// The low bits of the number of the page that the latest block came from.
-    latest_page: AtomicU16,
+    /// The address of the latest block that it was offered.
+    latest: AtomicUsize,
+    /// Whether the latest two that came from one page in a row lay side by side.
+    was_neighbour: AtomicBool,
 }
 
 /// For its own thread inside a call, or for another that has paused it.
@@ -96,19 +99,16 @@ impl BlockCache {
         let size = page.block_size();
         let Some(list) = self.list(size) else { return false };
         let (first, room) = (list.first.load(Relaxed), list.room.load(Relaxed));
+        let latest = list.latest.load(Relaxed);
+        list.latest.store(block.addr(), Relaxed);
         if room == 0 && first.is_null() {
             return false;
         }
-        // Where frees come in order, a page that this thread gave up is better taken back.
-        let number = (block.addr() / SLICE_BYTES) as u16;
-        if list.latest_page.load(Relaxed) == number
-            && page.was_abandoned_by(ThreadHeap::current_address())
-        {
-            // SAFETY: passed on to the caller.
-            unsafe { list.send_first_to(page) };
+        let is_same_page = block.addr() / SLICE_BYTES == latest / SLICE_BYTES;
+        // SAFETY: passed on to the caller.
+        if is_same_page && unsafe { list.gives_way(page, block.addr().abs_diff(latest) == size) } {
             return false;
         }
-        list.latest_page.store(number, Relaxed);
         // SAFETY: passed on to the caller.
         unsafe {
             if room > 0 {
@@ -184,6 +184,31 @@ impl List {
         }
     }
 
+    /// Returns whether a second free in a row in `page` is better left uncached.
+    ///
+    /// # Safety
+    /// As for [`BlockCache::close`].
+    #[inline(always)]
+    unsafe fn gives_way(&self, page: Page, is_neighbour: bool) -> bool {
+        // Where frees come in order, a page that this thread gave up is better taken back.
+        if page.was_abandoned_by(ThreadHeap::current_address()) {
+            // SAFETY: passed on to the caller.
+            unsafe { self.send_first_to(page) };
+            return true;
+        }
+        // A batch keeps a run of neighbours together, whereas a list that overflows shuffles them a little
+        // more in each pass, until nothing can be prefetched. In a crowd the commons' locks would cost more.
+        let is_run = is_neighbour && self.was_neighbour.load(Relaxed);
+        self.was_neighbour.store(is_neighbour, Relaxed);
+        let has_overflowed = self.pause.load(Relaxed) > 0;
+        let would_shuffle = is_run && has_overflowed && !accounts::is_crowded();
+        if would_shuffle {
+            // SAFETY: passed on to the caller.
+            unsafe { self.send_home() };
+        }
+        would_shuffle
+    }
+
     /// If the page is about to empty, its first free must not pin it.
     ///
     /// # Safety
@@ -201,6 +226,7 @@ impl List {
 
     /// # Safety
     /// As for [`BlockCache::close`].
+    #[inline(never)]
     unsafe fn send_home(&self) -> usize {
         let (mut block, mut count) = (self.detach(), 0);
         while !block.is_null() {
