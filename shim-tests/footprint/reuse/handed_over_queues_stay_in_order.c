@@ -28,11 +28,11 @@ int main(void) {
     pthread_barrier_init(&pass_ended, NULL, THREADS);
     run_threads(THREADS, replace_blocks);
     long jumps = 0;
-    char *latest[SIZES] = {0};
+    intptr_t latest[SIZES] = {0};
     for (int i = 0; i < THREADS * BLOCKS; i++) {
         __auto_type slot = &queues[i / BLOCKS][i % BLOCKS];
-        jumps += labs(slot->block - latest[slot->size / 16 - 1]) != slot->size;
-        latest[slot->size / 16 - 1] = slot->block;
+        jumps += labs((intptr_t)slot->block - latest[slot->size / 16 - 1]) != slot->size;
+        latest[slot->size / 16 - 1] = (intptr_t)slot->block;
     }
     dprintf(2, "%ld of %d blocks lie apart from the one before\n", jumps, THREADS * BLOCKS);
     failures += jumps > THREADS * BLOCKS / 2;

@@ -171,6 +171,10 @@ impl ThreadHeap {
             if batched == 0 || batched + size >= MOST_BATCHED_BYTES || owner & OWNER_FLAGS != 0 {
                 return false;
             }
+            // It may just have adopted the page, whose fast path would miss a second free of a batched block.
+            if thread::has_pointer(owner) {
+                return false;
+            }
             // Only here is the record's second cache line read, which other threads write to.
             if known != page.0 {
                 let is_usual =

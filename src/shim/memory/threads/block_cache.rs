@@ -27,11 +27,12 @@ struct List {
     first: AtomicPtr<u8>,
     room: AtomicU8,
     refused: AtomicU8,
+    /// Set by an overflow. Only requests that find no page run it down, so it also remembers one.
     pause: AtomicU8,
     hits: AtomicU16,
     /// The address of the latest block that it was offered.
     latest: AtomicUsize,
-    /// Whether the latest two that came from one page in a row lay side by side.
+    /// What [`Self::gives_way`] last found in another thread's page.
     was_neighbour: AtomicBool,
 }
 
@@ -184,7 +185,8 @@ impl List {
         }
     }
 
-    /// Returns whether a second free in a row in `page` is better left uncached.
+    /// Returns whether a second free in a row in `page` is better left uncached. If so, it may send cached
+    /// blocks home too.
     ///
     /// # Safety
     /// As for [`BlockCache::close`].
